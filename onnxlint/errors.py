@@ -1,0 +1,21 @@
+"""Errors that mean the job could not be done. The command line prints them and exits with 2."""
+
+
+class OnnxlintError(Exception):
+    """Base class; the message names the cause and needs no traceback."""
+
+
+class UsageError(OnnxlintError):
+    """A flag or argument is wrong."""
+
+
+class ConfigError(OnnxlintError):
+    """A settings file is wrong."""
+
+
+class ModelError(OnnxlintError):
+    """A file cannot be read or written as a model, or as Python source."""
+
+
+class SetupError(OnnxlintError):
+    """The ONNX Runtime release that the job needs cannot be installed or started."""

@@ -1,0 +1,47 @@
+"""What can be known about a model without running it. Nothing here changes the model."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from onnxlint.facts.constants import Constants
+from onnxlint.facts.origins import DimOrigins
+from onnxlint.facts.types import Types
+from onnxlint.model.graph import Node, Scope, index_model
+from onnxlint.model.model import Model
+
+if TYPE_CHECKING:
+    from onnxlint.facts.shapes import Shapes
+
+
+class Facts:
+    """Each kind of fact is worked out when it is first asked for."""
+
+    def __init__(self, model: Model, *, shapes_are_final: bool = False) -> None:
+        """`shapes_are_final` is for a graph that ONNX Runtime annotated: its shapes are taken as they are."""
+        self.model = model
+        self.graph: Scope = index_model(model)
+        self.constants = Constants(model)
+        self._shapes_are_final = shapes_are_final
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Every node at any depth; those of a function once for each call."""
+        return list(self.graph.walk())
+
+    @cached_property
+    def types(self) -> Types:
+        """Types and shapes as far as ONNX Runtime's own inference gets."""
+        return Types(self.graph, self.constants, shapes_are_final=self._shapes_are_final)
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """Symbolic shapes, which know more."""
+        from onnxlint.facts.shapes import Shapes  # imports sympy
+
+        return Shapes(self.graph, self.types, self.constants)
+
+    @cached_property
+    def origins(self) -> DimOrigins:
+        return DimOrigins(self)

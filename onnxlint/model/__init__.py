@@ -1,0 +1,1 @@
+"""Reading, indexing and saving models. Large weights stay on disk."""

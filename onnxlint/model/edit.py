@@ -1,0 +1,198 @@
+"""Change a model through its index. The index itself is not updated; build a new one afterwards."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+
+from onnxlint.model.graph import Node, Scope, Value
+from onnxlint.model.model import Body, Model, bodies, nested, subgraphs
+from onnxlint.model.tensors import Array
+
+
+class Editor:
+    """Collects edits, so that many cost one pass over each graph. `finish` completes them."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._names = {name for body in bodies(model.proto) for name in _names_in(body)}
+        self._numbers: dict[str, int] = {}
+        self._added: dict[Scope, list[tuple[Node | None, NodeProto]]] = {}
+        self._removed: dict[Scope, list[Node]] = {}
+        self._released: set[str] = set()
+
+    def fresh_name(self, hint: str) -> str:
+        name = hint
+        while name in self._names:
+            self._numbers[hint] = self._numbers.get(hint, 1) + 1
+            name = f"{hint}_{self._numbers[hint]}"
+        self._names.add(name)
+        return name
+
+    def add(
+        self,
+        place: Node | Scope,
+        op_type: str,
+        inputs: Sequence[str],
+        hint: str,
+        *,
+        outputs: Sequence[str] | None = None,
+        domain: str = "",
+        **attributes: Any,
+    ) -> str:
+        """Add a node before `place`, or at the end of a scope, and return the name of its first output."""
+        outputs = outputs or [self.fresh_name(hint)]
+        name = self.fresh_name(f"{hint}/{op_type}")
+        self.add_proto(
+            place, helper.make_node(op_type, inputs, outputs, name, domain=domain or None, **attributes)
+        )
+        return outputs[0]
+
+    def add_proto(self, place: Node | Scope, proto: NodeProto) -> None:
+        scope, anchor = (place.scope, place) if isinstance(place, Node) else (place, None)
+        self._added.setdefault(scope, []).append((anchor, proto))
+
+    def constant(self, place: Node | Scope, array: Array, hint: str) -> str:
+        name = self.fresh_name(hint)
+        self.define_constant(place, numpy_helper.from_array(array, name))
+        return name
+
+    def define_constant(self, place: Node | Scope, tensor: TensorProto) -> None:
+        body = (place.scope if isinstance(place, Node) else place).proto
+        # A function has no initializers, and before IR version 4 each must also be an input.
+        if isinstance(body, GraphProto) and self.model.proto.ir_version >= 4:
+            body.initializer.append(tensor)
+        else:
+            self.add(place, "Constant", [], tensor.name, outputs=[tensor.name], value=tensor)
+
+    def set_input(self, node: Node, position: int, name: str) -> None:
+        node.proto.input.extend([""] * (position + 1 - len(node.proto.input)))
+        self._released.add(node.proto.input[position])
+        node.proto.input[position] = name
+
+    def set_attribute(self, node: Node, name: str, value: Any) -> None:
+        """None removes the attribute."""
+        remove_where(node.proto.attribute, lambda attribute: attribute.name == name)
+        if value is not None:
+            node.proto.attribute.append(helper.make_attribute(name, value))
+
+    def set_result(self, scope: Scope, position: int, name: str) -> None:
+        """Make a subgraph or function return another value."""
+        if isinstance(scope.proto, GraphProto):
+            self._released.add(scope.proto.output[position].name)
+            scope.proto.output[position].name = name
+        else:
+            scope.proto.output[position] = name
+
+    def redirect(self, value: Value, name: str) -> None:
+        """Make every node that reads `value` read `name`."""
+        for node, position in value.uses:
+            self.set_input(node, position, name)
+
+    def remove(self, node: Node) -> None:
+        self._removed.setdefault(node.scope, []).append(node)
+        self._released.update(value.name for value in node.reads())
+
+    def forget_annotations(self, values: Iterable[Value]) -> None:
+        by_scope: dict[Scope, set[str]] = {}
+        for value in values:
+            by_scope.setdefault(value.scope, set()).add(value.name)
+        for scope, names in by_scope.items():
+            _remove_named(scope.proto.value_info, names)
+
+    def finish(self) -> None:
+        """Put the new nodes in place, and drop what the edits left unused."""
+        for scope in sorted({*self._added, *self._removed}, key=lambda scope: -len(scope.owners)):
+            self._rebuild(scope)
+        for root in (self.model.proto.graph, *self.model.proto.functions):
+            _prune(root, self._released)
+        self._added, self._removed, self._released = {}, {}, set()
+
+    def _rebuild(self, scope: Scope) -> None:
+        # Sorting in place keeps the nodes, with all that they hold, from being copied.
+        before: dict[Node | None, list[NodeProto]] = {}
+        for anchor, proto in self._added.get(scope, []):
+            scope.proto.node.append(proto)
+            before.setdefault(anchor, []).append(scope.proto.node[-1])
+        removed = set(self._removed.get(scope, []))
+        order = [p for n in scope.nodes for p in (*before.get(n, []), *([] if n in removed else [n.proto]))]
+        order += before.get(None, [])
+        _keep_in_order(scope.proto.node, _producers_first(order))
+
+
+def remove_where(container: Any, is_unwanted: Callable[[Any], bool]) -> None:
+    items = list(container)
+    kept = [item for item in items if not is_unwanted(item)]
+    if len(kept) < len(items):
+        _keep_in_order(container, kept)
+
+
+def _remove_named(container: Any, names: set[str]) -> None:
+    remove_where(container, lambda item: item.name in names)
+
+
+def _keep_in_order(container: Any, kept: list[Any]) -> None:
+    ranks = {id(item): rank for rank, item in enumerate(kept)}
+    container.sort(key=lambda item: ranks.get(id(item), len(ranks)))
+    del container[len(kept) :]
+
+
+def names_read(node: NodeProto) -> list[str]:
+    """The node's inputs, and every name that its subgraphs read or return."""
+    names = list(node.input)
+    for graph in subgraphs(node):
+        names += [info.name for info in graph.output]
+        names += [name for inner in graph.node for name in names_read(inner)]
+    return names
+
+
+def _producers_first(nodes: list[NodeProto]) -> list[NodeProto]:
+    """The given order, except that a node waits for its producers."""
+    pending = {name for node in nodes for name in node.output if name}
+    waiting: dict[str, list[NodeProto]] = {}
+    order: list[NodeProto] = []
+    for node in nodes:
+        stack = [node]
+        while stack:
+            current = stack.pop()
+            missing = next((name for name in names_read(current) if name in pending), None)
+            if missing is not None:
+                waiting.setdefault(missing, []).append(current)
+                continue
+            order.append(current)
+            pending.difference_update(current.output)
+            stack += [woken for name in current.output for woken in reversed(waiting.pop(name, []))]
+    return order + [node for stuck in waiting.values() for node in stuck]
+
+
+def _names_in(body: Body) -> Iterable[str]:
+    for node in body.node:
+        yield from (node.name, *node.input, *node.output)
+    yield from (info.name for info in body.value_info)
+    if isinstance(body, GraphProto):
+        yield from (item.name for item in (*body.input, *body.output, *body.initializer))
+    else:
+        yield from body.input
+
+
+def _prune(root: Body, released: set[str]) -> None:
+    """Drop the nodes and initializers that only fed released values. What was unused before stays."""
+    released = set(released) - {""}
+    for body in reversed(list(nested(root))):  # inner graphs first, since they release outer values
+        needed = {info.name for info in body.output} if isinstance(body, GraphProto) else set(body.output)
+        kept, gone = [], set()
+        for node in reversed(body.node):
+            if needed.isdisjoint(node.output) and not released.isdisjoint(node.output):
+                released.update(names_read(node))
+                gone.update(node.output)
+            else:
+                kept.append(node)
+                needed.update(filter(None, names_read(node)))
+        if gone:
+            _keep_in_order(body.node, kept[::-1])
+        if isinstance(body, GraphProto):
+            defaults = {info.name for info in body.input}
+            unused = {tensor.name for tensor in body.initializer} & (released - needed - defaults)
+            _remove_named(body.initializer, unused)
+            gone |= unused
+        _remove_named(body.value_info, gone)

@@ -1,0 +1,121 @@
+"""Conditions on every node."""
+
+from collections.abc import Iterator
+
+from onnxlint.facts.types import Shape
+from onnxlint.model import tensors
+from onnxlint.providers.coreml.conditions import (
+    BUILDERS,
+    Candidate,
+    condition,
+)
+
+MAX_RANK = 5
+MAX_DIM = 16384
+# The newest opset that each release knows, from the first release that does.
+_MAX_OPSET = {16: 19, 17: 20, 18: 21, 23: 23, 24: 25, 28: 27}
+# 1.20 took float16 for these ops alone.
+_FIRST_HALF_OPS = (
+    *(
+        "Add",
+        "Mul",
+        "Sub",
+        "Div",
+        "Pow",
+        "Sqrt",
+        "Reciprocal",
+        "Sigmoid",
+        "Tanh",
+        "Relu",
+        "LeakyRelu",
+        "Clip",
+    ),
+    *(
+        "Conv",
+        "ConvTranspose",
+        "Gemm",
+        "MatMul",
+        "AveragePool",
+        "MaxPool",
+        "GlobalAveragePool",
+        "GlobalMaxPool",
+    ),
+    *("Concat", "DepthToSpace", "GridSample", "Reshape", "Resize", "Slice", "Split", "Transpose"),
+)
+
+
+def _input_shapes(op: Candidate) -> Iterator[tuple[int, Shape]]:
+    return ((position, op.shape(position)) for position in range(len(op.node.inputs)) if op.has(position))
+
+
+@condition()
+def opset_in_range(op: Candidate) -> str | None:
+    oldest = BUILDERS[op.node.op_type].min_opset
+    newest = max(opset for minor, opset in _MAX_OPSET.items() if minor <= op.setup.minor)
+    if op.since < oldest:
+        return f"{op.node.op_type} is taken only from opset {oldest}"
+    return f"{op.node.op_type} of opset {op.since} is newer than the provider" if op.since > newest else None
+
+
+@condition()
+def input_rank_known(op: Candidate) -> str | None:
+    for position, value in enumerate(op.node.inputs):
+        if value and op.facts.types.shape(value) is None:
+            return f"ONNX Runtime cannot infer the rank of its input {op.name(position)}"
+    return None
+
+
+@condition()
+def static_inputs_required(op: Candidate) -> str | None:
+    for position, shape in _input_shapes(op):
+        if op.setup.static_only and None in shape:
+            return f"its input {op.name(position)} is dynamic, and RequireStaticInputShapes is on"
+    return None
+
+
+@condition(before=23)
+def input_dims_small(op: Candidate) -> str | None:
+    for position, shape in _input_shapes(op):
+        if any(size and size > MAX_DIM for size in shape):
+            return f"its input {op.name(position)} has a dim above {MAX_DIM}"
+    return None
+
+
+@condition(since=18)
+def inputs_not_empty(op: Candidate) -> str | None:
+    for position, shape in _input_shapes(op):
+        is_placeholder = op.node.op_type == "Resize" and (
+            position == 1 or (position > 1 and op.setup.minor >= 19)
+        )
+        if 0 in shape and not is_placeholder:
+            return f"its input {op.name(position)} is empty"
+    return None
+
+
+@condition()
+def input_rank_small(op: Candidate) -> str | None:
+    for position, shape in _input_shapes(op):
+        if len(shape) > MAX_RANK:
+            return f"its input {op.name(position)} has rank {len(shape)}, above {MAX_RANK}"
+    return None
+
+
+@condition()
+def first_input_type(op: Candidate) -> str | None:
+    if BUILDERS[op.node.op_type].has_own_types:
+        return None
+    minor, allowed = op.setup.minor, ["float"]
+    if op.setup.ml_program and (minor > 20 or (minor == 20 and op.node.op_type in _FIRST_HALF_OPS)):
+        allowed.append("float16")
+    if op.setup.ml_program and minor >= 23:
+        allowed.append("int64")
+    return op.unless_type(*allowed)
+
+
+@condition(before=23)
+def no_external_data(op: Candidate) -> str | None:
+    for position, value in enumerate(op.node.inputs):
+        is_own = value and value.scope is op.node.scope
+        if is_own and value and value.initializer is not None and tensors.is_external(value.initializer):
+            return f"its input {op.name(position)} is stored as external data"
+    return None

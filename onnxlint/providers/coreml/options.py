@@ -1,0 +1,58 @@
+"""The CoreML provider's options, and the limits of our model of it."""
+
+from dataclasses import dataclass
+
+from onnxlint.releases import NEWEST
+from onnxlint.target import Target
+
+OLDEST_MODELLED = 16
+ML_PROGRAM_SINCE = 18
+
+_SWITCH = ("0", "1")
+OPTIONS: dict[str, tuple[str, ...] | None] = {
+    "ModelFormat": ("NeuralNetwork", "MLProgram"),
+    "RequireStaticInputShapes": _SWITCH,
+    "EnableOnSubgraphs": _SWITCH,
+    "MLComputeUnits": ("ALL", "CPUOnly", "CPUAndGPU", "CPUAndNeuralEngine"),
+    "SpecializationStrategy": ("Default", "FastPrediction"),
+    "ProfileComputePlan": _SWITCH,
+    "AllowLowPrecisionAccumulationOnGPU": _SWITCH,
+    "ModelCacheDirectory": None,
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the provider's decisions depend on."""
+
+    minor: int
+    ml_program: bool
+    static_only: bool
+    on_subgraphs: bool
+
+    @classmethod
+    def of(cls, target: Target) -> "Setup":
+        minor = max(target.release.minor, OLDEST_MODELLED)
+        return cls(
+            minor,
+            ml_program=target.option("ModelFormat") == "MLProgram" and minor >= ML_PROGRAM_SINCE,
+            static_only=target.option("RequireStaticInputShapes") == "1",
+            on_subgraphs=target.option("EnableOnSubgraphs") == "1",
+        )
+
+    @property
+    def format(self) -> str:
+        return "MLProgram" if self.ml_program else "NeuralNetwork"
+
+
+def caveats(target: Target) -> list[str]:
+    minor, found = target.release.minor, []
+    if not OLDEST_MODELLED <= minor <= NEWEST.minor:
+        nearest = OLDEST_MODELLED if minor < OLDEST_MODELLED else NEWEST.minor
+        found.append(
+            f"the CoreML tables cover ONNX Runtime 1.{OLDEST_MODELLED} to 1.{NEWEST.minor}; "
+            f"{target.release} is predicted as if it were 1.{nearest}"
+        )
+    if target.option("ModelFormat") == "MLProgram" and minor < ML_PROGRAM_SINCE:
+        found.append(f"ONNX Runtime {target.release} has no MLProgram format; predicted as NeuralNetwork")
+    return found

@@ -1,0 +1,170 @@
+"""Get the graph that a provider sees: after the basic optimizations, before any Cast is inserted.
+
+The CPU build of the target release produces it. That build goes further than it would with a
+provider present: it inlines function ops and inserts Casts wherever it lacks a kernel. `stand_ins`
+prevents the first, and `cpu_casts` undoes the second.
+"""
+
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, replace
+
+from onnx import GraphProto, helper
+
+from onnxlint.errors import SetupError
+from onnxlint.facts import Facts
+from onnxlint.facts.kernels import has_cpu_kernel
+from onnxlint.model.edit import Editor, remove_where
+from onnxlint.model.graph import Node, index_model
+from onnxlint.model.model import Model, nested
+from onnxlint.providers import inlining, stand_ins
+from onnxlint.providers.approximate import approximate_graph
+from onnxlint.providers.cpu_casts import undo_cpu_casts
+from onnxlint.providers.view import UNNAMED, View
+from onnxlint.runtime.optimized import optimized_graph
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.runtime.session import SessionResult
+from onnxlint.target import Target
+
+_INLINED_WITHOUT_TRACE = ("CastLike",)  # one node in the body, so no name gives it away
+
+
+@dataclass(frozen=True)
+class Viewer:
+    runtimes: Runtimes
+    target: Target
+
+    def first_view(self, written: Facts, takes: Callable[[Facts, Node], bool]) -> View:
+        """`takes` says whether the provider takes a node of the graph as it is written."""
+        level = self.target.at_level("disable" if self.target.session.opt_level == "disable" else "basic")
+        named = _with_node_names(written.model)
+        try:
+            dump = optimized_graph(self.runtimes, named, level)
+        except SetupError as error:
+            return self._approximate(named, written, str(error))
+        if isinstance(dump, SessionResult):
+            reason = f"the CPU build cannot load the model ({dump.message})"
+            return replace(self._approximate(named, written, reason), cpu_failure=dump)
+        inlinable = _inlined_ops(dump)
+        # With local functions in the model, what no provider takes is inlined before the optimizer runs.
+        early = bool(written.model.proto.functions)
+        kept = {
+            node
+            for node in self._lacking_kernel(written, inlinable)
+            if not any(owner.body for owner in node.scope.owners) and (not early or takes(written, node))
+        }
+        if kept:
+            dump = self._optimized_keeping(named, written, kept, level) or dump
+        undo_cpu_casts(dump, named)
+        _make_names_unique(dump)
+        view = View(Facts(dump, shapes_are_final=True), written, inlinable)
+        return self._reinferred(view, dump) if early else view
+
+    def with_inlined(self, view: View, untaken: Container[Node]) -> tuple[View, set[str]] | None:
+        """The view once the untaken function ops are inlined, and the names of the new nodes."""
+        wanted = {node.name for node in self._lacking_kernel(view.facts, view.inlinable) if node in untaken}
+        if not wanted:
+            return None
+        facts = Facts(view.facts.model.copy(), shapes_are_final=True)
+        editor, added = Editor(facts.model), {}
+        for node in facts.nodes:
+            if node.name in wanted and (body := inlining.function_body(facts, node)):
+                origin = view.inlined_from.get(node.name, node.name)
+                added |= {proto.name: origin for proto in inlining.inline(editor, node, body)}
+        editor.finish()
+        _constants_to_initializers(facts.model)
+        view = replace(view, inlined_from={**view.inlined_from, **added})
+        return (self._reinferred(view, facts.model), set(added)) if added else None
+
+    def _lacking_kernel(self, facts: Facts, op_types: Container[str]) -> list[Node]:
+        candidates = (node for node in facts.nodes if node.op_type in op_types and not node.domain)
+        return [node for node in candidates if not has_cpu_kernel(node, facts.types, self.target.release)]
+
+    def _optimized_keeping(
+        self, model: Model, facts: Facts, nodes: Container[Node], level: Target
+    ) -> Model | None:
+        swapped = model.copy()
+        replaced = stand_ins.insert(swapped, facts, nodes)
+        dump = optimized_graph(self.runtimes, swapped, level)
+        if isinstance(dump, SessionResult):
+            return None
+        stand_ins.remove(dump, replaced)
+        return dump
+
+    def _reinferred(self, view: View, model: Model) -> View:
+        """Load the graph once more, for ONNX Runtime's shapes of the tensors from inside functions."""
+        if view.approximate is None:
+            loadable = _weights_as_inputs(model)
+            facts = Facts(loadable, shapes_are_final=True)
+            kept = set(self._lacking_kernel(facts, view.inlinable - set(_INLINED_WITHOUT_TRACE)))
+            if again := self._optimized_keeping(loadable, facts, kept, self.target.at_level("disable")):
+                _adopt_annotations(model, again)
+        return replace(view, facts=Facts(model, shapes_are_final=view.approximate is None))
+
+    def _approximate(self, named: Model, written: Facts, reason: str) -> View:
+        model = approximate_graph(named)
+        _make_names_unique(model)
+        facts = Facts(model)
+        inlinable = frozenset(
+            node.op_type for node in facts.nodes if facts.types.dtype(node.input(0)) != "float16"
+        )
+        return View(facts, written, inlinable | set(_INLINED_WITHOUT_TRACE), approximate=reason)
+
+
+def _with_node_names(model: Model) -> Model:
+    """Names let nodes be recognized after the optimizer has renamed their outputs."""
+    copy = model.copy()
+    for number, node in enumerate(index_model(copy).walk()):
+        node.proto.name = node.proto.name or f"{UNNAMED}{number}"
+    return copy
+
+
+def _make_names_unique(model: Model) -> None:
+    seen = {""}
+    for number, node in enumerate(node for graph in _graphs(model) for node in graph.node):
+        if node.name in seen:
+            node.name = f"{UNNAMED}seen-{number}"
+        seen.add(node.name)
+
+
+def _graphs(model: Model) -> Iterable[GraphProto]:
+    return [graph for graph in nested(model.proto.graph) if isinstance(graph, GraphProto)]
+
+
+def _inlined_ops(dump: Model) -> frozenset[str]:
+    names = {name for graph in _graphs(dump) for node in graph.node for name in node.input}
+    ops = {name.split(inlining.PREFIX)[-1].split("_")[0] for name in names if inlining.PREFIX in name}
+    return frozenset([*ops, *_INLINED_WITHOUT_TRACE])
+
+
+def _constants_to_initializers(model: Model) -> None:
+    facts = Facts(model)
+    for node in facts.nodes:
+        tensor = facts.constants.tensor(node.output()) if node.is_op("Constant") else None
+        if tensor is not None and isinstance(node.scope.proto, GraphProto):
+            node.scope.proto.initializer.append(tensor)
+            node.scope.proto.initializer[-1].name = node.proto.output[0]
+    for graph in _graphs(model):
+        remove_where(graph.node, lambda node: node.op_type == "Constant")
+    model.proto.ir_version = max(model.proto.ir_version, 4)
+
+
+def _weights_as_inputs(model: Model) -> Model:
+    """The large weights of an optimized graph have no data, and inference needs only their shapes."""
+    copy = model.copy()
+    main = copy.proto.graph
+    inputs = {info.name for info in main.input}
+    for graph in _graphs(copy):
+        for tensor in graph.initializer:
+            if tensor.external_data and tensor.name not in inputs:
+                inputs.add(tensor.name)
+                main.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+        remove_where(graph.initializer, lambda tensor: bool(tensor.external_data))
+    return copy
+
+
+def _adopt_annotations(model: Model, annotated: Model) -> None:
+    inferred = {info.name: info for graph in _graphs(annotated) for info in graph.value_info}
+    for graph in _graphs(model):
+        made = {name for node in graph.node for name in node.output} & inferred.keys()
+        remove_where(graph.value_info, lambda info: info.name in made)  # noqa: B023
+        graph.value_info.extend(inferred[name] for name in sorted(made))

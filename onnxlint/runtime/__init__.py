@@ -1,0 +1,1 @@
+"""Real ONNX Runtime sessions. They run only in a child process, which may crash or hang."""

@@ -1,0 +1,121 @@
+"""What the worker can do. Each job yields its results as it gets them, so a crash keeps the earlier ones."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_LEVELS = {
+    "disable": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+
+
+def describe() -> Iterator[dict[str, Any]]:
+    import onnxruntime as ort
+
+    yield {"version": ort.__version__, "providers": ort.get_available_providers()}
+
+
+def session(
+    model: str | bytes,
+    providers: list[tuple[str, dict[str, str]]],
+    level: str,
+    disabled_optimizers: list[str],
+    libraries: list[str],
+    config: dict[str, str],
+    save_as: str | None,
+    feeds: list[dict[str, Any]],
+) -> Iterator[dict[str, Any]]:
+    import onnxruntime as ort
+
+    ort.set_default_logger_severity(4)
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[level])
+    if save_as:
+        options.optimized_model_filepath = save_as
+    for key, value in config.items():
+        options.add_session_config_entry(key, value)
+    for library in libraries:
+        options.register_custom_ops_library(library)
+    created = ort.InferenceSession(
+        model,
+        options,
+        providers=[name for name, _ in providers],
+        provider_options=[provider_options for _, provider_options in providers],
+        disabled_optimizers=set(disabled_optimizers),
+        enable_fallback=False,
+    )
+    created.disable_fallback()
+    names = [output.name for output in created.get_outputs()]
+    yield {"providers": created.get_providers()}
+    for feed in feeds:
+        yield {"outputs": dict(zip(names, created.run(None, feed)))}
+
+
+def reference(model: str, feeds: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    from onnx.reference import ReferenceEvaluator
+
+    evaluator = ReferenceEvaluator(model)
+    yield {"providers": []}
+    for feed in feeds:
+        yield {"outputs": dict(zip(evaluator.output_names, evaluator.run(None, feed)))}
+
+
+def simplify(source: str, destination: str) -> Iterator[dict[str, Any]]:
+    import onnx
+    import onnxsim
+
+    simplified, _ = onnxsim.simplify(onnx.load(source), check_n=0)
+    onnx.save(simplified, destination)
+    yield {}
+
+
+def tvm_hooks(provider_module: str, hooks: list[str]) -> Iterator[dict[str, Any]]:
+    """Which of the provider's hooks TVM knows once the module that registers them is imported."""
+    failures = {}
+    for module in ("onnxruntime", "tvm", provider_module):
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            failures[module] = f"{type(error).__name__}: {error}"
+    registered = []
+    if "tvm" not in failures:
+        import tvm
+
+        registered = [hook for hook in hooks if tvm.get_global_func(hook, allow_missing=True) is not None]
+    yield {"failures": failures, "registered": registered}
+
+
+def operators() -> Iterator[dict[str, Any]]:
+    """The build's kernels and schemas, from which the tables in `facts` are generated."""
+    from onnxruntime.capi import _pybind_state as state
+
+    def formals(parameters: list[Any]) -> list[list[Any]]:
+        return [[p.name, p.typeStr, p.option.name.lower(), p.isHomogeneous] for p in parameters]
+
+    kernels = [
+        [k.provider, k.domain, k.op_name, *k.version_range, k.type_constraints]
+        for k in state.get_all_opkernel_def()
+    ]
+    schemas = [
+        {
+            "domain": schema.domain,
+            "op": schema.name,
+            "since": schema.since_version,
+            "inputs": formals(schema.inputs),
+            "outputs": formals(schema.outputs),
+            "types": {c.type_param_str: sorted(c.allowed_type_strs) for c in schema.type_constraints},
+        }
+        for schema in state.get_all_operator_schema()
+    ]
+    yield {"kernels": kernels, "schemas": schemas}
+
+
+JOBS: dict[str, Callable[..., Iterator[dict[str, Any]]]] = {
+    job.__name__: job for job in (describe, session, reference, simplify, tvm_hooks, operators)
+}

@@ -1,0 +1,59 @@
+"""Messages between onnxlint and its worker: one line of JSON, then the bytes that it announces.
+
+The two sides may have different versions of Python and numpy, so nothing is pickled.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import IO, Any
+
+import numpy as np
+
+
+def send(stream: IO[bytes], message: dict[str, Any]) -> None:
+    blobs: list[bytes] = []
+
+    def encode(value: object) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, bytes):
+            blobs.append(value)
+            return {"$bytes": len(blobs) - 1}
+        if not isinstance(value, np.ndarray):
+            raise TypeError(f"cannot send a {type(value).__name__}")
+        if value.dtype.kind in "OUS":
+            items = [
+                item.decode(errors="replace") if isinstance(item, bytes) else item for item in value.flat
+            ]
+            return {"$strings": items, "shape": value.shape}
+        return {"$array": value.tobytes(), "dtype": value.dtype.str, "shape": value.shape}
+
+    body = json.dumps(message, default=encode).encode()
+    stream.write(json.dumps([len(blob) for blob in (body, *blobs)]).encode() + b"\n")
+    for blob in (body, *blobs):
+        stream.write(blob)
+    stream.flush()
+
+
+def receive(stream: IO[bytes]) -> dict[str, Any] | None:
+    """The next message, or None once the other side has gone."""
+    line = stream.readline()
+    if not line.endswith(b"\n"):
+        return None
+    lengths = json.loads(line)
+    body, *blobs = [stream.read(length) for length in lengths]
+    if [len(blob) for blob in (body, *blobs)] != lengths:
+        return None
+
+    def decode(item: dict[str, Any]) -> object:
+        if isinstance(item.get("$bytes"), int):
+            return blobs[item["$bytes"]]
+        if isinstance(item.get("$strings"), list):
+            return np.array(item["$strings"], dtype=object).reshape(item["shape"])
+        if isinstance(item.get("$array"), bytes):
+            return np.frombuffer(item["$array"], item["dtype"]).reshape(item["shape"]).copy()
+        return item
+
+    message: dict[str, Any] = json.loads(body, object_hook=decode)
+    return message

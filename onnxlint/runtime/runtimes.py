@@ -1,0 +1,107 @@
+"""The workers of one job: one for each environment, started when first needed."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from onnxlint import releases
+from onnxlint.errors import SetupError
+from onnxlint.releases import Release
+from onnxlint.runtime.provision import cache_folder, interpreter_in, provision
+from onnxlint.runtime.worker import Answer, Worker
+from onnxlint.target import Target
+from onnxlint.text import quote
+
+DEFAULT_TIMEOUT = 300.0
+_START_TIMEOUT = 120.0
+_MAX_WORKERS = 4  # a range of releases would otherwise keep a process for each
+
+
+@dataclass(frozen=True)
+class Build:
+    """What an environment's ONNX Runtime says about itself."""
+
+    release: Release
+    providers: tuple[str, ...]
+
+
+class Runtimes:
+    def __init__(
+        self,
+        *,
+        offline: bool = False,
+        timeout: float = DEFAULT_TIMEOUT,
+        notify: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        self.offline = offline
+        self.timeout = timeout
+        self.notify = notify
+        self.installed = releases.installed()
+        self._workers: dict[Path, Worker] = {}
+        self._builds: dict[Path, Build] = {}
+        self._unavailable: dict[Release, SetupError] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self._workers.values():
+            worker.close()
+
+    def ask(self, target: Target, job: str, **arguments: Any) -> Answer:
+        """Run a job in the target's environment. Raises SetupError if that cannot be had."""
+        python = self._python(target)
+        self.build_of(python)  # a broken environment must not pass for a broken model
+        return self._worker(python).ask(job, self.timeout, **arguments)
+
+    def ask_here(self, job: str, **arguments: Any) -> Answer:
+        """Run a job that needs onnxlint's own dependencies."""
+        return self._worker(Path(sys.executable)).ask(job, self.timeout, **arguments)
+
+    def build(self, target: Target) -> Build:
+        return self.build_of(self._python(target))
+
+    def build_of(self, python: Path) -> Build:
+        if python not in self._builds:
+            answer = self._worker(python).ask("describe", _START_TIMEOUT)
+            release = releases.parse_version(answer.results[0]["version"]) if answer.results else None
+            if release is None:
+                cause = answer.log or answer.detail or f"it reports version {answer.results[0]['version']}"
+                raise SetupError(f"ONNX Runtime does not start in {quote(str(python))}: {cause}")
+            self._builds[python] = Build(release, tuple(answer.results[0]["providers"]))
+        return self._builds[python]
+
+    def _python(self, target: Target) -> Path:
+        if target.python:
+            return target.python
+        if target.release == self.installed:
+            return Path(sys.executable)
+        if target.release not in self._unavailable:
+            try:
+                return provision(target.release, offline=self.offline, notify=self.notify)
+            except SetupError as error:
+                self._unavailable[target.release] = error
+        raise self._unavailable[target.release]
+
+    def _worker(self, python: Path) -> Worker:
+        is_cached = python.is_relative_to(cache_folder() / "environments")
+        worker = self._workers.pop(python, None) or Worker(python, isolated=is_cached)
+        self._workers[python] = worker
+        if len(self._workers) > _MAX_WORKERS:
+            self._workers.pop(next(iter(self._workers))).close()
+        return worker
+
+
+def find_python(given: str | Path) -> Path:
+    """The interpreter that `--python` means: a file, a virtual environment or a command on PATH."""
+    path = Path(given).expanduser()
+    if path.is_dir():
+        path = interpreter_in(path)
+    if path.is_file():
+        return path.absolute()  # not resolved: the link's own place selects the virtual environment
+    if found := shutil.which(str(given)):
+        return Path(found).absolute()
+    raise SetupError(f"there is no Python interpreter at {quote(str(given))}")

@@ -1,0 +1,131 @@
+"""Create and run one real session, and say how it ended."""
+
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from onnxlint.model.model import Model
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.runtime.staging import stage, write_copy
+from onnxlint.runtime.worker import Answer, Status
+from onnxlint.target import Target
+
+Feeds = dict[str, Any]
+Outputs = dict[str, Any]
+
+_CPU = "CPUExecutionProvider"
+# Before 1.21 the Python binding reads CoreML's options from one string of flags.
+_COREML_FLAGS = {
+    ("ModelFormat", "MLProgram"): "COREML_FLAG_CREATE_MLPROGRAM",
+    ("RequireStaticInputShapes", "1"): "COREML_FLAG_ONLY_ALLOW_STATIC_INPUT_SHAPES",
+    ("MLComputeUnits", "CPUOnly"): "COREML_FLAG_USE_CPU_ONLY",
+    ("MLComputeUnits", "CPUAndGPU"): "COREML_FLAG_USE_CPU_AND_GPU",
+}
+
+
+@dataclass(frozen=True)
+class SessionResult:
+    status: Status
+    stage: Literal["load", "run"]
+    """How far the session got."""
+    message: str = ""
+    outputs: list[Outputs] = field(default_factory=list)
+    """One for each set of inputs that ran."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    @property
+    def loaded(self) -> bool:
+        return self.stage == "run"
+
+    def __str__(self) -> str:
+        if self.ok:
+            return "runs"
+        subject = "session creation" if self.stage == "load" else "the run"
+        verb = {"error": "fails", "crash": "crashes", "hang": "hangs"}[self.status]
+        return f"{subject} {verb}: {self.message}"
+
+
+def run_session(
+    runtimes: Runtimes,
+    model: Model | Path,
+    target: Target,
+    feeds: Sequence[Feeds] = (),
+    *,
+    config: Mapping[str, str] | None = None,
+    save_as: Path | None = None,
+) -> SessionResult:
+    """Load `model` on exactly this target and run it once for each set of inputs."""
+    providers = [(target.provider_name, _provider_options(target))] + [(_CPU, {})] * (target.ep != "cpu")
+    with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
+        if isinstance(model, Path):
+            source: str | bytes = str(model.absolute())
+            settings: dict[str, str] = {}
+        else:
+            source, settings = stage(model, target.release, Path(scratch))
+        answer = runtimes.ask(
+            target,
+            "session",
+            model=source,
+            providers=providers,
+            level=target.session.opt_level,
+            disabled_optimizers=target.session.disabled_optimizers,
+            libraries=[str(path) for path in target.session.custom_op_libraries],
+            config=settings | dict(config or {}),
+            save_as=save_as and str(save_as),
+            feeds=list(feeds),
+        )
+    if answer.results and target.provider_name not in answer.results[0]["providers"]:
+        return SessionResult(
+            "error", "load", f"{target.provider_name} did not start; the session fell back to the CPU"
+        )
+    return _result(answer)
+
+
+def run_reference(runtimes: Runtimes, model: Model, feeds: Sequence[Feeds]) -> SessionResult:
+    """Run the model on onnx's own reference implementation."""
+    with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
+        path = write_copy(model, Path(scratch))
+        return _result(runtimes.ask_here("reference", model=str(path), feeds=list(feeds)))
+
+
+def is_available(runtimes: Runtimes, target: Target) -> bool:
+    """Whether the target's environment can really run this provider with these options."""
+    if target.provider_name not in runtimes.build(target).providers:
+        return False
+    if target.ep == "coreml" and target.release.minor < 21:
+        changed = [option for option in target.options if option[1] not in ("0", "NeuralNetwork", "ALL")]
+        return not changed or (
+            target.release.minor == 20 and all(option in _COREML_FLAGS for option in changed)
+        )
+    return True
+
+
+def _provider_options(target: Target) -> dict[str, str]:
+    if target.ep == "coreml" and target.release.minor < 21:
+        return {
+            "flags": "|".join(_COREML_FLAGS[option] for option in target.options if option in _COREML_FLAGS)
+        }
+    return dict(target.options)
+
+
+def _result(answer: Answer) -> SessionResult:
+    outputs = [result["outputs"] for result in answer.results[1:]]
+    return SessionResult(answer.status, "run" if answer.results else "load", tidy(answer.detail), outputs)
+
+
+def tidy(message: str) -> str:
+    """ONNX Runtime's error text on one line, without its status prefix, build paths and C++ signatures."""
+    message = " ".join(message.split())
+    message = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
+    message = re.sub(r"Load model from .+? failed:", "", message)
+    signature = (
+        r"(?:[^()]{0,200}?::[^()]*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)(?: const)?(?: \[with [^\]]*\])? )?"
+    )
+    message = re.sub(r"\S+\.(?:cc|h|cpp):\d+ " + signature, "", message)
+    return message.strip()

@@ -1,0 +1,134 @@
+"""One child process that serves many requests, and is replaced when it crashes or hangs."""
+
+import os
+import queue
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from onnxlint.errors import SetupError
+from onnxlint.runtime.child import __main__ as child
+from onnxlint.runtime.child import messages
+from onnxlint.text import quote
+
+Status = Literal["ok", "error", "crash", "hang"]
+
+_WINDOWS_FAULTS = {0xC0000005: "access violation", 0xC0000409: "abort", 0xC00000FD: "stack overflow"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: Status
+    results: list[dict[str, Any]]
+    """What the job yielded before it ended."""
+    detail: str = ""
+    """The error's text, the signal's name, or the time limit."""
+    log: str = ""
+    """The last line that a crashed process printed."""
+
+
+class Worker:
+    def __init__(self, python: Path, *, isolated: bool = False) -> None:
+        """`isolated` keeps PYTHONPATH and the user's site packages out, for environments that onnxlint made."""
+        self._command = [str(python), *["-I"] * isolated, str(child.__file__)]
+        self._process: _Process | None = None
+
+    def start(self) -> "_Process":
+        if self._process is None:
+            self._process = _Process(self._command)
+        return self._process
+
+    def ask(self, job: str, timeout: float, **arguments: Any) -> Answer:
+        process = self.start()
+        was_fresh = process.is_fresh
+        try:
+            answer = process.ask({"job": job, "timeout": timeout, **arguments}, timeout)
+        except BaseException:
+            self.close()
+            raise
+        if answer.status in ("crash", "hang"):
+            self.close()
+        if answer.status == "crash" and not was_fresh:
+            # An earlier model may have damaged the heap; blame this one only if it crashes alone.
+            return self.ask(job, timeout, **arguments)
+        return answer
+
+    def close(self) -> None:
+        if self._process:
+            self._process.end()
+            self._process = None
+
+
+class _Process:
+    def __init__(self, command: list[str]) -> None:
+        self.is_fresh = True
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  # closed in end()
+        self._replies: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+        try:
+            self._popen = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env=environment
+            )
+        except OSError as error:
+            self._log.close()
+            raise SetupError(f"cannot start {quote(command[0])}: {error.strerror}") from error
+        threading.Thread(target=self._read_replies, args=[self._popen.stdout], daemon=True).start()
+
+    def ask(self, request: dict[str, Any], timeout: float) -> Answer:
+        self.is_fresh &= request["job"] == "describe"
+        deadline = time.monotonic() + timeout
+        # A large request fills the pipe, and a stuck child would never drain it.
+        threading.Thread(target=self._write, args=[request], daemon=True).start()
+        results: list[dict[str, Any]] = []
+        while True:
+            try:
+                reply = self._replies.get(timeout=max(deadline - time.monotonic(), 0))
+            except queue.Empty:
+                return Answer("hang", results, f"no answer after {timeout:g} s")
+            if reply is None:
+                return Answer("crash", results, _describe_exit(self._popen.wait()), self._last_line())
+            if reply.get("done"):
+                return Answer("error", results, reply["error"]) if "error" in reply else Answer("ok", results)
+            results.append(reply)
+
+    def end(self) -> None:
+        self._popen.kill()
+        self._popen.wait()
+        if self._popen.stdin:
+            with suppress(OSError):
+                self._popen.stdin.close()
+        self._log.close()
+
+    def _write(self, request: dict[str, Any]) -> None:
+        assert self._popen.stdin
+        with suppress(OSError, ValueError):  # the reader reports a child that has gone
+            messages.send(self._popen.stdin, request)
+
+    def _read_replies(self, stream: IO[bytes]) -> None:
+        try:
+            with stream:
+                # Start-up hooks of the environment may print before the worker has taken the pipe.
+                while (line := stream.readline()) and not line.endswith(child.READY):
+                    pass
+                while (reply := messages.receive(stream)) is not None:
+                    self._replies.put(reply)
+        finally:
+            self._replies.put(None)
+
+    def _last_line(self) -> str:
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 2000, 0))
+        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        return lines[-1].strip() if lines else ""
+
+
+def _describe_exit(code: int) -> str:
+    if code < 0:
+        with suppress(ValueError):
+            return signal.Signals(-code).name
+    return _WINDOWS_FAULTS.get(code, f"exit code {code}")
