@@ -54,7 +54,7 @@ def installed() -> Release | None:
 
 
 def select(spec: str | None, present: Release | None) -> list[Release]:
-    """The releases that an `--ort` value means. `present` stands for its minor release: it needs no download."""
+    """The releases that an `--ort` value means. `present` stands for its minor release."""
     if spec is None:
         return [present or NEWEST]
     clauses = [_CLAUSE.fullmatch(part) for part in spec.split(",")]

@@ -12,6 +12,7 @@ from onnxlint.model.graph import Node, Scope, index_model
 from onnxlint.model.model import Model
 
 if TYPE_CHECKING:
+    from onnxlint.facts.demands import Demands
     from onnxlint.facts.shapes import Shapes
 
 
@@ -45,3 +46,10 @@ class Facts:
     @cached_property
     def origins(self) -> DimOrigins:
         return DimOrigins(self)
+
+    @cached_property
+    def demands(self) -> Demands:
+        """What the nodes require of the dynamic input dims."""
+        from onnxlint.facts.demands import Demands  # imports sympy
+
+        return Demands(self.nodes, self.shapes)

@@ -14,6 +14,8 @@ FLOATS = {"float16": (11, 5), "bfloat16": (8, 8), "float": (24, 8), "double": (5
 INTEGERS = {"bool": (0, 1)}
 INTEGERS |= {f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)}
 INTEGERS |= {f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64)}
+BY_WIDTH = (*sorted(INTEGERS, key=lambda name: INTEGERS[name][1] - INTEGERS[name][0]), *FLOATS)
+"""The types that Cast converts between, narrowest first."""
 
 
 def name_of(number: int) -> str | None:
@@ -78,3 +80,10 @@ def holds_exactly(values: Array, destination: str) -> bool:
         # The way back catches rounding; the comparison as doubles catches a sign that wrapped both ways.
         pairs = (converted.astype(values.dtype), values), (converted.astype(float), values.astype(float))
         return all(((one == other) | ((one != one) & (other != other))).all() for one, other in pairs)
+
+
+def carrier(name: str) -> str:
+    """The type in which values cross to a session: ONNX Runtime takes only numpy's own from Python."""
+    if name in INTEGERS or name in ("float16", "float", "double", "string") or not is_element_type(name):
+        return name
+    return "int32" if "int" in name else "float"

@@ -72,7 +72,7 @@ class DimOrigins:
         for node in facts.graph.nodes:
             self._visit(node)
 
-    def of_dim(self, dim: Dim) -> list[Origin]:
+    def of_dim(self, dim: Dim | str) -> list[Origin]:
         found: Origins = {}
         for source in self._facts.shapes.sources(dim):
             if isinstance(source, InputDim):
@@ -140,7 +140,7 @@ class DimOrigins:
         itself: Origins = {DataDependent(node): None}
         deciding = [node.input(at) for at in _SIZE_INPUTS.get(node.op_type, ())]
         if node.is_op(*_SIZED_BY_DATA):
-            deciding = [node.input(0)] if node.is_op("If") else node.reads()
+            deciding = [node.input(0)] if node.is_op("If") else [*node.reads()]
         contents = [self.of_content(value) for value in deciding]
         if None in contents:
             return itself

@@ -65,6 +65,8 @@ def expected_type(facts: Facts, value: Value) -> str | None:
         if declared := dtypes.type_name(current.declared):
             return declared
         for follower in _followers(current):
+            if facts.constants.tensor(follower) is not None:
+                continue  # it may be as wrong as the constant that caused the conflict
             if name := facts.types.certain_dtype(follower):
                 return name
             if follower not in seen:

@@ -68,7 +68,7 @@ def find_signature(domain: str, op_type: str, opset: int) -> Signature | None:
         return _contrib_signature(domain, op_type, opset or 1)
 
     def formals(parameters: Sequence[onnx.defs.OpSchema.FormalParameter]) -> tuple[Formal, ...]:
-        return tuple(Formal(p.name, p.type_str, p.option.name.lower(), p.is_homogeneous) for p in parameters)
+        return tuple(Formal(p.name, p.type_str, p.option.name.lower(), p.is_homogeneous) for p in parameters)  # type: ignore[attr-defined]
 
     constraints = {
         constraint.type_param_str: frozenset(map(dtypes.short_name, constraint.allowed_type_strs))

@@ -24,6 +24,7 @@ from onnxlint.facts.types import InferenceFailure, Types, infer_with_onnx, shape
 from onnxlint.model.dims import InputDim, input_dims
 from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.model.tensors import Array
+from onnxlint.text import listing
 
 logging.getLogger("onnx_shape_inference").addHandler(logging.NullHandler())
 
@@ -32,11 +33,21 @@ SymbolicShape = tuple[Dim, ...]
 
 _SYMBOL = re.compile(r"\b(?:in|_d)\d+\b")
 _LONGEST_EXPRESSION = 400  # sympy slows down sharply on longer ones
-# Where onnx's inference objects to these, the kernel does too. For others, such as STFT, onnx is stricter.
-_STRICT_OPS = (
+BROADCASTING_OPS = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Mod", "Sum", "Mean", "Min", "Max", "Where", "And", "Or", "Xor"),
     *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"),
-    *("Concat", "Expand", "MatMul", "Gemm", "Reshape", "Split", "Squeeze", "Transpose"),
+)
+# Where onnx's inference objects to these, the kernel does too. For others, such as STFT, onnx is stricter.
+_STRICT_OPS = (
+    *BROADCASTING_OPS,
+    "Concat",
+    "Expand",
+    "MatMul",
+    "Gemm",
+    "Reshape",
+    "Split",
+    "Squeeze",
+    "Transpose",
 )
 
 
@@ -60,6 +71,7 @@ class Shapes:
     def __init__(self, graph: Scope, types: Types, constants: Constants) -> None:
         self.conflicts: list[ShapeConflict] = []
         self.symbols: dict[str, InputDim | NewSize] = {}
+        self.input_symbols: dict[str, InputDim] = {}
         self.dead: set[Scope] = set()
         """Branches whose condition is known to be against them."""
         self._types, self._constants = types, constants
@@ -88,10 +100,22 @@ class Shapes:
         """The elements of a value that holds sizes, some of which may be dynamic."""
         return self._context.get_symbolic_value(self._values[value]) if value in self._values else None
 
-    def sources(self, dim: Dim) -> list[InputDim | NewSize]:
+    def sources(self, dim: Dim | str) -> list[InputDim | NewSize]:
         """What the expression is made of."""
-        names = dict.fromkeys(_SYMBOL.findall(str(dim)))
-        return [self.symbols[name] for name in names if name in self.symbols]
+        return [self.symbols[name] for name in self.symbols_in(dim) if name in self.symbols]
+
+    def describe(self, value: Value | None) -> str:
+        """The shape with the user's names for input dims, as '[batch, 3, ?]'."""
+        shape = self.of(value)
+        return "of unknown rank" if shape is None else f"[{', '.join(map(self.describe_dim, shape))}]"
+
+    def describe_dim(self, dim: Dim) -> str:
+        if not all(symbol in self.input_symbols for symbol in self.symbols_in(dim)) or len(str(dim)) > 60:
+            return "?"
+        return _SYMBOL.sub(lambda match: self.input_symbols[match[0]].name, str(dim))
+
+    def symbols_in(self, dim: Dim | str) -> list[str]:
+        return list(dict.fromkeys(_SYMBOL.findall(str(dim))))
 
     def _define(self, value: Value, shape: Sequence[Dim | None] | None) -> ir.Value:
         name = self._types.dtype(value)
@@ -134,9 +158,9 @@ class Shapes:
     def _define_inputs(self, graph: Scope) -> None:
         assert isinstance(graph.proto, GraphProto)
         # Our own symbols, since a model's names for its dims need not be identifiers.
-        by_axis = {}
+        by_axis: dict[tuple[str, int], Dim] = {}
         for number, dim in enumerate(input_dims(graph.proto)):
-            self.symbols[f"in{number}"] = dim
+            self.symbols[f"in{number}"] = self.input_symbols[f"in{number}"] = dim
             by_axis |= dict.fromkeys(dim.axes, ir.SymbolicDim(f"in{number}"))
         for value in graph.inputs:
             shape = self._types.shape(value)
@@ -256,7 +280,7 @@ class Shapes:
                 and str(error).startswith("[ShapeInferenceError]")
                 and " type" not in str(error)
             ):
-                self._record(node, str(error).removeprefix("[ShapeInferenceError]").strip())
+                self._record(node, f"its inputs {listing(map(self.describe, inputs))} do not fit together")
             return
         for output in filter(None, node.outputs):
             shape, known = shape_of(inferred.get(output.name)), self.of(output)

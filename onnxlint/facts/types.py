@@ -41,6 +41,8 @@ class TypeConflict:
     results: tuple[Value, ...] = ()
     """The node's outputs that get the same type."""
     allowed: frozenset[str] | None = None
+    presumed: str | None = None
+    """The type that an operand has only if an earlier conflict is settled against its constants."""
 
 
 class Types:
@@ -164,15 +166,22 @@ class Types:
         bound, unsure = {}, set()
         for parameter, group in operands.items():
             certain = [operand for operand in group if operand.value not in self._guessed]
-            bound[parameter] = (certain or group)[0].dtype
-            if len({operand.dtype for operand in certain}) != 1:
+            computed = [operand for operand in group if self._constants.tensor(operand.value) is None]
+            anchors = [operand for operand in computed if operand.value not in self._guessed]
+            bound[parameter] = (anchors or computed or group)[0].dtype
+            presumed = bound[parameter] if computed and not anchors else None
+            if presumed and certain:
+                certain = [operand for operand in group if operand in certain or operand is computed[0]]
+            if presumed or len({operand.dtype for operand in certain}) != 1:
                 unsure.add(parameter)
             if len({operand.dtype for operand in certain}) > 1:
                 results = tuple(
                     value for _, value, formal in signature.bound_outputs(node) if formal.type == parameter
                 )
                 allowed = signature.allowed(parameter)
-                self.conflicts.append(TypeConflict(node, tuple(certain), parameter, results, allowed))
+                self.conflicts.append(
+                    TypeConflict(node, tuple(certain), parameter, results, allowed, presumed)
+                )
         return bound, unsure
 
     def _ask_onnx(

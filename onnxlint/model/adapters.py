@@ -25,7 +25,8 @@ def to_model(source: object) -> Model:
     if _is_instance(source, "onnx_graphsurgeon", "Graph"):
         return _from_graphsurgeon(source)
     raise UsageError(
-        f"expected a path, an onnx.ModelProto, an onnx_ir.Model or a graphsurgeon Graph, not {type(source).__name__}"
+        "expected a path, an onnx.ModelProto, an onnx_ir.Model or a graphsurgeon Graph, "
+        f"not {type(source).__name__}"
     )
 
 

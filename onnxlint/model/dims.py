@@ -158,4 +158,5 @@ def shape_text(info: ValueInfoProto) -> str:
     if not info.type.tensor_type.HasField("shape"):
         return "of unknown rank"
     dims = info.type.tensor_type.shape.dim
-    return f"[{', '.join(dim.dim_param or '?' if static_size(dim) is None else str(dim.dim_value) for dim in dims)}]"
+    sizes = (dim.dim_param or "?" if static_size(dim) is None else str(dim.dim_value) for dim in dims)
+    return f"[{', '.join(sizes)}]"

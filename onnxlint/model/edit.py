@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
 from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.model.model import Body, Model, bodies, nested, subgraphs
@@ -20,6 +20,8 @@ class Editor:
         self._added: dict[Scope, list[tuple[Node | None, NodeProto]]] = {}
         self._removed: dict[Scope, list[Node]] = {}
         self._released: set[str] = set()
+        self._forgotten: dict[Scope, set[str]] = {}
+        self._declarations: dict[Scope, dict[str, list[ValueInfoProto]]] = {}
 
     def fresh_name(self, hint: str) -> str:
         name = hint
@@ -93,20 +95,51 @@ class Editor:
         self._removed.setdefault(node.scope, []).append(node)
         self._released.update(value.name for value in node.reads())
 
+    def annotate(self, value: Value, proto: TypeProto) -> None:
+        """Declare the type of a value, in place of any earlier declaration."""
+        body = value.scope.proto
+        if value.scope not in self._declarations:
+            infos = [*body.value_info, *(body.output if isinstance(body, GraphProto) else ())]
+            by_name = self._declarations.setdefault(value.scope, {})
+            for info in infos:
+                by_name.setdefault(info.name, []).append(info)
+        known = self._declarations[value.scope].setdefault(value.name, [])
+        if not known:
+            known.append(body.value_info.add(name=value.name))
+        for info in known:
+            info.type.CopyFrom(proto)
+
+    def rename_output(self, node: Node, position: int, hint: str) -> str:
+        """Give an output a new name, so that a node added after it can take the old one."""
+        node.proto.output[position] = name = self.fresh_name(hint)
+        return name
+
+    def replace(self, node: Node, op_type: str, inputs: Sequence[str], **attributes: Any) -> None:
+        """Turn a node into another standard op. It keeps its name, outputs and doc string."""
+        self._released.update(node.proto.input)
+        node.proto.op_type = op_type
+        node.proto.input[:] = inputs
+        node.proto.ClearField("domain")
+        del node.proto.attribute[:]
+        node.proto.attribute.extend(
+            helper.make_attribute(k, v) for k, v in attributes.items() if v is not None
+        )
+
     def forget_annotations(self, values: Iterable[Value]) -> None:
-        by_scope: dict[Scope, set[str]] = {}
         for value in values:
-            by_scope.setdefault(value.scope, set()).add(value.name)
-        for scope, names in by_scope.items():
-            _remove_named(scope.proto.value_info, names)
+            self._forgotten.setdefault(value.scope, set()).add(value.name)
 
     def finish(self) -> None:
         """Put the new nodes in place, and drop what the edits left unused."""
+        for scope, names in self._forgotten.items():
+            _remove_named(scope.proto.value_info, names)
         for scope in sorted({*self._added, *self._removed}, key=lambda scope: -len(scope.owners)):
             self._rebuild(scope)
-        for root in (self.model.proto.graph, *self.model.proto.functions):
+        roots: list[Body] = [self.model.proto.graph, *self.model.proto.functions]
+        for root in roots:
             _prune(root, self._released)
         self._added, self._removed, self._released = {}, {}, set()
+        self._forgotten, self._declarations = {}, {}
 
     def _rebuild(self, scope: Scope) -> None:
         # Sorting in place keeps the nodes, with all that they hold, from being copied.
@@ -170,7 +203,9 @@ def _names_in(body: Body) -> Iterable[str]:
         yield from (node.name, *node.input, *node.output)
     yield from (info.name for info in body.value_info)
     if isinstance(body, GraphProto):
-        yield from (item.name for item in (*body.input, *body.output, *body.initializer))
+        yield from (info.name for info in (*body.input, *body.output))
+        yield from (tensor.name for tensor in body.initializer)
+        yield from (sparse.values.name for sparse in body.sparse_initializer)
     else:
         yield from body.input
 
@@ -180,7 +215,8 @@ def _prune(root: Body, released: set[str]) -> None:
     released = set(released) - {""}
     for body in reversed(list(nested(root))):  # inner graphs first, since they release outer values
         needed = {info.name for info in body.output} if isinstance(body, GraphProto) else set(body.output)
-        kept, gone = [], set()
+        kept: list[NodeProto] = []
+        gone: set[str] = set()
         for node in reversed(body.node):
             if needed.isdisjoint(node.output) and not released.isdisjoint(node.output):
                 released.update(names_read(node))

@@ -147,6 +147,10 @@ class Scope:
         return [*self.owner.scope.owners, self.owner] if self.owner else []
 
     @property
+    def is_in_function(self) -> bool:
+        return any(owner.body for owner in self.owners)
+
+    @property
     def path(self) -> str | None:
         if self.owner is None:
             return None

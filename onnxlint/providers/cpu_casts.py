@@ -35,7 +35,8 @@ def _remove_inserted(dump: Model) -> set[str]:
     if not marked:
         return set()
     known = {name for node in nodes for name in (*node.input, *node.output)}
-    known |= {item.name for graph in graphs for item in (*graph.value_info, *graph.input, *graph.initializer)}
+    known |= {info.name for graph in graphs for info in (*graph.value_info, *graph.input)}
+    known |= {tensor.name for graph in graphs for tensor in graph.initializer}
     renamed = {}
     for name in marked:
         bare = _MARK.sub("", name)

@@ -32,7 +32,7 @@ def function_body(facts: Facts, node: Node) -> FunctionProto | None:
 
 def inline(editor: Editor, node: Node, body: FunctionProto) -> list[NodeProto]:
     """Returns the new nodes, without the constants."""
-    names = {name: "" for name in (*body.input, "")} | dict(zip(body.input, node.proto.input, strict=False))
+    names = dict.fromkeys((*body.input, ""), "") | dict(zip(body.input, node.proto.input, strict=False))
     names |= {
         formal: actual for formal, actual in zip(body.output, node.proto.output, strict=False) if actual
     }

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 from onnxlint.model.graph import Node, Value
 from onnxlint.providers.view import View
+from onnxlint.reports import Outcome
 from onnxlint.target import Target
-
-Outcome = Literal["ok", "error", "crash"]
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
-"""Keep the CPU build from inlining a function op that it has no kernel for, so that a provider can be asked first.
+"""Keep the CPU build from inlining a function op that it has no kernel for before a provider is asked.
 
 The node is swapped for one that the optimizer treats alike, and swapped back in the result.
 """
 
 from collections.abc import Container
+from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
@@ -21,7 +22,7 @@ _SPARE_OPS = ("Acosh", "Asinh", "Atanh", "Cosh", "Sinh", "Acos", "Asin", "Tan")
 
 
 def insert(model: Model, facts: Facts, nodes: Container[Node]) -> dict[str, NodeProto]:
-    """Swap these nodes in `model`, a copy of the one that `facts` describes. Returns them by stand-in name."""
+    """Swap these nodes in `model`, a copy of the one that `facts` describes. Returns them by new name."""
     used = {node.op_type for node in facts.nodes}
     spare = [op_type for op_type in _SPARE_OPS if op_type not in used]
     twins: dict[str, str] = {}  # equal nodes get equal stand-ins, which the optimizer may then merge
@@ -53,10 +54,10 @@ def _is_transparent(facts: Facts, node: Node) -> bool:
 
 
 def _opaque(name: str, original: NodeProto) -> NodeProto:
-    """An If on an unknown condition. It also returns the node's inputs, so that their new names can be read."""
+    """An If on an unknown condition. It also returns the node's inputs, which shows their new names."""
     inputs, outputs = [name for name in original.input if name], [name for name in original.output if name]
 
-    def branch(side: str, shapeless_op: str, **attributes: int) -> GraphProto:
+    def branch(side: str, shapeless_op: str, **attributes: Any) -> GraphProto:
         passed = [f"{name}-{side}-input-{position}" for position in range(len(inputs))]
         made = {output: f"{name}-{side}-{output}" for output in outputs}
         nodes = [
@@ -76,7 +77,7 @@ def _opaque(name: str, original: NodeProto) -> NodeProto:
         return GraphProto(name=f"{name}-{side}", node=nodes, output=results)
 
     unused = [f"{name}-input-{position}" for position in range(len(inputs))]
-    branches = {
+    branches: dict[str, Any] = {
         "then_branch": branch("then", "Flatten", axis=0),
         "else_branch": branch("else", "ReduceMax", keepdims=0),
     }

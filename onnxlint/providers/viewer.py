@@ -65,7 +65,8 @@ class Viewer:
         if not wanted:
             return None
         facts = Facts(view.facts.model.copy(), shapes_are_final=True)
-        editor, added = Editor(facts.model), {}
+        editor = Editor(facts.model)
+        added: dict[str, str] = {}
         for node in facts.nodes:
             if node.name in wanted and (body := inlining.function_body(facts, node)):
                 origin = view.inlined_from.get(node.name, node.name)

@@ -48,6 +48,9 @@ class Runtimes:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for worker in self._workers.values():
             worker.close()
 

@@ -33,7 +33,8 @@ class SessionResult:
     """How far the session got."""
     message: str = ""
     outputs: list[Outputs] = field(default_factory=list)
-    """One for each set of inputs that ran."""
+    feeds: list[Feeds] = field(default_factory=list)
+    """The sets of inputs that ran, one for each of `outputs`."""
 
     @property
     def ok(self) -> bool:
@@ -59,8 +60,12 @@ def run_session(
     *,
     config: Mapping[str, str] | None = None,
     save_as: Path | None = None,
+    enough: int | None = None,
 ) -> SessionResult:
-    """Load `model` on exactly this target and run it once for each set of inputs."""
+    """Load `model` on exactly this target and run it once for each set of inputs.
+
+    With `enough`, the sets are candidates: those that fail are passed over until that many have run.
+    """
     providers = [(target.provider_name, _provider_options(target))] + [(_CPU, {})] * (target.ep != "cpu")
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
         if isinstance(model, Path):
@@ -79,19 +84,24 @@ def run_session(
             config=settings | dict(config or {}),
             save_as=save_as and str(save_as),
             feeds=list(feeds),
+            enough=enough,
         )
     if answer.results and target.provider_name not in answer.results[0]["providers"]:
         return SessionResult(
             "error", "load", f"{target.provider_name} did not start; the session fell back to the CPU"
         )
-    return _result(answer)
+    return _result(answer, feeds)
 
 
-def run_reference(runtimes: Runtimes, model: Model, feeds: Sequence[Feeds]) -> SessionResult:
+def run_reference(
+    runtimes: Runtimes, model: Model, feeds: Sequence[Feeds], *, enough: int | None = None
+) -> SessionResult:
     """Run the model on onnx's own reference implementation."""
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
         path = write_copy(model, Path(scratch))
-        return _result(runtimes.ask_here("reference", model=str(path), feeds=list(feeds)))
+        return _result(
+            runtimes.ask_here("reference", model=str(path), feeds=list(feeds), enough=enough), feeds
+        )
 
 
 def is_available(runtimes: Runtimes, target: Target) -> bool:
@@ -114,9 +124,12 @@ def _provider_options(target: Target) -> dict[str, str]:
     return dict(target.options)
 
 
-def _result(answer: Answer) -> SessionResult:
-    outputs = [result["outputs"] for result in answer.results[1:]]
-    return SessionResult(answer.status, "run" if answer.results else "load", tidy(answer.detail), outputs)
+def _result(answer: Answer, feeds: Sequence[Feeds]) -> SessionResult:
+    runs = answer.results[1:]
+    outputs, fed = [run["outputs"] for run in runs], [feeds[run["feed"]] for run in runs]
+    return SessionResult(
+        answer.status, "run" if answer.results else "load", tidy(answer.detail), outputs, fed
+    )
 
 
 def tidy(message: str) -> str:

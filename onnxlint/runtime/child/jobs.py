@@ -29,7 +29,9 @@ def session(
     config: dict[str, str],
     save_as: str | None,
     feeds: list[dict[str, Any]],
+    enough: int | None,
 ) -> Iterator[dict[str, Any]]:
+    """With `enough`, inputs that fail are passed over until that many have run."""
     import onnxruntime as ort
 
     ort.set_default_logger_severity(4)
@@ -53,17 +55,35 @@ def session(
     created.disable_fallback()
     names = [output.name for output in created.get_outputs()]
     yield {"providers": created.get_providers()}
-    for feed in feeds:
-        yield {"outputs": dict(zip(names, created.run(None, feed)))}
+    yield from _runs(lambda feed: dict(zip(names, created.run(None, feed))), feeds, enough)
 
 
-def reference(model: str, feeds: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _runs(
+    run: Callable[[dict[str, Any]], dict[str, Any]], feeds: list[dict[str, Any]], enough: int | None
+) -> Iterator[dict[str, Any]]:
+    ran, errors = 0, []
+    for number, feed in enumerate(feeds):
+        try:
+            outputs = run(feed)
+        except Exception as error:
+            if enough is None:
+                raise
+            errors.append(error)
+            continue
+        yield {"feed": number, "outputs": outputs}
+        ran += 1
+        if ran == enough:
+            return
+    if errors and not ran:
+        raise errors[0]
+
+
+def reference(model: str, feeds: list[dict[str, Any]], enough: int | None) -> Iterator[dict[str, Any]]:
     from onnx.reference import ReferenceEvaluator
 
     evaluator = ReferenceEvaluator(model)
     yield {"providers": []}
-    for feed in feeds:
-        yield {"outputs": dict(zip(evaluator.output_names, evaluator.run(None, feed)))}
+    yield from _runs(lambda feed: dict(zip(evaluator.output_names, evaluator.run(None, feed))), feeds, enough)
 
 
 def simplify(source: str, destination: str) -> Iterator[dict[str, Any]]:

@@ -16,7 +16,7 @@ def send(stream: IO[bytes], message: dict[str, Any]) -> None:
 
     def encode(value: object) -> object:
         if isinstance(value, np.generic):
-            return value.item()
+            value = np.asarray(value)
         if isinstance(value, bytes):
             blobs.append(value)
             return {"$bytes": len(blobs) - 1}

@@ -1,0 +1,68 @@
+"""The Python API. Each function takes a path or a model object, and the command line's options by name."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+
+from onnxlint.config.options import Options, StrPath
+from onnxlint.engine.check import check_model, check_script
+from onnxlint.engine.files import is_script
+from onnxlint.engine.fix import FixRequest, fix_model
+from onnxlint.engine.job import Job
+from onnxlint.engine.partitions import partition_model, partitioned_targets
+from onnxlint.errors import UsageError
+from onnxlint.model.adapters import like, to_model
+from onnxlint.model.read import read_model
+from onnxlint.reports import CheckReport, FixReport, PartitionReport
+
+if TYPE_CHECKING:
+    import onnx
+    import onnx_graphsurgeon
+    import onnx_ir
+
+ModelLike: TypeAlias = "StrPath | onnx.ModelProto | onnx_ir.Model | onnx_graphsurgeon.Graph"
+
+
+def check(model: ModelLike, *, probe: bool = False, **options: Unpack[Options]) -> CheckReport:
+    """The findings in a model, or in a Python file."""
+    with Job(options) as job:
+        if isinstance(model, str | PathLike) and is_script(Path(model)):
+            return check_script(job, Path(model))
+        return check_model(job, to_model(model), probe=probe)
+
+
+def partitions(model: ModelLike, **options: Unpack[Options]) -> PartitionReport:
+    """Which nodes one target's provider takes, and why not the others."""
+    with Job(options) as job:
+        loaded = to_model(model)
+        if len(partitioned_targets(job.settings(loaded).targets)) > 1:
+            raise UsageError("partitions() takes one provider and one release at a time")
+        return partition_model(job, loaded)[0]
+
+
+def fix(
+    model: ModelLike,
+    output: StrPath | None = None,
+    *,
+    unsafe_fixes: bool = False,
+    simplify: bool = False,
+    diff: bool = False,
+    **options: Unpack[Options],
+) -> FixReport:
+    """Repair and verify. The input is never changed, and a file is written only to `output`.
+
+    The report's `model` is the result, as the kind of object that was given. For a path it is a
+    ModelProto, or None when `output` has it. If the fix fails, `failure` says why and there is no result.
+    """
+    request = FixRequest(None if output is None else Path(output), True, unsafe_fixes, simplify, diff)
+    with Job(options) as job:
+        report = fix_model(job, to_model(model), request)
+    result: Any = None
+    if report.model:
+        result = like(model, report.model)
+    elif report.output and not isinstance(model, str | PathLike):
+        result = like(model, read_model(report.output))
+    return replace(report, model=result)

@@ -1,0 +1,54 @@
+"""onnxlint fix"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onnxlint.cli.flags import Format, FormatFlag, with_shared_flags
+from onnxlint.cli.running import attempt, leave, report_each
+from onnxlint.config.options import Options
+from onnxlint.errors import UsageError
+from onnxlint.reports import FixReport
+
+
+@with_shared_flags
+def fix(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="MODEL...", help="The model; several with --in-place.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Where to write. Default: NAME.fixed.onnx.")
+    ] = None,
+    in_place: Annotated[bool, typer.Option("--in-place", help="Replace the model, once verified.")] = False,
+    unsafe: Annotated[
+        bool, typer.Option("--unsafe-fixes", help="Also guess intent, narrow types and approximate.")
+    ] = False,
+    simplify: Annotated[bool, typer.Option("--simplify", help="Also run onnxsim.")] = False,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="Show the changes; write only with -o or --in-place.")
+    ] = False,
+    output_format: FormatFlag = Format.TEXT,
+    *,
+    options: Options,
+) -> None:
+    """Repair a model, prove the result with real sessions, and write it."""
+    if output and (in_place or len(paths) > 1):
+        raise UsageError("-o takes one model, and cannot go with --in-place")
+    from onnxlint.engine.fix import FixRequest, fix_model
+    from onnxlint.engine.job import Job
+    from onnxlint.model.read import read_model
+    from onnxlint.reporters import text
+
+    def work(path: Path) -> list[FixReport]:
+        model = read_model(path)
+        default = path if in_place else None if diff else path.with_name(f"{path.stem}.fixed.onnx")
+        return [
+            fix_model(job, model, FixRequest(output or default, output is not None, unsafe, simplify, diff))
+        ]
+
+    with Job(options) as job:
+        files = [path for path in paths if not (in_place and job.resolver.excludes(path))]
+        job.share_pins_among(files)
+        reports = report_each((attempt(path, work) for path in files), output_format, text.fix)
+    leave(reports)

@@ -1,0 +1,34 @@
+"""onnxlint partitions"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onnxlint.cli.flags import Format, FormatFlag, with_shared_flags
+from onnxlint.cli.running import attempt, leave, report_each
+from onnxlint.config.options import Options
+
+
+@with_shared_flags
+def partitions(
+    paths: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or folders of them.")],
+    all_nodes: Annotated[bool, typer.Option("--all", help="List every node.")] = False,
+    output_format: FormatFlag = Format.TEXT,
+    *,
+    options: Options,
+) -> None:
+    """Show which nodes the provider takes, and why not the others."""
+    from onnxlint.engine.files import expand
+    from onnxlint.engine.job import Job
+    from onnxlint.engine.partitions import partition_model
+    from onnxlint.model.read import read_model
+    from onnxlint.reporters import text
+
+    with Job(options) as job:
+        files = expand(paths, lambda path: False, scripts=False)
+        job.share_pins_among(files)
+        results = (attempt(path, lambda path: partition_model(job, read_model(path))) for path in files)
+        reports = report_each(results, output_format, partial(text.partitions, all_nodes=all_nodes))
+    leave(reports)

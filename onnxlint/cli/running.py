@@ -1,0 +1,61 @@
+"""Do a job on each file, so that one bad file does not stop the others."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NoReturn, Protocol, TypeVar
+
+import typer
+
+from onnxlint.cli.flags import Format
+from onnxlint.errors import OnnxlintError
+from onnxlint.reporters.terminal import Terminal
+from onnxlint.reports import Unreadable
+
+
+class Report(Protocol):
+    @property
+    def ok(self) -> bool: ...
+
+
+R = TypeVar("R", bound=Report)
+
+
+def complain(message: str) -> None:
+    Terminal(sys.stderr).line("onnxlint: ", ("error", "error"), f": {message}")
+
+
+def attempt(path: Path, work: Callable[[Path], Iterable[R]]) -> list[R | Unreadable]:
+    try:
+        return list(work(path))
+    except OnnxlintError as error:
+        return [Unreadable(str(path), str(error))]
+    except Exception as error:
+        if os.environ.get("ONNXLINT_TRACEBACK"):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        return [Unreadable(str(path), f"a fault in onnxlint ({cause}); ONNXLINT_TRACEBACK=1 shows where")]
+
+
+def report_each(
+    results: Iterable[list[R | Unreadable]], output_format: Format, show: Callable[[Terminal, R], None]
+) -> list[R | Unreadable]:
+    """Text is shown as it comes; any other format is one document at the end."""
+    reports: list[R | Unreadable] = []
+    for report in (report for of_one_file in results for report in of_one_file):
+        reports.append(report)
+        if isinstance(report, Unreadable):
+            complain(f"{report.path}: {report.error}")
+        elif output_format is Format.TEXT:
+            show(Terminal(sys.stdout), report)
+            sys.stdout.flush()
+    if output_format is Format.JSON:
+        from onnxlint.reporters import json
+
+        print(json.document(reports))
+    return reports
+
+
+def leave(reports: Sequence[Report | Unreadable]) -> NoReturn:
+    raise typer.Exit(max((2 if isinstance(r, Unreadable) else int(not r.ok) for r in reports), default=0))

@@ -1,0 +1,51 @@
+"""Find and read the settings file."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onnxlint.config.options import StrPath
+from onnxlint.errors import ConfigError
+
+_NAMES = ("onnxlint.toml", ".onnxlint.toml", "pyproject.toml")
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    path: Path
+    table: dict[str, Any]
+
+
+def find_config(choice: StrPath | bool) -> ConfigFile | None:
+    """Never beside the model: settings can name a program to run, and a model may come from anyone."""
+    if choice is False:
+        return None
+    if choice is not True:
+        path = Path(choice)
+        return ConfigFile(path.absolute(), _read(path) or {})
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for path in (folder / name for name in _NAMES):
+            if path.is_file() and (table := _read(path)) is not None:
+                return ConfigFile(path, table)
+    return None
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    """None for a pyproject.toml that says nothing about onnxlint."""
+    try:
+        content = path.read_bytes()
+        text = content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        if path.name == "pyproject.toml" and "onnxlint" not in text:
+            return None
+        table = tomllib.loads(text)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read the settings: {error.strerror}") from error
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise ConfigError(f"{path}: not valid TOML: {error}") from error
+    tool = table.get("tool")
+    if isinstance(tool, dict) and "onnxlint" in tool and (path.name == "pyproject.toml" or len(table) == 1):
+        if not isinstance(tool["onnxlint"], dict):
+            raise ConfigError(f"{path}: tool.onnxlint must be a table")
+        return tool["onnxlint"]
+    return None if path.name == "pyproject.toml" else table

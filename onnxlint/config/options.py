@@ -1,0 +1,40 @@
+"""The options that the command line and the API share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypedDict
+
+from onnxlint.target import OptLevel
+
+StrPath = str | PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """Each is the flag of the same name."""
+
+    ep: str | Sequence[str]
+    ep_options: Mapping[str, str | int]
+    ort: str
+    python: StrPath
+    opt_level: OptLevel
+    disabled_optimizers: Sequence[str]
+    custom_op_libraries: Sequence[StrPath]
+    dims: Mapping[str, int]
+    shapes: Mapping[str, str | Sequence[int]]
+    inputs: StrPath | Mapping[str, Any]
+    select: str | Sequence[str]
+    ignore: str | Sequence[str]
+    fail_on: Literal["error", "warning", "info"]
+    config: StrPath | bool
+    """A settings file; False for none. By default it is looked for from the current folder upward."""
+    offline: bool
+    cache: bool
+    timeout: float
+    notify: Callable[[str], None]
+    """Gets notices, such as that a release is being installed. By default they go to stderr."""
+
+
+def as_list(value: str | Sequence[str] | None) -> list[str]:
+    """One name or many; a name may itself be a list with commas."""
+    items = [value] if isinstance(value, str) else value or []
+    return [part.strip() for item in items for part in item.split(",") if part.strip()]

@@ -1,0 +1,164 @@
+"""The settings in force for one file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnxlint import registry
+from onnxlint.config.files import find_config
+from onnxlint.config.options import Options, as_list
+from onnxlint.config.targets import Wish, overridden, targets_of
+from onnxlint.errors import ConfigError, UsageError
+from onnxlint.findings import Severity
+from onnxlint.model.dims import Pins, parse_shape, parse_size
+from onnxlint.rules import Rule
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.target import SessionSettings, Target, provider_key
+from onnxlint.text import did_you_mean, quote
+
+if TYPE_CHECKING:
+    from onnxlint.config.schema import Config, Layer, TargetTable
+
+
+@dataclass(frozen=True)
+class Settings:
+    targets: tuple[Target, ...] = ()
+    rules: tuple[Rule, ...] = field(default_factory=registry.all_rules)
+    pins: Pins = field(default_factory=Pins)
+    inputs: Path | Mapping[str, Any] | None = None
+    severities: Mapping[Rule, Severity] = field(default_factory=dict)
+    fail_on: Severity = Severity.ERROR
+    ignored_nodes: tuple[tuple[str, Rule], ...] = ()
+
+    def ignores(self, rule: Rule, names: Iterable[str]) -> bool:
+        patterns = [pattern for pattern, ignored in self.ignored_nodes if ignored is rule]
+        return any(matches(name, pattern) for name in names for pattern in patterns)
+
+
+class Resolver:
+    """Layers the file's settings, its overrides and the options. Bad settings fail here, before any work."""
+
+    def __init__(self, options: Options, runtimes: Runtimes) -> None:
+        if unknown := next((key for key in options if key not in Options.__annotations__), None):
+            raise TypeError(
+                f"unknown option {quote(unknown)}{did_you_mean(unknown, Options.__annotations__)}"
+            )
+        self._options, self._runtimes = options, runtimes
+        self._file = find_config(options.get("config", True))
+        self._config: Config | None = None
+        self.optional_pins: frozenset[str] = frozenset()
+        """Of the dims and shapes in the options, those that some other file of the job has."""
+        if self._file:
+            from onnxlint.config.schema import validate  # imports pydantic
+
+            self._config = validate(self._file)
+            try:
+                for layer in (self._config, *self._config.overrides):
+                    self._layered(Settings(), layer)
+                    targets_of([w for w in map(self._wish, layer.targets or []) if not w.python], runtimes)
+            except UsageError as error:
+                raise ConfigError(f"{self._file.path}: {error}") from error
+        self.settings(None)
+
+    def excludes(self, path: Path) -> bool:
+        return self._config is not None and self._is_named(path, self._config.exclude)
+
+    def settings(self, path: Path | None) -> Settings:
+        settings, wishes, options = Settings(), [Wish()], self._options
+        if self._config:
+            overrides = [o for o in self._config.overrides if path and self._is_named(path, o.models)]
+            for layer in (self._config, *overrides):
+                settings = self._layered(settings, layer)
+                wishes = [self._wish(table) for table in layer.targets or []] or wishes
+        inputs = options.get("inputs", settings.inputs)
+        try:
+            fail_on = Severity(options.get("fail_on", settings.fail_on))
+        except ValueError as error:
+            raise UsageError(f"fail_on is error, warning or info, not {options['fail_on']!r}") from error
+        select = as_list(options["select"]) if "select" in options else None
+        return replace(
+            settings,
+            targets=targets_of(overridden(wishes, options), self._runtimes),
+            rules=_selected(settings.rules, select, as_list(options.get("ignore"))),
+            pins=_pinned(
+                settings.pins, options.get("dims", {}), options.get("shapes", {}), self.optional_pins
+            ),
+            inputs=inputs if inputs is None or isinstance(inputs, Mapping) else Path(inputs),
+            fail_on=fail_on,
+        )
+
+    def _layered(self, below: Settings, layer: Layer) -> Settings:
+        # The top level serves every model, so a model need not have all of its dims.
+        optional = frozenset([*layer.dims, *layer.shapes] if layer is self._config else [])
+        severities = {
+            r: Severity(name) for key, name in layer.severity.items() for r in registry.matching(key)
+        }
+        ignored = [
+            (pattern, rule)
+            for entry in layer.ignore_nodes
+            for rule in _selected((), entry.rules, [])
+            for pattern in entry.nodes
+        ]
+        return Settings(
+            rules=_selected(below.rules, layer.select, layer.ignore),
+            pins=_pinned(below.pins, layer.dims, layer.shapes, optional),
+            inputs=self._beside_file(layer.inputs) if layer.inputs else below.inputs,
+            severities={**below.severities, **severities},
+            fail_on=Severity(layer.fail_on or below.fail_on),
+            ignored_nodes=(*below.ignored_nodes, *ignored),
+        )
+
+    def _wish(self, table: TargetTable) -> Wish:
+        libraries = tuple(map(self._beside_file, table.custom_op_libraries))
+        session = SessionSettings(table.opt_level, tuple(table.disabled_optimizers), libraries)
+        python = table.python and self._beside_file(table.python)
+        python_name = str(python) if python and python.exists() else table.python
+        options = {key: str(value) for key, value in table.options.items()}
+        return Wish(provider_key(table.ep), options, table.ort, python_name, session)
+
+    def _beside_file(self, relative: str) -> Path:
+        assert self._file
+        return self._file.path.parent / Path(relative).expanduser()
+
+    def _is_named(self, path: Path, patterns: Sequence[str]) -> bool:
+        """A pattern names a file, or a folder above it: by name, or by its path from the settings."""
+        assert self._file
+        base, full = self._file.path.parent.resolve(), path.parent.resolve() / path.name
+        relative = full.relative_to(base) if full.is_relative_to(base) else Path(path.name)
+        names = [text for part in (relative, *relative.parents[:-1]) for text in (part.as_posix(), part.name)]
+        cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]
+        return any(matches(name, p) or matches(name, p.replace("**/", "")) for name in names for p in cleaned)
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Only * and ? are special: brackets are common in the names of nodes."""
+    return _compiled(pattern).fullmatch(name) is not None
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", "."), re.DOTALL)
+
+
+def _selected(below: Iterable[Rule], select: Sequence[str] | None, ignore: Sequence[str]) -> tuple[Rule, ...]:
+    chosen = set(below if select is None else ())
+    steps = [(selector, True) for selector in select or ()] + [(selector, False) for selector in ignore]
+    for selector, is_on in sorted(steps, key=lambda step: registry.specificity(step[0])):
+        named = set(registry.matching(selector))
+        chosen = chosen | named if is_on else chosen - named
+    return tuple(rule for rule in registry.all_rules() if rule in chosen)
+
+
+def _pinned(
+    below: Pins, dims: Mapping[str, int], shapes: Mapping[str, str | Sequence[int]], optional: frozenset[str]
+) -> Pins:
+    return Pins(
+        {**below.dims, **{name: parse_size(size, f"dim {quote(name)}") for name, size in dims.items()}},
+        {**below.shapes, **{name: parse_shape(shape, name) for name, shape in shapes.items()}},
+        (below.optional - {*dims, *shapes}) | optional,
+    )

@@ -1,0 +1,91 @@
+"""Turn what the user said about providers, releases and sessions into targets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import get_args
+
+from onnxlint import releases
+from onnxlint.config.options import Options, as_list
+from onnxlint.errors import UsageError
+from onnxlint.providers import MODELLED
+from onnxlint.runtime.runtimes import Runtimes, find_python
+from onnxlint.target import PROVIDER_TITLES, OptLevel, SessionSettings, Target, provider_key
+from onnxlint.text import did_you_mean, listing, quote
+
+
+@dataclass(frozen=True)
+class Wish:
+    """One provider, on one or many releases."""
+
+    ep: str = "cpu"
+    options: Mapping[str, str] = field(default_factory=dict)
+    ort: str | None = None
+    python: str | None = None
+    session: SessionSettings = field(default_factory=SessionSettings)
+
+
+def overridden(wishes: Sequence[Wish], options: Options) -> list[Wish]:
+    """`ep` picks from the configured targets, or adds one. Every other option applies to them all."""
+    if eps := list(dict.fromkeys(map(provider_key, as_list(options.get("ep"))))):
+        wishes = [w for ep in eps for w in [w for w in wishes if w.ep == ep] or [Wish(ep)]]
+    given = {key: str(value) for key, value in options.get("ep_options", {}).items()}
+    takers = {key: _takers(key, [wish.ep for wish in wishes]) for key in given}
+    level = options.get("opt_level")
+    if level and level not in get_args(OptLevel):
+        raise UsageError(
+            f"the optimization level is {listing(get_args(OptLevel), last='or')}, not {quote(level)}"
+        )
+    changed = []
+    for wish in wishes:
+        session = SessionSettings(
+            level or wish.session.opt_level,
+            (*wish.session.disabled_optimizers, *as_list(options.get("disabled_optimizers"))),
+            (*wish.session.custom_op_libraries, *map(Path, options.get("custom_op_libraries", ()))),
+        )
+        own = {key: value for key, value in given.items() if wish.ep in takers[key]}
+        new = replace(wish, options={**wish.options, **own}, session=session)
+        if "ort" in options or "python" in options:
+            new = replace(new, ort=options.get("ort"), python=str(options.get("python", "")) or None)
+        changed.append(new)
+    return changed
+
+
+def _takers(key: str, eps: Sequence[str]) -> list[str]:
+    """The providers that an option is for: those that know it, else those whose options we do not know."""
+    known = [ep for ep in eps if ep in MODELLED and key in MODELLED[ep].options]
+    if takers := known or [ep for ep in eps if ep not in MODELLED and ep != "cpu"]:
+        return takers
+    names = [name for ep in eps if ep in MODELLED for name in MODELLED[ep].options]
+    providers = listing((PROVIDER_TITLES[ep] for ep in dict.fromkeys(eps)), last="or")
+    hint = did_you_mean(key, names, cutoff=0) or "; name the provider with --ep"
+    raise UsageError(f"{quote(key)} is no option of {providers}{hint}")
+
+
+def targets_of(wishes: Sequence[Wish], runtimes: Runtimes) -> tuple[Target, ...]:
+    targets = []
+    for wish in wishes:
+        _require_valid(wish)
+        libraries = tuple(path.absolute() for path in wish.session.custom_op_libraries)
+        session = replace(wish.session, custom_op_libraries=libraries)
+        python = find_python(wish.python) if wish.python else None
+        present = runtimes.build_of(python).release if python else runtimes.installed
+        chosen = releases.select(wish.ort, present)
+        if python and present not in chosen:
+            raise UsageError(f"{quote(str(python))} has ONNX Runtime {present}, not {wish.ort}")
+        chosen = [present] if python and present else chosen
+        targets += [
+            Target(wish.ep, release, tuple(wish.options.items()), session, python) for release in chosen
+        ]
+    return tuple(dict.fromkeys(targets))
+
+
+def _require_valid(wish: Wish) -> None:
+    for key, value in wish.options.items():
+        _takers(key, [wish.ep])
+        allowed = MODELLED[wish.ep].options[key] if wish.ep in MODELLED else None
+        if allowed and value not in allowed:
+            raise UsageError(f"{key} is {listing(allowed, limit=10, last='or')}, not {quote(value)}")
+    for path in wish.session.custom_op_libraries:
+        if not path.is_file():
+            raise UsageError(f"there is no custom op library at {quote(str(path))}")

@@ -1,0 +1,1 @@
+"""The jobs: each takes a model and its settings, and returns a report."""

@@ -1,0 +1,149 @@
+"""`fix`: copy, rewrite, lint again until stable, verify, write."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from onnxlint.engine.check import report_on
+from onnxlint.engine.job import Job, label, user_feeds
+from onnxlint.engine.lint import Linter
+from onnxlint.engine.partitions import placement
+from onnxlint.engine.repair import NoConvergence, Repaired, repair
+from onnxlint.engine.verify import Verifier
+from onnxlint.findings import Safety, Severity
+from onnxlint.fixers import pin_dims, simplify
+from onnxlint.model.dims import Pins, describe_pins
+from onnxlint.model.listing import diff
+from onnxlint.model.model import Model
+from onnxlint.model.read import read_model
+from onnxlint.model.save import draft
+from onnxlint.providers import MODELLED
+from onnxlint.reports import Change, FixReport, PlanChange, Trial
+from onnxlint.target import Target
+from onnxlint.text import plural
+
+
+@dataclass(frozen=True)
+class FixRequest:
+    output: Path | None = None
+    """None writes nothing."""
+    write_unchanged: bool = False
+    unsafe: bool = False
+    simplify: bool = False
+    diff: bool = False
+
+
+def fix_model(job: Job, original: Model, request: FixRequest) -> FixReport:
+    """The report's `model` is the result, unless that was written to a file."""
+    return _Fix(job, original, request).run()
+
+
+class _Fix:
+    def __init__(self, job: Job, original: Model, request: FixRequest) -> None:
+        self._job, self._original, self._request = job, original, request
+        self._settings = job.settings(original)
+        self._before = self._lint(original)
+        self._changes: list[Change] = []
+        self._notes: list[str] = []
+
+    def run(self) -> FixReport:
+        try:
+            safe, final = self._rewrite()
+        except NoConvergence as error:
+            return FixReport(label(self._original), report_on(self._job, self._before), failure=str(error))
+        remaining = report_on(self._job, final.linter)
+        report = FixReport(label(self._original), remaining, tuple(self._changes), notes=tuple(self._notes))
+        if errors := [finding for finding in remaining.findings if finding.severity is Severity.ERROR]:
+            return replace(report, failure=f"{plural(len(errors), 'error')} cannot be repaired")
+        if final.model is not self._original:
+            names = (label(self._original), str(self._request.output or "fixed"))
+            changed = diff(self._original, final.model, names) if self._request.diff else None
+            report = replace(report, plans=self._plans(final.linter), diff=changed)
+        return self._prove_and_write(report, safe, final)
+
+    def _lint(self, model: Model) -> Linter:
+        return Linter(model, replace(self._settings, pins=Pins()), self._job.runtimes)
+
+    def _rewrite(self) -> tuple[Model, Repaired]:
+        """The model after the safe changes alone, and after all."""
+        model = pin_dims.pin(self._original, self._settings.pins)
+        if model is not self._original:
+            self._changes.append(Change(pin_dims.FIXER.name, f"pin {describe_pins(self._original, model)}"))
+        result = self._repaired(Repaired(model, self._lint(model.copy())), unsafe=False)
+        safe = result.model
+        if self._request.unsafe:
+            result = self._repaired(result, unsafe=True)
+        if self._request.simplify:
+            is_safe = result.model is safe
+            result = self._repaired(self._simplified(result), unsafe=self._request.unsafe)
+            safe = result.model if is_safe else safe
+        return safe, result
+
+    def _repaired(self, start: Repaired, *, unsafe: bool) -> Repaired:
+        result = repair(start.model, self._lint, unsafe=unsafe, linter=start.linter)
+        keys = [
+            (fix.fixer.name, found.rule.code, fix.safety, found.problem.cause or fix)
+            for found, fix in result.applied
+        ]
+        first = dict(zip(keys[::-1], result.applied[::-1], strict=True))
+        self._changes += [
+            Change(key[0], first[key][1].summary, key[2], key[1], n) for key, n in Counter(keys).items()
+        ]
+        return replace(result, applied=start.applied + result.applied)
+
+    def _simplified(self, start: Repaired) -> Repaired:
+        try:
+            model = simplify.simplify(self._job.runtimes, start.model)
+        except simplify.NotSimplified as error:
+            self._notes.append(f"not simplified: {error}")
+            return start
+        linter = self._lint(model.copy())
+        counts = len(start.linter.facts.nodes), len(linter.facts.nodes)
+        self._changes.append(
+            Change(simplify.FIXER.name, f"onnxsim: {plural(counts[0], 'node')} became {counts[1]}")
+        )
+        return Repaired(model, linter, start.applied)
+
+    def _plans(self, after: Linter) -> tuple[PlanChange, ...]:
+        targets = [target for target in self._settings.targets if target.ep in MODELLED]
+        return tuple(
+            PlanChange(t, *(placement(side.subject(t).plan) for side in (self._before, after)))
+            for t in targets
+        )
+
+    def _prove_and_write(self, report: FixReport, safe: Model, final: Repaired) -> FixReport:
+        is_changed, output = final.model is not self._original, self._request.output
+        if output is None or not (is_changed or self._request.write_unchanged):
+            output = None
+        with ExitStack() as stack:
+            written = stack.enter_context(draft(final.model, output, self._original)) if output else None
+            if is_changed:
+                # What is proven is the file itself, as it will be published.
+                trials = self._verify(read_model(written.path) if written else final.model, safe, final)
+                report = replace(report, trials=tuple(trials))
+                if not report.verified:
+                    return replace(report, failure="the result failed verification")
+            if written:
+                written.publish()
+        return replace(report, output=output, model=None if output else final.model)
+
+    def _verify(self, fixed: Model, safe: Model, final: Repaired) -> list[Trial]:
+        rules = {found.rule for found, _ in final.applied}
+
+        def is_sound(target: Target) -> bool:
+            # Results that were NaN are left out of the comparison, so those faults spoil no control.
+            faults = (f for f in self._before.find(rules, [target]) if f.severity is Severity.ERROR)
+            return all(f.problem.repair and f.problem.repair.cures_non_finite for f in faults)
+
+        facts, repairs = final.linter.facts, [fix for _, fix in final.applied]
+        feeds = user_feeds(final.model, self._settings)
+        verifier = Verifier(
+            self._job.runtimes, self._original, facts, self._settings.targets, repairs, is_sound, feeds
+        )
+        is_exact = all(change.safety is Safety.SAFE for change in self._changes)
+        # An unsafe change may alter values, but that is no excuse for the safe ones.
+        partway = None if is_exact or safe is self._original else verifier.agrees(safe)
+        if partway and partway.status == "failed":
+            return [replace(partway, detail=f"after the safe changes alone, {partway.detail}")]
+        return verifier.verify(fixed, is_exact=is_exact)

@@ -1,0 +1,82 @@
+"""What the files of one command or API call share: settings and workers."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from onnxlint.config.options import Options
+from onnxlint.config.settings import Resolver, Settings
+from onnxlint.errors import ModelError, UsageError
+from onnxlint.model.dims import input_dims
+from onnxlint.model.model import Model
+from onnxlint.model.read import read_model
+from onnxlint.runtime.inputs import load_feeds
+from onnxlint.runtime.runtimes import DEFAULT_TIMEOUT, Runtimes
+from onnxlint.runtime.session import Feeds
+from onnxlint.text import did_you_mean, printable, quote
+
+
+class Job:
+    def __init__(self, options: Options) -> None:
+        timeout = options.get("timeout", DEFAULT_TIMEOUT)
+        if not 0 < timeout < 10**6:
+            raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
+        self.options = options
+        self._told: set[str] = set()
+        self.runtimes = Runtimes(offline=options.get("offline", False), timeout=timeout, notify=self.notify)
+        try:
+            self.resolver = Resolver(options, self.runtimes)
+        except BaseException:
+            self.runtimes.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.runtimes.close()
+
+    def notify(self, message: str) -> None:
+        """Each notice is given once."""
+        if message not in self._told:
+            self._told.add(message)
+            self.options.get("notify", _to_stderr)(message)
+
+    def settings(self, model: Model) -> Settings:
+        settings = self.resolver.settings(model.path)
+        real = _pinnable_names(model)
+        for name in sorted(settings.pins.optional - real):
+            if hint := did_you_mean(name, real, cutoff=0.8):
+                self.notify(f"{label(model)} has no dim or input {quote(name)}{hint}")
+        return settings
+
+    def share_pins_among(self, paths: Iterable[Path]) -> None:
+        """With several models, a dim or shape is a mistake only if none of them has it."""
+        wanted = {*self.options.get("dims", {}), *self.options.get("shapes", {})}
+        found: set[str] = set()
+        for path in paths:
+            if found == wanted:
+                break
+            with suppress(ModelError):
+                found |= wanted & _pinnable_names(read_model(path))
+        self.resolver.optional_pins = frozenset(found)
+
+
+def label(model: Model) -> str:
+    return str(model.path) if model.path else "<model>"
+
+
+def user_feeds(model: Model, settings: Settings) -> Feeds | None:
+    return None if settings.inputs is None else load_feeds(settings.inputs, model.proto.graph)
+
+
+def _pinnable_names(model: Model) -> set[str]:
+    dims = input_dims(model.proto.graph)
+    by_axis = {f"{name}[{axis}]" for dim in dims for name, axis in dim.axes}
+    return {dim.name for dim in dims} | by_axis | {info.name for info in model.proto.graph.input}
+
+
+def _to_stderr(message: str) -> None:
+    print(f"onnxlint: {printable(message)}", file=sys.stderr)

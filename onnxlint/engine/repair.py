@@ -1,0 +1,84 @@
+"""Apply the rules' repairs to a copy of the model, and lint again, until nothing is left to repair."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from onnxlint.engine.lint import Found, Linter
+from onnxlint.findings import Safety
+from onnxlint.fixers import Repair, pin_dims
+from onnxlint.model.edit import Editor
+from onnxlint.model.functions import merge_calls, separate_calls, shared_calls
+from onnxlint.model.graph import Node
+from onnxlint.model.model import Model
+from onnxlint.text import listing
+
+MAX_ROUNDS = 100
+
+
+class NoConvergence(Exception):
+    """Repairs undo each other, or keep making work for each other."""
+
+
+@dataclass
+class Repaired:
+    model: Model
+    linter: Linter
+    """Of a model equal to `model`."""
+    applied: list[tuple[Found, Repair]] = field(default_factory=list)
+
+
+def repair(
+    model: Model, lint: Callable[[Model], Linter], *, unsafe: bool, linter: Linter | None = None
+) -> Repaired:
+    """`model` itself is never changed. A `linter` of a copy of it saves linting again, and is used up."""
+    result = Repaired(model, linter or lint(model.copy()))
+    states: set[bytes] = set()
+    were_separated = False
+    for _ in range(MAX_ROUNDS):
+        work = result.linter.facts.model
+        chosen = _choose(result.linter, unsafe)
+        if not chosen:
+            if were_separated:
+                merge_calls(result.model)
+                result.linter = lint(result.model.copy())
+            return result
+        shared = shared_calls(result.linter.facts.nodes)
+        if any(not shared.isdisjoint(node.scope.owners) for _, fix in chosen for node in fix.nodes):
+            separate_calls(work)
+            were_separated = True
+        else:
+            editor = Editor(work)
+            for _, fix in chosen:
+                assert fix.apply
+                fix.apply(editor)
+            editor.finish()
+            result.applied += chosen
+        state = hashlib.sha256(work.proto.SerializeToString(deterministic=True)).digest()
+        if state in states:
+            break
+        states.add(state)
+        result.model, result.linter = work, lint(work.copy())
+    codes = listing(sorted({found.rule.code for found, _ in chosen}))
+    raise NoConvergence(f"the repairs for {codes} do not settle; leave one out with --ignore")
+
+
+def _choose(linter: Linter, unsafe: bool) -> list[tuple[Found, Repair]]:
+    """Repairs that do not get in each other's way. The others are found again in the next round."""
+    rules = [rule for rule in linter.settings.rules if set(rule.fixers) - {pin_dims.FIXER}]
+    # A provider's plan means little until the model loads.
+    for group in ([rule for rule in rules if not rule.eps], [rule for rule in rules if rule.eps]):
+        chosen: list[tuple[Found, Repair]] = []
+        taken: set[Node] = set()
+        for found in linter.find(group):
+            fix = found.problem.repair
+            if fix is None or fix.apply is None or (fix.safety is Safety.UNSAFE and not unsafe):
+                continue
+            if not fix.nodes:
+                return [(found, fix)]
+            if taken.isdisjoint(fix.nodes):
+                taken.update(fix.nodes)
+                chosen.append((found, fix))
+        if chosen:
+            return chosen
+    return []

@@ -1,0 +1,44 @@
+"""Graph rewrites. They know nothing of rules: each offers a `Repair` for the nodes that it is given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from onnxlint.findings import Safety
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+
+@dataclass(frozen=True)
+class Fixer:
+    name: str
+    explanation: str | None
+    """Markdown; the first paragraph says what it does."""
+
+
+@dataclass(frozen=True)
+class Witness:
+    """Inputs that show the fault. The repaired model must run on them and give finite outputs."""
+
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """By the name of an input dim."""
+    fills: Mapping[str, float] = field(default_factory=dict)
+    """By the name of an input, the value of all its elements."""
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    fixer: Fixer
+    summary: str
+    apply: Callable[[Editor], None] | None
+    """Edits the model that the nodes belong to. None where it takes `flags` that only the user can give."""
+    nodes: Sequence[Node] = ()
+    """The nodes that it changes; none for a change to the whole model. Repairs that overlap take turns."""
+    safety: Safety = Safety.SAFE
+    flags: tuple[str, ...] = ()
+    cures_non_finite: bool = False
+    """Whether it may change results that were NaN or infinite."""
+    witness: Witness | None = None
+
+
+def safe_if(condition: bool) -> Safety:
+    return Safety.SAFE if condition else Safety.UNSAFE

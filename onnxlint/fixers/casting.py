@@ -1,0 +1,98 @@
+"""Give an operand or a result another element type. Shared by the fixers that repair types."""
+
+import math
+
+import numpy as np
+from onnx import GraphProto, TensorProto, numpy_helper
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.constants import SMALL
+from onnxlint.facts.types import Result
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+from onnxlint.model.tensors import Array
+
+_LARGEST_READ = 2**24
+
+
+def is_lossless(facts: Facts, value: Value, destination: str) -> bool:
+    """Whether every number that `value` can hold survives conversion."""
+    source = facts.types.dtype(value) or ""
+    if dtypes.widens(source, destination):
+        return True
+    if (array := _numbers(facts, value)) is not None:
+        return dtypes.holds_exactly(array, destination)
+    cast = value.producer if value.producer and value.producer.is_op("Cast") else None
+    before = facts.types.dtype(cast.input(0)) if cast else None
+    return before is not None and dtypes.widens(before, source) and dtypes.widens(before, destination)
+
+
+def only_rounds(facts: Facts, value: Value, destination: str) -> bool:
+    """Whether `value` is a constant that keeps its magnitudes in a float type: none overflows or vanishes."""
+    array = _numbers(facts, value)
+    if array is None or destination not in dtypes.FLOATS:
+        return False
+    rounded = dtypes.convert(array, destination).astype(float)
+    return bool(np.allclose(rounded, array.astype(float), rtol=1e-2, atol=0, equal_nan=True))
+
+
+def retypes_constant(facts: Facts, value: Value, destination: str) -> bool:
+    """Whether `converted` stores a new constant. Widened weights would fill the file, so they get a Cast."""
+    tensor = facts.constants.tensor(value)
+    if tensor is None or value.argument or _numbers(facts, value) is None:
+        return False
+    is_narrower = not dtypes.widens(facts.types.dtype(value) or "", destination)
+    return math.prod(tensor.dims) <= SMALL or (is_narrower and len(value.uses) == 1)
+
+
+def converted(facts: Facts, editor: Editor, place: Node, value: Value, destination: str) -> str:
+    """The name of `value` in another type, made available before `place`."""
+    hint = f"{value.name}_{destination}"
+    if not retypes_constant(facts, value, destination):
+        return editor.add(place, "Cast", [value.name], hint, to=dtypes.number_of(destination))
+    array = _numbers(facts, value)
+    assert array is not None
+    return replaced_constant(editor, place, value, dtypes.convert(array, destination), hint)
+
+
+def replaced_constant(editor: Editor, place: Node, value: Value, array: Array, hint: str) -> str:
+    """New contents for a constant that `place` reads: under the old name, unless others read it too."""
+    attribute = value.producer.attributes.get("value") if value.producer else None
+    is_own = value.producer and attribute is not None and not value.producer.proto.attribute[0].ref_attr_name
+    tensor = attribute.t if attribute is not None and is_own else value.initializer
+    if tensor is None or len(value.uses) > 1 or value.is_output or value.is_input:
+        return editor.constant(place, array, hint)
+    overwrite(tensor, array)
+    editor.forget_annotations([value])
+    return value.name
+
+
+def overwrite(tensor: TensorProto, array: Array) -> None:
+    """Give a tensor new contents. It keeps its name and notes."""
+    replacement = numpy_helper.from_array(array, tensor.name)
+    replacement.metadata_props.extend(tensor.metadata_props)
+    if tensor.doc_string:
+        replacement.doc_string = tensor.doc_string
+    tensor.CopyFrom(replacement)
+
+
+def convert_returned(editor: Editor, slot: Result, value: Value, destination: str) -> None:
+    to = dtypes.number_of(destination)
+    name = editor.add(slot.scope, "Cast", [value.name], f"{value.name}_{destination}", to=to)
+    editor.set_result(slot.scope, slot.position, name)
+    if isinstance(slot.scope.proto, GraphProto):
+        slot.scope.proto.output[slot.position].type.tensor_type.elem_type = to
+
+
+def convert_result(editor: Editor, value: Value, computed_in: str, destination: str) -> None:
+    """The node that makes `value` now computes in another type; its readers get `destination`."""
+    node = value.producer
+    assert node is not None
+    inner = editor.rename_output(node, node.outputs.index(value), f"{value.name}_{computed_in}")
+    editor.add(node, "Cast", [inner], value.name, outputs=[value.name], to=dtypes.number_of(destination))
+
+
+def _numbers(facts: Facts, value: Value) -> Array | None:
+    return (
+        facts.constants.array(value, _LARGEST_READ) if facts.types.dtype(value) in dtypes.BY_WIDTH else None
+    )

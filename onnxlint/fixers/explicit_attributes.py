@@ -1,0 +1,65 @@
+"""Write out an attribute that ONNX lets a node leave implicit, for a runtime that does not.
+
+Missing `pads` and `auto_pad` become explicit pads, and the `start` and `end` of a Shape are brought
+inside the rank. The node computes what it did before.
+"""
+
+import math
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import Fixer, Repair
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+FIXER = Fixer("explicit-attributes", __doc__)
+
+
+def kernel_of(facts: Facts, node: Node) -> list[int] | None:
+    kernel = node.attribute("kernel_shape") or (facts.types.shape(node.input(1)) or ())[2:]
+    return [size or 0 for size in kernel] if kernel and None not in kernel else None
+
+
+def pads_of(facts: Facts, node: Node) -> list[int] | None:
+    """The pads of a convolution or pool; None where they depend on a dynamic size."""
+    kernel, mode = kernel_of(facts, node), node.attribute("auto_pad", "NOTSET")
+    if kernel is None:
+        return None
+    if not mode.startswith("SAME"):
+        return [0] * 2 * len(kernel) if mode == "VALID" else node.attribute("pads") or [0] * 2 * len(kernel)
+    sizes = (facts.types.shape(node.input(0)) or (None,) * (len(kernel) + 2))[2:]
+    ones, totals = [1] * len(kernel), []
+    strides, dilations = node.attribute("strides", ones), node.attribute("dilations", ones)
+    for size, length, stride, dilation in zip(sizes, kernel, strides, dilations, strict=False):
+        if node.op_type == "ConvTranspose" or stride < 1 or (size is None and stride != 1):
+            return None
+        uncovered = (size or 1) - (math.ceil((size or 1) / stride) - 1) * stride
+        totals.append(max((length - 1) * dilation + 1 - uncovered, 0))
+    smaller, larger = [total // 2 for total in totals], [total - total // 2 for total in totals]
+    return smaller + larger if mode == "SAME_UPPER" else larger + smaller
+
+
+def write_pads(facts: Facts, node: Node) -> Repair | None:
+    pads = pads_of(facts, node)
+    if pads is None:
+        return None
+
+    def apply(editor: Editor) -> None:
+        if node.attribute("auto_pad", "NOTSET").startswith("SAME"):
+            editor.set_attribute(node, "ceil_mode", None)  # these pads already round up
+        editor.set_attribute(node, "auto_pad", None)
+        editor.set_attribute(node, "pads", pads)
+
+    return Repair(FIXER, f"write out the pads of {node}", apply, [node])
+
+
+def clamp_shape_range(facts: Facts, node: Node) -> Repair | None:
+    shape = facts.types.shape(node.input(0)) or facts.shapes.of(node.input(0))
+    kept = range(len(shape or ()))[node.attribute("start", 0) : node.attribute("end")]
+    if shape is None or not kept:
+        return None
+
+    def apply(editor: Editor) -> None:
+        editor.set_attribute(node, "start", kept.start or None)
+        editor.set_attribute(node, "end", kept.stop if kept.stop < len(shape) else None)
+
+    return Repair(FIXER, f"bring the start and end of {node} inside the rank", apply, [node])

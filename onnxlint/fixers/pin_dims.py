@@ -1,0 +1,135 @@
+"""Set dynamic input dims to the sizes that you give, and make the rest of the graph follow.
+
+Give sizes with `--dim NAME=N` or `--shape INPUT=1x3x224x224`. A dim without a name of its own
+(unnamed, `?` or -1) is called `INPUT[AXIS]`. The fixer never picks a size itself.
+
+It replaces the shape arithmetic that the sizes decide by constants, writes the sizes into the
+outputs and into stale annotations, and annotates the tensors whose size ONNX Runtime would not
+infer. A size at which two tensors no longer fit together is refused.
+"""
+
+from collections.abc import Iterable
+
+from onnx import TypeProto, helper, numpy_helper
+
+from onnxlint.errors import UsageError
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.types import shape_of
+from onnxlint.fixers import Fixer, Repair
+from onnxlint.model.dims import InputDim, Pins, describe_pins, input_dims, with_pins
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+from onnxlint.model.model import Model
+from onnxlint.text import listing
+
+FIXER = Fixer("pin-dims", __doc__)
+
+_LARGEST_FOLDED = 64  # shapes and pads; masks would fill the file, and ONNX Runtime folds them itself
+
+
+def suggestion(dims: Iterable[InputDim]) -> Repair:
+    """What a finding offers: the sizes are the user's to choose."""
+    dims = list(dims)
+    flags = [part for dim in dims for part in ("--dim", f"{dim.name}=N")]
+    return Repair(FIXER, f"pin {listing(map(str, dims))}", None, flags=tuple(flags))
+
+
+def pin(model: Model, pins: Pins) -> Model:
+    """The pinned model; `model` itself if the pins change nothing."""
+    pinned = with_pins(model, pins)
+    if pinned is model:
+        return model
+    facts = Facts(pinned)
+    require_possible(model, facts)
+    editor = Editor(pinned)
+    sized = [(value, proto) for value in _made_values(facts) if (proto := _sized_type(facts, value))]
+    for value, proto in sized:
+        if value.declared is not None:
+            editor.annotate(value, proto)
+    _fold(facts, editor)
+    editor.finish()
+    _annotate_what_inference_misses(pinned, {(value.scope.path, value.name): proto for value, proto in sized})
+    return pinned
+
+
+def require_possible(original: Model, pinned: Facts) -> None:
+    """Refuse sizes at which the graph cannot run, unless it cannot at any."""
+    conflicts = [conflict for conflict in pinned.shapes.conflicts if not conflict.is_conditional]
+    if not conflicts:
+        return
+    facts = Facts(original)
+    known = {conflict.node.name for conflict in facts.shapes.conflicts}
+    if conflict := next((conflict for conflict in conflicts if conflict.node.name not in known), None):
+        raise UsageError(
+            f"the model cannot run with {describe_pins(original, pinned.model)}: "
+            f"{conflict.node} fails, as {conflict.message}{_nearest_sizes(facts, pinned)}"
+        )
+
+
+def _nearest_sizes(facts: Facts, pinned: Facts) -> str:
+    given = {}
+    for dim in input_dims(facts.model.proto.graph):
+        name, axis = dim.axes[0]
+        if size := (pinned.types.shape(pinned.graph.values[name]) or ())[axis]:
+            given[dim] = size
+    changed = [
+        f"{dim.name}={size}" for dim, size in facts.demands.fitting(given).items() if size != given[dim]
+    ]
+    return f"; {listing(changed)} would fit" if changed else ""
+
+
+def _made_values(facts: Facts) -> list[Value]:
+    """A function's body is left alone, as other calls may see other sizes."""
+    scopes = [s for s in facts.graph.scopes() if not s.is_in_function and s not in facts.shapes.dead]
+    made = [value for scope in scopes for node in scope.nodes for value in node.outputs if value]
+    return made + [value for value in facts.graph.outputs if value.is_input]
+
+
+def _sized_type(facts: Facts, value: Value) -> TypeProto | None:
+    """The value's declared type with every size that is now known."""
+    shape, name = facts.shapes.of(value), dtypes.type_name(value.declared) or facts.types.dtype(value)
+    if shape is None or name is None or not dtypes.is_element_type(name):
+        return None
+    proto = helper.make_tensor_type_proto(dtypes.number_of(name), [None] * len(shape))
+    if value.declared is not None and len(shape_of(value.declared) or ()) == len(shape):
+        proto.CopyFrom(value.declared)
+        proto.tensor_type.shape.SetInParent()
+    for dim, size in zip(proto.tensor_type.shape.dim, shape, strict=True):
+        if isinstance(size, int):
+            dim.dim_value = size
+    return proto
+
+
+def _fold(facts: Facts, editor: Editor) -> None:
+    from_sizes: set[Value] = set()
+    folded: dict[Node, None] = {}
+    for node in dict.fromkeys(value.producer for value in _made_values(facts) if value.producer):
+        outputs = list(filter(None, node.outputs))
+        if node.is_op("Shape", "Size") or not from_sizes.isdisjoint(node.inputs):
+            from_sizes.update(outputs)
+            arrays = [facts.shapes.array(value) for value in outputs]
+            if not node.subgraphs and all(a is not None and a.size <= _LARGEST_FOLDED for a in arrays):
+                folded[node] = None
+    for node in folded:
+        editor.remove(node)
+        for value in filter(None, node.outputs):
+            array = facts.shapes.array(value)
+            assert array is not None
+            tensor = numpy_helper.from_array(array, value.name)
+            if value.is_output:
+                editor.add(node, "Constant", [], value.name, outputs=[value.name], value=tensor)
+            elif any(use.node not in folded for use in value.uses) or value.captured_by:
+                editor.define_constant(node, tensor)
+        editor.forget_annotations(filter(None, node.outputs))
+
+
+def _annotate_what_inference_misses(model: Model, sized: dict[tuple[str | None, str], TypeProto]) -> None:
+    """Providers decide on ONNX Runtime's own inference, which stops at contrib ops and control flow."""
+    facts, editor = Facts(model), Editor(model)
+    for node in (node for node in facts.nodes if not node.scope.is_in_function):
+        for value in filter(None, node.outputs):
+            proto, inferred = sized.get((value.scope.path, value.name)), facts.types.shape(value)
+            is_static = proto is not None and None not in (shape_of(proto) or ())
+            if proto is not None and is_static and (inferred is None or None in inferred):
+                editor.annotate(value, proto)
+    editor.finish()

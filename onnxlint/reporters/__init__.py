@@ -1,0 +1,1 @@
+"""One module for each output format. They need no model, so they import nothing heavy."""

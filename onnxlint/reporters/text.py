@@ -1,0 +1,141 @@
+"""Reports for people."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from onnxlint.findings import Evidence, Finding, Safety, Severity
+from onnxlint.reporters.commands import fix_command
+from onnxlint.reporters.terminal import Terminal
+from onnxlint.reports import CheckReport, FixReport, PartitionReport, Placement, Trial
+from onnxlint.target import PROVIDER_TITLES, describe_targets
+from onnxlint.text import listing, plural, quote
+
+_EVIDENCE = {
+    Evidence.OBSERVED: "; observed",
+    Evidence.REPORTED: "; reported by users",
+    Evidence.PREDICTED: "",
+}
+_MOST_CAUSES = 10
+_MOST_NODES = 25
+
+
+def check(out: Terminal, report: CheckReport) -> None:
+    for finding in report.findings:
+        _finding(out, report, finding)
+        out.line()
+
+
+def _finding(out: Terminal, report: CheckReport, finding: Finding) -> None:
+    place = report.path + (f":{finding.line}:{finding.column}" if finding.line else "")
+    more = f" (and {finding.count - 1} more like it)" if finding.count > 1 else ""
+    heading = (f"{finding.severity} {finding.code}", str(finding.severity))
+    out.line((f"{place}: ", "bold"), heading, f" {finding.message}{more}")
+    fixed_in = f"; fixed in {finding.fixed_in}" if finding.fixed_in else ""
+    out.field("target", describe_targets(finding.targets) + fixed_in + _EVIDENCE[finding.evidence])
+    out.field("in", finding.scope)
+    out.field("because", finding.because)
+    if finding.fix:
+        out.field("fix", fix_command(report, finding))
+        out.field("", f"will {finding.fix.summary}")
+    out.field("or" if finding.fix else "advice", finding.advice)
+
+
+def check_summary(out: Terminal, reports: Sequence[CheckReport]) -> None:
+    if not reports:
+        return
+    targets = describe_targets(target for report in reports for target in report.targets)
+    counts = _counts([finding for report in reports for finding in report.findings])
+    style = "good" if all(report.ok for report in reports) else "error"
+    out.line((counts or "no findings", style), f" in {plural(len(reports), 'file')} ({targets})")
+
+
+def _counts(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    nouns = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
+    return listing(plural(counts[severity], noun) for severity, noun in nouns.items() if counts[severity])
+
+
+def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> None:
+    nodes = [*report.nodes, *report.subgraph_nodes]
+    on_cpu = [node for node in nodes if node.partition is None]
+    spread = _spread(Placement(report.partitions, len(nodes) - len(on_cpu), len(nodes)), report.target.ep)
+    out.line((f"{report.path}: ", "bold"), spread)
+    out.field("target", f"{report.target}; {report.evidence}" + ", approximately" * bool(report.approximate))
+    out.field(
+        "session",
+        report.failure and f"{'crashes' if report.outcome == 'crash' else 'fails'}: {report.failure}",
+        "error",
+    )
+    for rank, cause in enumerate(report.causes[:_MOST_CAUSES], 1):
+        sizes = " ".join(f"{name}={size}" for name, size in cause.dims.items())
+        out.field(
+            "causes" if rank == 1 else "", f"{rank}. {cause.message}" + f" (tried {sizes})" * bool(sizes)
+        )
+    shown = nodes if all_nodes else on_cpu[:_MOST_NODES]
+    if shown:
+        out.line()
+        places = ("CPU" if node.partition is None else f"#{node.partition}" for node in shown)
+        out.table(
+            (at, n.op_type, quote(n.name), (n.reason or "", "dim"))
+            for at, n in zip(places, shown, strict=True)
+        )
+    if len(on_cpu) > len(shown):
+        out.line(f"  and {len(on_cpu) - len(shown)} more on the CPU; --all lists every node")
+    out.line()
+
+
+def _spread(placement: Placement, ep: str) -> str:
+    nodes = f"{placement.nodes_on_provider} of {plural(placement.nodes, 'node')} on {PROVIDER_TITLES[ep]}"
+    return f"{plural(placement.partitions, 'partition')}, {nodes}"
+
+
+def fix(out: Terminal, report: FixReport) -> None:
+    for line in (report.diff or "").splitlines():
+        out.line((line, {"+": "good", "-": "error", "@": "dim"}.get(line[:1], "")))
+    check(out, report.remaining)
+    count = sum(change.count for change in report.changes)
+    out.line(
+        (f"{report.path}: ", "bold"),
+        plural(count, "change") if count else "nothing to fix" if not report.failure else "no change",
+    )
+    for change in report.changes:
+        more = f" (and {change.count - 1} more like it)" if change.count > 1 else ""
+        is_safe = change.safety is Safety.SAFE
+        out.field(change.code or "change", change.summary + more + " [unsafe]" * (not is_safe))
+    for note in report.notes:
+        out.field("note", note)
+    for plan in report.plans:
+        out.field("before", _spread(plan.before, plan.target.ep))
+        out.field("after", f"{_spread(plan.after, plan.target.ep)}; predicted for {plan.target}")
+    _trials(out, report.trials)
+    if report.failure:
+        out.field("result", f"{report.failure}; nothing was written", "error")
+    elif report.output:
+        out.field("wrote", f"{report.output}, {_proof(report)}", "good")
+    elif report.changes:
+        out.field("result", f"{_proof(report)}; nothing was written", "good")
+
+
+def _trials(out: Terminal, trials: Sequence[Trial]) -> None:
+    alike: dict[tuple[str, str, str], list[Trial]] = {}
+    for trial in trials:
+        level = trial.target.session.opt_level
+        setting = (
+            "" if trial.status == "not run" else f", optimizations {'off' if level == 'disable' else level}"
+        )
+        alike.setdefault((trial.status, setting, trial.detail), []).append(trial)
+    for (status, setting, detail), group in alike.items():
+        targets = describe_targets(trial.target for trial in group)
+        name, style = {"passed": ("ran", "dim"), "failed": ("failed", "error")}.get(
+            status, (status, "warning")
+        )
+        out.field(name, f"{targets}{setting}: {detail}", style)
+
+
+def _proof(report: FixReport) -> str:
+    if not report.verified:
+        return "unchanged"
+    ran = dict.fromkeys(
+        PROVIDER_TITLES[trial.target.ep] for trial in report.trials if trial.status == "passed"
+    )
+    return f"verified on {listing(ran)}"

@@ -1,0 +1,52 @@
+"""The rules, one to a file. A rule's docstring is its explanation, and `RULE` ties it to its check."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from onnxlint.findings import Evidence, Severity
+from onnxlint.fixers import Fixer, Repair
+from onnxlint.model.graph import Node
+from onnxlint.rules.subject import Context, Subject
+from onnxlint.source.script import Script
+
+__all__ = ["Context", "Problem", "Rule", "Subject"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One place where a rule is broken."""
+
+    message: str
+    node: Node | None = None
+    """Of the graph as it is written."""
+    tensor: str | None = None
+    because: str | None = None
+    advice: str | None = None
+    repair: Repair | None = None
+    fixed_in: str | None = None
+    severity: Severity | None = None
+    """Where it differs from the rule's."""
+    evidence: Evidence | None = None
+    cause: Hashable = None
+    """Problems of one rule that share a cause are reported once, with a count."""
+    position: tuple[int, int] | None = None
+    """The line and column in a Python file, from 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    code: str
+    name: str
+    severity: Severity
+    explanation: str | None
+    """Markdown; the first paragraph says what the rule finds."""
+    check: Callable[[Subject], Iterable[Problem]] | None = None
+    check_script: Callable[[Script, Context], Iterable[Problem]] | None = None
+    fixers: tuple[Fixer, ...] = ()
+    evidence: Evidence = Evidence.PREDICTED
+    eps: tuple[str, ...] = ()
+    """The providers that `check` is for; none means all."""
+    is_universal: bool = False
+    """Whether `check` gives the same answer for every target, so that it need run only once."""
+    vagueness: int = 0
+    """A rule keeps quiet when a less vague one has found an error, which is then the likely cause."""

@@ -1,0 +1,39 @@
+"""A dynamic input dim keeps nodes off CoreML.
+
+The provider takes Reshape, Slice, Split, Resize and others only on static shapes, and the shape
+arithmetic around them stays on the CPU too. Each break costs a copy between the CPU and CoreML.
+
+The figures come from a what-if: the dims are pinned as `fix` would pin them, at sizes that fit the
+graph, and the plan is made again. `onnxlint partitions` also tries each dim alone.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.causes import what_ifs
+from onnxlint.findings import Severity
+from onnxlint.fixers import pin_dims
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.coreml.wording import dims_that_refuse
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    plan = subject.plan
+    for trial in what_ifs(subject.runtimes, plan, singly=False):
+        first = next((node for node in trial.freed if dims_that_refuse(plan, node)), trial.freed[0])
+        yield Problem(
+            str(trial),
+            plan.view.original(first),
+            because=f"for one, {plan.view.label(first)}: {plan.refusals[first].reason}",
+            repair=pin_dims.suggestion(trial.sizes),
+        )
+
+
+RULE = Rule(
+    "CML005",
+    "dynamic-dim-splits-graph",
+    Severity.INFO,
+    __doc__,
+    check,
+    fixers=(pin_dims.FIXER,),
+    eps=("coreml",),
+)

@@ -1,0 +1,51 @@
+"""The CoreML provider takes a node and then cannot build it, so session creation fails.
+
+- An output of a partition has a rank that ONNX Runtime cannot infer: "Unable to get shape for
+  output". A Squeeze without axes on a dynamic input does this, and so does a GroupNormalization.
+- With MLProgram, a Shape has a `start` or `end` outside the rank. ONNX clamps those; the provider
+  throws.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.fixers import Repair, declare_rank, explicit_attributes, split_partition
+from onnxlint.providers.plan import Failure
+from onnxlint.rules import Problem, Rule, Subject
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    view = subject.plan.view
+    for failure in subject.plan.failures:
+        if failure.kind in ("output_rank_unknown", "shape_axis_out_of_range") and failure.node:
+            yield Problem(
+                f"{view.label(failure.node)} makes session creation fail",
+                view.original(failure.node),
+                failure.value.name if failure.value else None,
+                because=failure.message,
+                repair=_repair(subject, failure),
+                cause=(failure.kind, failure.node.op_type),
+            )
+
+
+def _repair(subject: Subject, failure: Failure) -> Repair | None:
+    facts, view = subject.facts, subject.plan.view
+    node = view.original(failure.node) if failure.node else None
+    if node is None:
+        return None
+    value = view.original_value(failure.value) if failure.value else None
+    direct = declare_rank.declare(facts, value) if value else None
+    if node.is_op("Shape"):
+        direct = explicit_attributes.clamp_shape_range(facts, node)
+    return direct or split_partition.keep_on_cpu(facts, node)
+
+
+RULE = Rule(
+    "CML004",
+    "partition-cannot-be-built",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(declare_rank.FIXER, explicit_attributes.FIXER, split_partition.FIXER),
+    eps=("coreml",),
+)

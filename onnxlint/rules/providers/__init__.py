@@ -1,0 +1,1 @@
+"""Any provider other than the CPU."""

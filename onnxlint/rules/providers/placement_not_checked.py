@@ -1,0 +1,26 @@
+"""onnxlint has no static model of this provider, so it cannot say which nodes the provider takes.
+
+The general rules still apply to the model. With `--probe`, a real session is created where the
+provider is available; use `--python` to point at an environment that has it.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.providers import MODELLED
+from onnxlint.rules import Problem, Rule, Subject
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    target = subject.target
+    if target.ep == "cpu" or target.ep in MODELLED or (subject.probe and subject.probed_target == target):
+        return
+    advice = "run with --probe in an environment that has the provider (--python)"
+    yield Problem(
+        f"placement on {target.provider_title} was not checked; only the general rules ran",
+        because=f"this build of ONNX Runtime has no {target.provider_name}" if subject.probe else None,
+        advice=advice,
+    )
+
+
+RULE = Rule("EP001", "placement-not-checked", Severity.INFO, __doc__, check)

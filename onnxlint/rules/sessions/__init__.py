@@ -1,0 +1,1 @@
+"""What real sessions showed."""

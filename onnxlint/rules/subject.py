@@ -1,0 +1,59 @@
+"""What a rule gets to look at. Everything costly is worked out when a rule first asks for it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnxlint.facts import Facts
+from onnxlint.providers import MODELLED
+from onnxlint.providers.plan import Plan
+from onnxlint.runtime.inputs import NoInputs, candidate_feeds
+from onnxlint.runtime.instrument import measurable
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.runtime.session import Feeds, SessionResult, is_available, run_session
+from onnxlint.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    target: Target
+    runtimes: Runtimes
+
+
+@dataclass(frozen=True, eq=False)
+class Subject(Context):
+    """A model on one target."""
+
+    facts: Facts
+    probe: bool = False
+    """Whether real sessions may be created and run."""
+    feeds: Feeds | None = None
+    """The user's own inputs."""
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Only for a provider that is modelled."""
+        return MODELLED[self.target.ep].plan(self.runtimes, self.facts, self.target)
+
+    @property
+    def plan_if_made(self) -> Plan | None:
+        return vars(self).get("plan")
+
+    @cached_property
+    def probed_target(self) -> Target:
+        """The target itself where its provider is available, else the CPU of the same release."""
+        return self.target if is_available(self.runtimes, self.target) else self.target.on_cpu()
+
+    @cached_property
+    def session(self) -> SessionResult | None:
+        """How a real session fared: that of `probe`, or one that failed while the plan was made."""
+        if not self.probe:
+            is_cpu_failure = self.target.ep in MODELLED and any(
+                f.kind == "cpu_failure" for f in self.plan.failures
+            )
+            return self.plan.view.cpu_failure if is_cpu_failure else None
+        try:
+            feeds = [self.feeds] if self.feeds else candidate_feeds(self.facts)
+        except NoInputs as error:
+            self.runtimes.notify(f"the session is only created: {error}")
+            feeds = []
+        return run_session(self.runtimes, measurable(self.facts.model), self.probed_target, feeds, enough=2)

@@ -1,0 +1,1 @@
+"""The TVM provider and its forerunner STVM."""

@@ -1,0 +1,43 @@
+"""Python code asks for `StvmExecutionProvider` before, or without, the import that registers its hooks.
+
+The provider calls back into Python through TVM's global function table. Only
+`import onnxruntime.providers.stvm` fills that table, and without it session creation fails with
+"compile != nullptr was false". The provider existed in source builds between ONNX Runtime 1.10 and 1.11.
+
+The file is read, never run. Import aliases, provider lists in variables and calls of the file's own
+functions are followed.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.rules import Context, Problem, Rule
+from onnxlint.source.script import Script
+from onnxlint.source.trace import Event, Import
+
+_MODULE = "onnxruntime.providers.stvm"
+
+
+def check_script(script: Script, context: Context) -> Iterator[Problem]:
+    for request in script.requests():
+        if request.name != "StvmExecutionProvider" or any(map(_registers, script.before(request.call))):
+            continue
+        late = next(
+            (event for event in script.events if isinstance(event, Import) and _registers(event)), None
+        )
+        yield Problem(
+            f"'StvmExecutionProvider' is used {'before' if late else 'without'} importing '{_MODULE}'",
+            because="without its TVM hooks, session creation fails: compile != nullptr was false",
+            advice=f"move the import on line {late.line} up"
+            if late
+            else f"add `import {_MODULE}` before this",
+            position=(request.call.at.lineno, request.call.at.col_offset + 1),
+        )
+
+
+def _registers(event: Event) -> bool:
+    """A module whose name is computed might be the one."""
+    return isinstance(event, Import) and (f"{event.module}.".startswith(f"{_MODULE}.") or event.module == "*")
+
+
+RULE = Rule("TVM001", "stvm-hooks-not-imported", Severity.ERROR, __doc__, check_script=check_script)

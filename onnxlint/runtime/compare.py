@@ -1,0 +1,114 @@
+"""Compare the outputs of two runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxlint.facts import Facts
+from onnxlint.model.tensors import Array
+from onnxlint.runtime.session import Outputs
+from onnxlint.text import quote
+
+# What reordered arithmetic may change, relative to a value plus the usual size of its tensor.
+_TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2, "float": 1e-4, "double": 1e-10}
+HALF_PRECISION = _TOLERANCES["float16"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    largest: float = 0.0
+    relative: float = 0.0
+    """The largest difference, measured as the tolerances are."""
+    output: str | None = None
+    """Where the relative difference is largest."""
+    mismatch: str | None = None
+    """A difference that no tolerance covers: in names, types, shapes, or which values are finite."""
+    in_integers: bool = False
+
+    def is_within(self, tolerance: float) -> bool:
+        return self.mismatch is None and not self.in_integers and self.relative <= tolerance
+
+    def __str__(self) -> str:
+        if self.mismatch or not self.largest:
+            return self.mismatch or "no difference"
+        return f"largest difference {self.largest:.2g}, in {quote(self.output or '')}"
+
+
+def tolerance_of(facts: Facts) -> float:
+    """The tolerance for the least precise float type that the model computes in."""
+    used = {facts.types.dtype(value) for node in facts.nodes for value in node.outputs}
+    return next((limit for name, limit in _TOLERANCES.items() if name in used), _TOLERANCES["float"])
+
+
+def compare(got: Sequence[Outputs], wanted: Sequence[Outputs], *, only_finite: bool = False) -> Difference:
+    """`only_finite` leaves out the places where the wanted value is NaN or infinite."""
+    differences = [Difference()]
+    for one, other in zip(got, wanted, strict=True):
+        if list(one) != list(other):
+            return Difference(mismatch=f"the outputs are {list(one)}, not {list(other)}")
+        differences += [d for name in other for d in _compare(name, one[name], other[name], only_finite)]
+    return max(differences, key=lambda d: (d.mismatch is not None, d.in_integers, d.relative))
+
+
+def _compare(name: str, got: Any, wanted: Any, only_finite: bool) -> Iterator[Difference]:
+    def mismatch(what: str) -> Difference:
+        return Difference(output=name, mismatch=f"{quote(name)} {what}")
+
+    if isinstance(wanted, dict) and isinstance(got, dict) and list(got) == list(wanted):
+        got, wanted = list(got.values()), list(wanted.values())
+    if isinstance(wanted, list) and isinstance(got, list) and len(got) == len(wanted):
+        for one, other in zip(got, wanted, strict=True):
+            yield from _compare(name, one, other, only_finite)
+    elif any(isinstance(value, list | dict | None) for value in (got, wanted)):
+        if got is not wanted:
+            yield mismatch("has other elements")
+    elif (got := np.asarray(got)).shape != (wanted := np.asarray(wanted)).shape:
+        yield mismatch(f"has shape {list(got.shape)}, not {list(wanted.shape)}")
+    elif got.dtype != wanted.dtype:
+        yield mismatch(f"is {got.dtype}, not {wanted.dtype}")
+    elif wanted.dtype.kind not in "fiub":
+        if not np.array_equal(got, wanted):
+            yield mismatch("has other values")
+    elif not np.array_equal(got, wanted, equal_nan=True):
+        finite = np.isfinite(wanted)
+        if not np.isfinite(got[finite]).all():
+            yield mismatch("is NaN or infinite where it should be finite")
+        elif not only_finite and not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
+            yield mismatch("differs where it should be NaN or infinite")
+        elif finite.any():
+            yield _measure(name, got[finite], wanted[finite])
+
+
+def _measure(name: str, got: Array, wanted: Array) -> Difference:
+    size = np.abs(wanted.astype(float))
+    with np.errstate(over="ignore"):
+        distance = np.abs(got.astype(float) - wanted.astype(float))
+    # Not the largest value: one masked entry of -1e9 would excuse everything else.
+    ordinary = size[size < 1e4] if (size < 1e4).any() else size
+    usual = min(float(ordinary.max()), max(float(ordinary.mean()), 1.0))
+    relative = float((distance / (size + (usual or 1.0))).max())
+    return Difference(float(distance.max()), relative, name, in_integers=wanted.dtype.kind != "f")
+
+
+def is_telling(runs: Sequence[Outputs]) -> bool:
+    """Whether every output varies enough that a mistake before it would show."""
+    for name in runs[0] if runs else ():
+        arrays = [
+            run[name] for run in runs if isinstance(run[name], np.ndarray) and run[name].dtype.kind in "fiub"
+        ]
+        values = np.concatenate([array.ravel() for array in arrays] or [np.arange(2)]).astype(float)
+        values = values[np.isfinite(values)]
+        if not values.size or np.ptp(values) <= 1e-3 * np.abs(values).max():
+            return False
+    return True
+
+
+def has_non_finite(runs: Sequence[Outputs]) -> str | None:
+    """The first output that holds a NaN or an infinity."""
+    for run in runs:
+        for name, value in run.items():
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f" and not np.isfinite(value).all():
+                return name
+    return None
