@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Settings:
     targets: tuple[Target, ...] = ()
-    rules: tuple[Rule, ...] = field(default_factory=registry.all_rules)
+    rules: tuple[Rule, ...] = ()
     pins: Pins = field(default_factory=Pins)
     inputs: Path | Mapping[str, Any] | None = None
     severities: Mapping[Rule, Severity] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class Resolver:
         return self._config is not None and self._is_named(path, self._config.exclude)
 
     def settings(self, path: Path | None) -> Settings:
-        settings, wishes, options = Settings(), [Wish()], self._options
+        settings, wishes, options = Settings(rules=registry.all_rules()), [Wish()], self._options
         if self._config:
             overrides = [o for o in self._config.overrides if path and self._is_named(path, o.models)]
             for layer in (self._config, *overrides):

@@ -14,6 +14,7 @@ from onnxlint.model.model import Model
 from onnxlint.text import listing
 
 MAX_ROUNDS = 100
+MAX_PLANNED_ROUNDS = 10  # those for a provider have ONNX Runtime optimize the model each time
 
 
 class NoConvergence(Exception):
@@ -34,7 +35,7 @@ def repair(
     """`model` itself is never changed. A `linter` of a copy of it saves linting again, and is used up."""
     result = Repaired(model, linter or lint(model.copy()))
     states: set[bytes] = set()
-    were_separated = False
+    were_separated, planned_rounds = False, 0
     for _ in range(MAX_ROUNDS):
         work = result.linter.facts.model
         chosen = _choose(result.linter, unsafe)
@@ -55,7 +56,8 @@ def repair(
             editor.finish()
             result.applied += chosen
         state = hashlib.sha256(work.proto.SerializeToString(deterministic=True)).digest()
-        if state in states:
+        planned_rounds += bool(chosen[0][0].rule.eps)
+        if state in states or planned_rounds > MAX_PLANNED_ROUNDS:
             break
         states.add(state)
         result.model, result.linter = work, lint(work.copy())

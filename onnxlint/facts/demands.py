@@ -63,12 +63,13 @@ class Demands:
         return left == right or (demand.relation == "broadcast" and 1 in (left, right))
 
     def fitting(self, preferred: Sizes) -> dict[InputDim, int]:
-        """For each dim in turn, the nearest size from the preferred one up that meets every demand."""
+        """For each dim in turn, the preferred size if it meets every demand, or else a near one that does."""
         sizes: dict[InputDim, int] = {}
         for dim, start in preferred.items():
             known = {*sizes, dim}
             demands = [d for d in self.all if dim in d.dims and known.issuperset(d.dims)]
-            tried = (*range(start, _LARGEST_TRIED + 1), *range(start - 1, 0, -1))
+            round_sizes = range(start + -start % 32, start + 65, 32)
+            tried = (start, *round_sizes, *range(start + 1, _LARGEST_TRIED + 1), *range(start - 1, 0, -1))
             fits = (n for n in tried if all(self.holds(demand, {**sizes, dim: n}) for demand in demands))
             sizes[dim] = next(fits, start)
         return sizes

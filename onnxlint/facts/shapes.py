@@ -200,12 +200,25 @@ class Shapes:
                     self._alias(target, result)
         elif node.subgraphs:
             self._infer_control_flow(node)
+        elif outputs and self._expands_by_nothing(node):
+            self._alias(outputs[0], node.input(0))
         elif node.is_op("Constant") and outputs:
             self._set_shape(outputs[0], self._types.shape(outputs[0]))
             if (array := self._constants.array(outputs[0])) is not None:
                 self._set_array(outputs[0], array)
         else:
             self._infer_op(node, outputs)
+
+    def _expands_by_nothing(self, node: Node) -> bool:
+        """Expand(x, Compress(_, Size(_) < 0)) is x, which ONNX Runtime's inference does not see."""
+        steps = [node]
+        for op_type, position in (("Expand", 1), ("Compress", 1), ("Less", 0)):
+            source = steps[-1].input(position)
+            if not steps[-1].is_op(op_type) or source is None or source.producer is None:
+                return False
+            steps.append(source.producer)
+        bound = self.array(steps[2].input(1))
+        return steps[3].is_op("Size") and bound is not None and not bound.any()
 
     def _taken_branch(self, node: Node) -> Scope | None:
         condition = self.array(node.input(0)) if node.is_op("If") else None

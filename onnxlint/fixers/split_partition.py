@@ -7,18 +7,14 @@
   reads it. The tensors after the hazard are annotated, so the provider takes up again there.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from onnx import helper
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.emptiness import why_empty
+from onnxlint.facts.types import shape_of
 from onnxlint.fixers import Fixer, Repair, Witness
-from onnxlint.model.dims import InputDim
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
-from onnxlint.text import quote
 
 FIXER = Fixer("split-partition", __doc__)
 
@@ -38,42 +34,21 @@ def after_argmax(node: Node) -> Repair:
     return Repair(FIXER, f"end the partition right after {node}", apply, [node])
 
 
-def keep_on_cpu(facts: Facts, node: Node) -> Repair | None:
+def keep_on_cpu(facts: Facts, node: Node, witness: Witness | None = None) -> Repair | None:
     position = next((at for at, v in enumerate(node.inputs) if v and facts.constants.tensor(v) is None), None)
     if position is None or node.opset < _FIRST_OPSET:
         return None
 
     def apply(editor: Editor) -> None:
         editor.set_input(node, position, _rankless(editor, node, node.proto.input[position]))
-        _annotate(facts, editor, node, lambda value: True)
+        for value in filter(None, node.outputs):
+            _declare_rank(facts, editor, value)
 
-    return Repair(FIXER, f"keep {node} on the CPU", apply, [node])
-
-
-def keep_empty_on_cpu(facts: Facts, value: Value) -> Repair | None:
-    """Keep every node off the provider that reads `value`, or a tensor that is empty whenever it is."""
-    if not value.uses or value.scope.opsets.get("", 0) < _FIRST_OPSET:
-        return None
-    region = dict.fromkeys(use.node for use in value.uses)
-    pending = list(region)
-    while pending:
-        for output in filter(None, pending.pop().outputs):
-            if why_empty(facts, output):
-                pending += [use.node for use in output.uses if use.node not in region]
-                region |= dict.fromkeys(use.node for use in output.uses)
-
-    def apply(editor: Editor) -> None:
-        editor.redirect(value, _rankless(editor, value.readers[0], value.name))
-        for node in region:
-            _annotate(facts, editor, node, lambda output: why_empty(facts, output) is None)
-
-    origin = why_empty(facts, value)
-    witness = Witness(sizes={origin.name: 0}) if isinstance(origin, InputDim) else None
-    summary = f"keep the nodes that work on {quote(value.name)} on the CPU"
-    return Repair(FIXER, summary, apply, list(region), witness=witness)
+    return Repair(FIXER, f"keep {node} on the CPU", apply, [node], witness=witness)
 
 
 def _rankless(editor: Editor, place: Node, name: str) -> str:
+    """`facts.shapes` knows this pattern, and sees through it."""
     zero = editor.constant(place, np.zeros([1], np.int64), f"{name}_zero")
     size = editor.add(place, "Size", [name], f"{name}_size")
     never = editor.add(place, "Less", [size, zero], f"{name}_never")
@@ -81,10 +56,9 @@ def _rankless(editor: Editor, place: Node, name: str) -> str:
     return editor.add(place, "Expand", [name, no_dims], f"{name}_on_cpu")
 
 
-def _annotate(facts: Facts, editor: Editor, node: Node, resumes: Callable[[Value], bool]) -> None:
-    for value in filter(None, node.outputs):
-        shape, name = facts.types.shape(value), facts.types.dtype(value)
-        if not resumes(value):
-            editor.forget_annotations([value])
-        elif shape is not None and name and value.declared is None:
-            editor.annotate(value, helper.make_tensor_type_proto(dtypes.number_of(name), shape))
+def _declare_rank(facts: Facts, editor: Editor, value: Value) -> None:
+    name, shape = facts.types.dtype(value), facts.types.shape(value)
+    if shape is None and (symbolic := facts.shapes.of(value)) is not None:
+        shape = None if value.producer and value.producer.is_op("Squeeze") else (None,) * len(symbolic)
+    if shape is not None and name and shape_of(value.declared) is None and not value.scope.is_in_function:
+        editor.annotate(value, helper.make_tensor_type_proto(dtypes.number_of(name), shape))

@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from onnxlint.facts.emptiness import why_empty
 from onnxlint.facts.origins import DataDependent
 from onnxlint.findings import Severity
-from onnxlint.fixers import split_partition
+from onnxlint.fixers import Witness, split_partition
+from onnxlint.model.dims import InputDim
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import quote
 
@@ -21,25 +22,28 @@ from onnxlint.text import quote
 def check(subject: Subject) -> Iterator[Problem]:
     view = subject.plan.view
     for partition in subject.plan.partitions:
-        for value in partition.inputs:
-            origin = why_empty(view.facts, value) if None in (view.facts.types.shape(value) or ()) else None
-            if origin is None:
+        # What the partition makes of an empty input must leave it too, or that becomes the next input.
+        empty = {
+            v: why_empty(view.facts, v) for v in partition.inputs if None in (view.facts.types.shape(v) or ())
+        }
+        for reader in partition.nodes:
+            value = next((value for value in reader.reads() if empty.get(value)), None)
+            if value is None or (origin := empty[value]) is None:
                 continue
-            reader = next(node for node in partition.nodes if value in node.inputs)
-            is_selection = isinstance(origin, DataDependent)
-            when = (
-                f"{view.label(origin.node)} selects nothing"
-                if isinstance(origin, DataDependent)
-                else f"{origin} is 0"
-            )
-            written = view.original_value(value)
+            empty |= {output: why_empty(view.facts, output) for output in reader.outputs if output}
+            if isinstance(origin, DataDependent):
+                when, cause, witness = f"{view.label(origin.node)} selects nothing", origin.node.op_type, None
+            else:
+                assert isinstance(origin, InputDim)
+                when, cause, witness = f"{origin} is 0", "cache", Witness(sizes={origin.name: 0})
+            node = view.original(reader)
             yield Problem(
                 f"the run fails when {when}",
-                view.original(reader),
+                node,
                 value.name,
                 because=f"{quote(value.name)} is then empty, and {view.label(reader)} reads it on CoreML",
-                repair=split_partition.keep_empty_on_cpu(subject.facts, written) if written else None,
-                cause=origin if is_selection else "cache",
+                repair=split_partition.keep_on_cpu(subject.facts, node, witness) if node else None,
+                cause=cause,
             )
 
 
