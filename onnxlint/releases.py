@@ -2,7 +2,8 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from importlib import metadata
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _LAST_PATCH = {15: 1, 16: 3, 17: 3, 18: 1, 19: 2, 20: 1, 21: 1, 22: 1, 23: 2, 24
 KNOWN = tuple(Release(minor, _LAST_PATCH.get(minor, 0)) for minor in range(15, 33))
 """The last patch of every minor release that the tables cover."""
 OLDEST, NEWEST = KNOWN[0], KNOWN[-1]
+_EARLIEST = Release(0)
 
 _DISTRIBUTIONS = ("", "-gpu", "-directml", "-openvino", "-silicon")
 _COMPARISONS = {
@@ -92,3 +94,40 @@ def describe(releases: Iterable[Release]) -> str:
         else:
             runs.append([minor])
     return ", ".join(f"1.{run[0]}" if len(run) == 1 else f"1.{run[0]} to 1.{run[-1]}" for run in runs)
+
+
+def nearest_known(release: Release) -> int:
+    """The minor release whose tables stand for this one."""
+    return min(max(release.minor, OLDEST.minor), NEWEST.minor)
+
+
+def first_after(release: Release, works: Callable[[Release], bool]) -> str | None:
+    """The first later minor release that works, as '1.24'."""
+    return next((f"1.{r.minor}" for r in KNOWN if r.minor > release.minor and works(r)), None)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The releases from `first` up to, and not including, `fixed`."""
+
+    first: Release = _EARLIEST
+    fixed: Release | None = None
+
+    def __contains__(self, release: Release) -> bool:
+        return self.first <= release and (self.fixed is None or release < self.fixed)
+
+    @property
+    def fixed_in(self) -> str | None:
+        return self.fixed and str(self.fixed).removesuffix(".0")
+
+    def __str__(self) -> str:
+        since = f"from 1.{self.first.minor}" if self.first.minor > OLDEST.minor else ""
+        until = f"before {self.fixed_in}" if self.fixed else ""
+        return f"releases {' and '.join(filter(None, [since, until]))}" if since or until else "every release"
+
+
+def span(first: int = 0, fixed: int | None = None) -> Span:
+    return Span(Release(first), None if fixed is None else Release(fixed))
+
+
+EVERY_RELEASE = span()

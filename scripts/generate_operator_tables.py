@@ -1,16 +1,18 @@
 """Regenerate onnxlint/facts/data/ from the wheel of every known ONNX Runtime release.
 
 Each row starts with the first and last minor release that has it. Run this after adding a release
-to onnxlint/releases.py:
+to onnxlint/releases.py. It takes a git clone of ONNX Runtime, for the kernels that no wheel lists:
 
-    python scripts/generate_operator_tables.py
+    python scripts/generate_operator_tables.py CLONE
 """
 
 import json
+import sys
 from collections import defaultdict
 from pathlib import Path
 
 import onnx.defs
+from kernel_docs import documents, kernels_in
 
 from onnxlint.releases import KNOWN
 from onnxlint.runtime.runtimes import Runtimes
@@ -41,11 +43,14 @@ def write(name: str, minors_by_row: dict[str, set[int]]) -> None:
 def main() -> None:
     kernels: dict[str, set[int]] = defaultdict(set)
     schemas: dict[str, set[int]] = defaultdict(set)
+    documented = documents(Path(sys.argv[1]))
     with Runtimes(notify=print) as runtimes:
         for release in KNOWN:
-            if release.minor < 16:
-                continue  # the bindings that list them came with 1.16
-            [tables] = runtimes.ask(Target("cpu", release), "operators").results
+            if release.minor < 16:  # the bindings that list them came with 1.16
+                [tables] = runtimes.ask(Target("cpu", KNOWN[1]), "operators").results
+                tables["kernels"] = kernels_in(documented[release.minor])
+            else:
+                [tables] = runtimes.ask(Target("cpu", release), "operators").results
             for provider, domain, op, since, until, types in tables["kernels"]:
                 if provider == "CPUExecutionProvider":
                     row = [domain, op, since, min(until, 999), compact(types)]
@@ -53,7 +58,13 @@ def main() -> None:
             for schema in tables["schemas"]:
                 key = (schema["domain"], schema["op"], schema["since"])
                 if key not in STANDARD and not schema["domain"].startswith("com.ms.internal"):
-                    row = [*key, schema["inputs"], schema["outputs"], compact(schema["types"])]
+                    row = [
+                        *key,
+                        schema["inputs"],
+                        schema["outputs"],
+                        compact(schema["types"]),
+                        schema["attributes"],
+                    ]
                     schemas[json.dumps(row, separators=(",", ":"))].add(release.minor)
     DATA.mkdir(exist_ok=True)
     write("cpu_kernels.json", kernels)

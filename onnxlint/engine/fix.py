@@ -133,8 +133,12 @@ class _Fix:
 
         def is_sound(target: Target) -> bool:
             # Results that were NaN are left out of the comparison, so those faults spoil no control.
-            faults = (f for f in self._before.find(rules, [target]) if f.severity is Severity.ERROR)
-            return all(f.problem.repair and f.problem.repair.cures_non_finite for f in faults)
+            repairs = ((f.severity, f.problem.repair) for f in self._before.find(rules, [target]))
+            return not any(
+                (fix and fix.is_miscomputed)
+                or (severity is Severity.ERROR and not (fix and fix.cures_non_finite))
+                for severity, fix in repairs
+            )
 
         facts, repairs = final.linter.facts, [fix for _, fix in final.applied]
         feeds = user_feeds(final.model, self._settings)

@@ -100,8 +100,12 @@ def _names(problem: Problem) -> list[str]:
 def to_findings(found: Iterable[Found], settings: Settings) -> tuple[Finding, ...]:
     """One finding for each cause, with all the targets that it affects. The gravest come first."""
     by_cause: dict[object, list[Found]] = {}
+    found = list(found)
+    alarms = {(item.rule, item.problem.node) for item in found if item.severity is not Severity.INFO}
     for item in found:
         problem = item.problem
+        if item.severity is Severity.INFO and problem.node and (item.rule, problem.node) in alarms:
+            continue  # a note about other releases, and those are targets too
         cause = (
             (problem.message, problem.node, problem.tensor, problem.position)
             if problem.cause is None

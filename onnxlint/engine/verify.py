@@ -9,6 +9,9 @@ import numpy as np
 from onnxlint.engine.rewrites import compare_at, rewritten_tensors
 from onnxlint.errors import SetupError, UsageError
 from onnxlint.facts import Facts
+from onnxlint.facts.dtypes import type_name
+from onnxlint.facts.schemas import signature_of
+from onnxlint.facts.violations import forbidden_types, form_errors
 from onnxlint.fixers import Repair
 from onnxlint.model.model import Model
 from onnxlint.reports import Trial
@@ -97,7 +100,8 @@ class Verifier:
 
     @cached_property
     def _candidates(self) -> list[Feeds]:
-        return [self._user_feeds] if self._user_feeds is not None else candidate_feeds(self._facts)
+        sizes = {name: size for repair in self._repairs for name, size in repair.baseline.items()}
+        return [self._user_feeds] if self._user_feeds is not None else candidate_feeds(self._facts, sizes)
 
     @cached_property
     def _control(self) -> Control | None:
@@ -114,7 +118,7 @@ class Verifier:
             if result.ok:
                 return Control(result, target)
             self._original_failure = self._original_failure or result
-        if Facts(self._original).types.conflicts:
+        if not _is_valid(Facts(self._original)):
             return None  # the evaluator would run it by numpy's rules, which are not the model's
         result = run_reference(self._runtimes, self._original, self._candidates, enough=_RUNS)
         return Control(result, None) if result.ok else None
@@ -221,6 +225,16 @@ class Verifier:
         result = run_session(self._runtimes, self._original, target, self._control.result.feeds)
         noise = compare(result.outputs, self._control.result.outputs) if result.ok else None
         return noise if noise and not noise.is_within(tolerance / _NOISE_MARGIN) else None
+
+
+def _is_valid(facts: Facts) -> bool:
+    for node in facts.nodes:
+        signature = signature_of(node)
+        if signature and (forbidden_types(node, signature, facts.types) or form_errors(node, signature)):
+            return False
+        if any(type_name(v.declared) not in (None, facts.types.dtype(v)) for v in node.outputs if v):
+            return False
+    return not facts.types.conflicts
 
 
 def _is_like(difference: Difference, noise: Difference) -> bool:

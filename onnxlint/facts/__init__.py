@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from onnxlint.facts.constants import Constants
+from onnxlint.facts.flow import Flow
 from onnxlint.facts.origins import DimOrigins
 from onnxlint.facts.types import Types
 from onnxlint.model.graph import Node, Scope, index_model
@@ -13,6 +14,7 @@ from onnxlint.model.model import Model
 
 if TYPE_CHECKING:
     from onnxlint.facts.demands import Demands
+    from onnxlint.facts.limits import Limit
     from onnxlint.facts.shapes import Shapes
 
 
@@ -43,6 +45,21 @@ class Facts:
 
         return Shapes(self.graph, self.types, self.constants)
 
+    def nodes_of(self, *op_types: str) -> list[Node]:
+        """The nodes with these op types, in any domain, that call no local function."""
+        return [node for op_type in op_types for node in self._by_op.get(op_type, ())]
+
+    @cached_property
+    def _by_op(self) -> dict[str, list[Node]]:
+        found: dict[str, list[Node]] = {}
+        for node in (node for node in self.nodes if not node.body):
+            found.setdefault(node.op_type, []).append(node)
+        return found
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self)
+
     @cached_property
     def origins(self) -> DimOrigins:
         return DimOrigins(self)
@@ -53,3 +70,10 @@ class Facts:
         from onnxlint.facts.demands import Demands  # imports sympy
 
         return Demands(self.nodes, self.shapes)
+
+    @cached_property
+    def limits(self) -> list[Limit]:
+        """The sizes that those requirements leave."""
+        from onnxlint.facts.limits import limits
+
+        return list(limits(self))

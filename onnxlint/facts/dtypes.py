@@ -1,5 +1,7 @@
 """Element types by the names that ONNX's text format gives them, and which conversions lose nothing."""
 
+import re
+
 import numpy as np
 from onnx import TensorProto, TypeProto, helper
 
@@ -87,3 +89,11 @@ def carrier(name: str) -> str:
     if name in INTEGERS or name in ("float16", "float", "double", "string") or not is_element_type(name):
         return name
     return "int32" if "int" in name else "float"
+
+
+def bytes_of(name: str | None, count: int) -> int | None:
+    """The size of so many elements; None for strings and what is no tensor."""
+    if name is None or name == "string" or not is_element_type(name):
+        return None
+    packed = re.match(r"u?int([24])$|float([46])e", name)
+    return -(-count * int(packed[1] or packed[2]) // 8) if packed else count * numpy_type(name).itemsize

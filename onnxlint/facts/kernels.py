@@ -1,4 +1,4 @@
-"""Which nodes the CPU provider of a release has a kernel for."""
+"""Which nodes a provider of a release has a kernel for."""
 
 from collections.abc import Mapping
 
@@ -6,33 +6,55 @@ from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.tables import rows_by_op
 from onnxlint.facts.types import Types
 from onnxlint.model.graph import Node
-from onnxlint.releases import NEWEST, Release
+from onnxlint.releases import Release, nearest_known
 
-_FIRST_TABLE = 16
 _OPEN_END = 999
 
+Binding = Mapping[str, str]
+"""The element type of each type parameter and formal parameter of a node."""
 
-def has_cpu_kernel(node: Node, types: Types, release: Release) -> bool:
+
+def binding_of(node: Node, types: Types) -> dict[str, str]:
+    signature, bound = signature_of(node), {}
+    if signature:
+        for _, value, formal in (*signature.bound_outputs(node), *signature.bound_inputs(node)):
+            if name := types.dtype(value):
+                bound[formal.type] = bound[formal.name] = name
+    return bound
+
+
+def as_float(bound: Binding) -> dict[str, str]:
+    """The types with which the CPU runs a float16 node that it has no kernel for."""
+    return {parameter: "float" if name == "float16" else name for parameter, name in bound.items()}
+
+
+def has_kernel(node: Node, types: Types, release: Release, ep: str = "cpu") -> bool:
     """Whether a kernel matches the node as it is, before any Cast or inlining."""
     signature = signature_of(node)
-    if signature is None:
-        return False
-    bound = {}
-    for _, value, formal in (*signature.bound_outputs(node), *signature.bound_inputs(node)):
-        if name := types.dtype(value):
-            bound[formal.type] = bound[formal.name] = name
-    return matches_cpu_kernel(node.domain, node.op_type, signature.since, bound, release)
-
-
-def matches_cpu_kernel(
-    domain: str, op_type: str, since: int, bound: Mapping[str, str], release: Release
-) -> bool:
-    minor = min(max(release.minor, _FIRST_TABLE), NEWEST.minor)
-    return any(
-        first <= minor <= last
-        and (start == since or start < since <= end < _OPEN_END)
-        and all(
-            bound[parameter] in names.split() for parameter, names in allowed.items() if parameter in bound
-        )
-        for first, last, start, end, allowed in rows_by_op("cpu_kernels").get((domain, op_type), [])
+    return signature is not None and matches_kernel(
+        node.domain, node.op_type, signature.since, binding_of(node, types), release, ep
     )
+
+
+def kernels_for(domain: str, op_type: str, since: int, release: Release, ep: str = "cpu") -> list[Binding]:
+    """For each kernel of this version of the op, the types that it takes, joined by spaces."""
+    minor = nearest_known(release)
+    return [
+        allowed
+        for first, last, start, end, allowed in rows_by_op(f"{ep}_kernels").get((domain, op_type), [])
+        if first <= minor <= last and (start == since or start < since <= end < _OPEN_END)
+    ]
+
+
+def matches_kernel(
+    domain: str, op_type: str, since: int, bound: Binding, release: Release, ep: str = "cpu"
+) -> bool:
+    return any(
+        all(bound[parameter] in names.split() for parameter, names in allowed.items() if parameter in bound)
+        for allowed in kernels_for(domain, op_type, since, release, ep)
+    )
+
+
+def runs_on_cpu(domain: str, op_type: str, since: int, bound: Binding, release: Release) -> bool:
+    """With the Casts that ONNX Runtime puts around a float16 node."""
+    return any(matches_kernel(domain, op_type, since, types, release) for types in (bound, as_float(bound)))

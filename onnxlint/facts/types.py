@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import onnx
@@ -70,6 +71,17 @@ class Types:
     def shape(self, value: Value | None) -> Shape | None:
         """None for an unknown rank; a dim is None where it is dynamic."""
         return shape_of(self.of(value))
+
+    def conflicts_of(self, value: Value) -> list[TypeConflict]:
+        return self._conflicts_by_value.get(value, [])
+
+    @cached_property
+    def _conflicts_by_value(self) -> dict[Value, list[TypeConflict]]:
+        found: dict[Value, list[TypeConflict]] = {}
+        for conflict in self.conflicts:
+            for operand in conflict.operands:
+                found.setdefault(operand.value, []).append(conflict)
+        return found
 
     def _set(self, value: Value, inferred: TypeProto | None, *, guessed: bool = False) -> None:
         declared = value.declared

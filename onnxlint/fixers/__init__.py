@@ -37,7 +37,11 @@ class Repair:
     flags: tuple[str, ...] = ()
     cures_non_finite: bool = False
     """Whether it may change results that were NaN or infinite."""
+    is_miscomputed: bool = False
+    """Whether the original gives wrong values where the fault applies, and so is no control there."""
     witness: Witness | None = None
+    baseline: Mapping[str, int] = field(default_factory=dict)
+    """Sizes of input dims at which the original is right, where it is not at all sizes."""
 
 
 def safe_if(condition: bool) -> Safety:

@@ -9,7 +9,7 @@ new type holds exactly. Anything that narrows needs `--unsafe-fixes`, and the su
 """
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import matches_cpu_kernel
+from onnxlint.facts.kernels import matches_kernel
 from onnxlint.facts.provenance import expected_type
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.types import Operand, Result, TypeConflict
@@ -78,7 +78,7 @@ def _has_kernel(conflict: TypeConflict, name: str, release: Release) -> bool:
     if signature is None or conflict.parameter is None or signature.is_function:
         return True
     bound = {conflict.parameter: "float" if name == "float16" else name}  # the CPU runs float16 as float
-    return matches_cpu_kernel(node.domain, node.op_type, signature.since, bound, release)
+    return matches_kernel(node.domain, node.op_type, signature.since, bound, release)
 
 
 def _describe(facts: Facts, operand: Operand, common: str, is_lossy: bool) -> str:

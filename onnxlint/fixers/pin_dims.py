@@ -8,7 +8,7 @@ outputs and into stale annotations, and annotates the tensors whose size ONNX Ru
 infer. A size at which two tensors no longer fit together is refused.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from onnx import TypeProto, helper, numpy_helper
 
@@ -27,10 +27,10 @@ FIXER = Fixer("pin-dims", __doc__)
 _LARGEST_FOLDED = 64  # shapes and pads; masks would fill the file, and ONNX Runtime folds them itself
 
 
-def suggestion(dims: Iterable[InputDim]) -> Repair:
+def suggestion(dims: Iterable[InputDim], sizes: Mapping[InputDim, int] | None = None) -> Repair:
     """What a finding offers: the sizes are the user's to choose."""
     dims = list(dims)
-    flags = [part for dim in dims for part in ("--dim", f"{dim.name}=N")]
+    flags = [part for dim in dims for part in ("--dim", f"{dim.name}={(sizes or {}).get(dim, 'N')}")]
     return Repair(FIXER, f"pin {listing(map(str, dims))}", None, flags=tuple(flags))
 
 

@@ -54,6 +54,9 @@ class Editor:
         scope, anchor = (place.scope, place) if isinstance(place, Node) else (place, None)
         self._added.setdefault(scope, []).append((anchor, proto))
 
+    def last_added(self, scope: Scope) -> NodeProto:
+        return self._added[scope][-1][1]
+
     def constant(self, place: Node | Scope, array: Array, hint: str) -> str:
         name = self.fresh_name(hint)
         self.define_constant(place, numpy_helper.from_array(array, name))
@@ -94,6 +97,9 @@ class Editor:
     def remove(self, node: Node) -> None:
         self._removed.setdefault(node.scope, []).append(node)
         self._released.update(value.name for value in node.reads())
+
+    def sort(self, scope: Scope) -> None:
+        self._added.setdefault(scope, [])
 
     def annotate(self, value: Value, proto: TypeProto) -> None:
         """Declare the type of a value, in place of any earlier declaration."""

@@ -12,7 +12,7 @@ from onnx import GraphProto, helper
 
 from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
-from onnxlint.facts.kernels import has_cpu_kernel
+from onnxlint.facts.kernels import has_kernel
 from onnxlint.model.edit import Editor, remove_where
 from onnxlint.model.graph import Node, index_model
 from onnxlint.model.model import Model, nested
@@ -78,7 +78,7 @@ class Viewer:
 
     def _lacking_kernel(self, facts: Facts, op_types: Container[str]) -> list[Node]:
         candidates = (node for node in facts.nodes if node.op_type in op_types and not node.domain)
-        return [node for node in candidates if not has_cpu_kernel(node, facts.types, self.target.release)]
+        return [node for node in candidates if not has_kernel(node, facts.types, self.target.release)]
 
     def _optimized_keeping(
         self, model: Model, facts: Facts, nodes: Container[Node], level: Target

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from onnxlint.facts import Facts
+from onnxlint.model.graph import Node
 from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
 from onnxlint.runtime.inputs import NoInputs, candidate_feeds
@@ -37,6 +38,16 @@ class Subject(Context):
     @property
     def plan_if_made(self) -> Plan | None:
         return vars(self).get("plan")
+
+    def is_on_cpu(self, node: Node) -> bool | None:
+        """Whether the CPU provider gets this node of the user's graph; None where that is not known."""
+        if self.target.ep == "cpu":
+            return True
+        return node not in self._taken if self.target.ep in MODELLED else None
+
+    @cached_property
+    def _taken(self) -> set[Node | None]:
+        return {self.plan.view.original(node) for node in self.plan.partition_of}
 
     @cached_property
     def probed_target(self) -> Target:

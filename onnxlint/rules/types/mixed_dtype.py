@@ -12,6 +12,7 @@ too, those of a function once for each call.
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
+from onnxlint.facts.dtypes import type_name
 from onnxlint.facts.provenance import describe_type_source, type_source
 from onnxlint.facts.types import TypeConflict
 from onnxlint.findings import Severity
@@ -23,7 +24,7 @@ from onnxlint.text import listing, quote
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     for conflict in facts.types.conflicts:
-        if conflict.parameter is None:
+        if conflict.parameter is None or _is_left_over_cast(conflict):
             continue
         repair = insert_casts.unify(facts, conflict, subject.target.release)
         if conflict.presumed and repair is None:
@@ -40,6 +41,15 @@ def check(subject: Subject) -> Iterator[Problem]:
             repair=repair,
             cause=_cause(facts, conflict),
         )
+
+
+def _is_left_over_cast(conflict: TypeConflict) -> bool:
+    """TYP005 names that cause."""
+    names = {operand.dtype for operand in conflict.operands}
+    return any(
+        value.producer and value.producer.is_op("Cast") and type_name(value.declared) in names - {name}
+        for value, name, _ in conflict.operands
+    )
 
 
 def _cause(facts: Facts, conflict: TypeConflict) -> object:

@@ -129,6 +129,10 @@ def operators() -> Iterator[dict[str, Any]]:
             "since": schema.since_version,
             "inputs": formals(schema.inputs),
             "outputs": formals(schema.outputs),
+            "attributes": {
+                name: [attribute.type.name, attribute.required]
+                for name, attribute in sorted(schema.attributes.items())
+            },
             "types": {c.type_param_str: sorted(c.allowed_type_strs) for c in schema.type_constraints},
         }
         for schema in state.get_all_operator_schema()

@@ -1,0 +1,77 @@
+"""Mend the structure of a graph: rename what shares a name, sort nodes, and add what must be there.
+
+Of nodes with one name, the first keeps it. A tensor that is defined again gets a new name, and the
+nodes after it read that one, as in a program; since that is a guess, it needs `--unsafe-fixes`.
+"""
+
+from collections.abc import Sequence
+
+from onnx import helper
+
+from onnxlint.fixers import Fixer, Repair, safe_if
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Scope, Value
+from onnxlint.text import plural, quote
+
+FIXER = Fixer("restructure", __doc__)
+
+
+def rename_nodes(nodes: Sequence[Node]) -> Repair:
+    def apply(editor: Editor) -> None:
+        for node in nodes:
+            node.proto.name = editor.fresh_name(node.proto.name)
+
+    return Repair(FIXER, f"rename {plural(len(nodes), 'node')} called {quote(nodes[0].name)}", apply, nodes)
+
+
+def rename_value(value: Value, first: Value) -> Repair | None:
+    """`value` has the name of `first`, which is defined before it or in an outer graph."""
+    node, scope = value.producer, value.scope
+    if node is None or (first.is_output and first.scope is scope):
+        return None
+
+    def apply(editor: Editor) -> None:
+        name = editor.rename_output(node, node.outputs.index(value), value.name)
+        later = {
+            id(proto)
+            for proto in list(scope.proto.node)[[id(p) for p in scope.proto.node].index(id(node.proto)) + 1 :]
+        }
+        for reader, position in scope.values[value.name].uses:
+            outermost = next(n for n in (reader, *reversed(reader.scope.owners)) if n.scope is scope)
+            if id(outermost.proto) in later:
+                editor.set_input(reader, position, name)
+        for position, result in enumerate(scope.outputs):
+            if result is value:
+                editor.set_result(scope, position, name)
+
+    return Repair(
+        FIXER, f"rename the second {quote(value.name)}", apply, safety=safe_if(first.scope is not scope)
+    )
+
+
+def sort_nodes(scope: Scope) -> Repair:
+    return Repair(FIXER, "sort the nodes", lambda editor: editor.sort(scope), scope.nodes)
+
+
+def return_a_copy(scope: Scope, position: int) -> Repair:
+    value = scope.outputs[position]
+
+    def apply(editor: Editor) -> None:
+        editor.set_result(scope, position, editor.add(scope, "Identity", [value.name], value.name))
+
+    return Repair(FIXER, f"return {quote(value.name)} through an Identity", apply, scope.owners[-1:])
+
+
+def import_domain(domain: str) -> Repair:
+    def apply(editor: Editor) -> None:
+        editor.model.proto.opset_import.append(helper.make_opsetid(domain, 1))
+
+    return Repair(FIXER, f"import the domain {quote(domain)}", apply)
+
+
+def set_ir_version() -> Repair:
+    def apply(editor: Editor) -> None:
+        proto = editor.model.proto
+        proto.ir_version = max(helper.find_min_ir_version_for(proto.opset_import, ignore_unknown=True), 8)
+
+    return Repair(FIXER, "set the IR version that the opsets need", apply)

@@ -1,0 +1,116 @@
+"""Compute the same thing in a way that the CPU kernel accepts.
+
+A pool's large padding becomes a Pad before it, a batch-first recurrent op gets Transposes, and a node
+runs at a rank that its kernel takes. Where the node contradicts itself and one reading must be chosen,
+the repair needs `--unsafe-fixes`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.findings import Safety
+from onnxlint.fixers import Fixer, Repair, safe_if
+from onnxlint.fixers.building import Builder
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+FIXER = Fixer("rewrite-for-kernel", __doc__)
+
+
+def _setting(node: Node, name: str, value: object, safety: Safety) -> Repair:
+    summary = f"drop {name} from {node}" if value is None else f"set {name}={value} on {node}"
+    return Repair(FIXER, summary, lambda editor: editor.set_attribute(node, name, value), [node], safety)
+
+
+def rename_choice(node: Node, name: str, choices: Sequence[str]) -> Repair | None:
+    given = str(node.attribute(name)).lower()
+    same = (given, given.removeprefix("bi"), given.removeprefix("tri"), f"bi{given}", f"{given}_upper")
+    choice = next((choice for choice in choices if choice.lower() in same), None)
+    return _setting(node, name, choice, safe_if(given != "same")) if choice else None
+
+
+def drop_second_padding(node: Node) -> Repair:
+    has_pads = any(node.attribute("pads"))
+    return _setting(
+        node,
+        "auto_pad" if has_pads else "pads",
+        None,
+        safe_if(not has_pads and node.attribute("auto_pad") == "VALID"),
+    )
+
+
+def drop_idle(node: Node, name: str) -> Repair:
+    """For an attribute that has no effect in the node's mode."""
+    return _setting(node, name, None, Safety.SAFE)
+
+
+def set_fmod(node: Node) -> Repair:
+    return _setting(node, "fmod", 1, Safety.UNSAFE)
+
+
+def pad_before(facts: Facts, node: Node) -> Repair | None:
+    dtype, pads = facts.types.dtype(node.input(0)) or "", node.attribute("pads")
+    counts_pads = node.op_type != "AveragePool" or node.attribute("count_include_pad", 0)
+    if dtype not in dtypes.BY_WIDTH or not counts_pads or node.output(1) or node.attribute("ceil_mode", 0):
+        return None
+    lowest = dtypes.INTEGERS[dtype][0] if dtype in dtypes.INTEGERS else -np.inf
+    half = len(pads) // 2
+
+    def apply(editor: Editor) -> None:
+        fill = dtypes.convert(np.array(lowest if node.op_type == "MaxPool" else 0), dtype)
+        padded = Builder(editor, node).pad(
+            node.proto.input[0], [0, 0, *pads[:half], 0, 0, *pads[half:]], fill
+        )
+        editor.set_input(node, 0, padded)
+        editor.set_attribute(node, "pads", None)
+
+    return Repair(FIXER, f"pad before {node}, not in it", apply, [node])
+
+
+def at_rank_4(node: Node, rank: int) -> Repair | None:
+    def apply(editor: Editor) -> None:
+        build, axes = Builder(editor, node), list(range(rank, 4))
+        editor.set_input(node, 0, build.unsqueeze(node.proto.input[0], axes))
+        build.after(0, lambda result: build.squeeze(result, axes))
+
+    return Repair(FIXER, f"run {node} at rank 4", apply, [node]) if 2 <= rank < 4 else None
+
+
+def resize_at_rank_5(facts: Facts, node: Node, scaled: set[int]) -> Repair | None:
+    """The kernel scales the last three of five dims."""
+    rank = len(facts.shapes.of(node.input(0)) or ())
+    if (
+        node.opset < 11
+        or "axes" in node.attributes
+        or node.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
+    ):
+        return None
+    if not 0 < rank < 5 or min(scaled, default=rank) < rank - 3:
+        return None
+
+    def apply(editor: Editor) -> None:
+        build, axes = Builder(editor, node), list(range(5 - rank))
+        editor.set_input(node, 0, build.unsqueeze(node.proto.input[0], axes))
+        position, dtype = (3, np.int64) if node.input(3) else (2, np.float32)
+        ones = build.constant(np.ones(len(axes), dtype))
+        editor.set_input(node, position, build.op("Concat", ones, node.proto.input[position], axis=0))
+        build.after(0, lambda result: build.squeeze(result, axes))
+
+    return Repair(FIXER, f"run {node} at rank 5", apply, [node])
+
+
+def time_major(node: Node) -> Repair:
+    def apply(editor: Editor) -> None:
+        build = Builder(editor, node)
+        for position in (position for position in (0, 5, 6) if node.input(position)):
+            editor.set_input(
+                node, position, build.op("Transpose", node.proto.input[position], perm=[1, 0, 2])
+            )
+        for position in (position for position in range(3) if node.output(position)):
+            perm = [1, 0, 2] if position else [2, 0, 1, 3]
+            build.after(position, lambda result: build.op("Transpose", result, perm=perm))  # noqa: B023
+        editor.set_attribute(node, "layout", None)
+
+    return Repair(FIXER, f"run {node} with time first, between Transposes", apply, [node])

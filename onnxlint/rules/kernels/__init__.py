@@ -1,0 +1,1 @@
+"""Kernels, ops and versions."""

@@ -1,0 +1,107 @@
+"""The release has no CPU kernel for this op at this opset with these types.
+
+The model is valid, and session creation fails with "Could not find an implementation". The kernel
+lists come from each release's own wheel. The rule allows for what ONNX Runtime does by itself: it runs
+float16 nodes as float, and replaces a function op by its definition.
+
+The repair is a lossless Cast, else another opset, else a narrowing Cast.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.kernels import Binding, binding_of, kernels_for, runs_on_cpu
+from onnxlint.facts.schemas import Signature, find_signature, signature_of
+from onnxlint.facts.versions import OLDEST_OPSET, highest_opset
+from onnxlint.facts.violations import forbidden_types
+from onnxlint.findings import Safety, Severity
+from onnxlint.fixers import Repair, cast_around, convert_opset
+from onnxlint.model.graph import Node
+from onnxlint.providers.cpu import CpuSupport
+from onnxlint.releases import NEWEST, Release, first_after
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.placement import if_on_cpu
+from onnxlint.text import listing
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts, release = subject.facts, subject.target.release
+    support = CpuSupport(release)
+    known: dict[object, tuple[str | None, Repair | None]] = {}
+    for node in facts.nodes:
+        signature = signature_of(node, release)
+        if signature is None or not (lacking := support.lacking(facts, node)):
+            continue
+        if subject.target.session.opt_level != "disable" and (
+            (facts.flow.does_nothing(node) and not facts.flow.is_returned(node.output()))
+            or node.scope in facts.shapes.dead
+        ):
+            continue
+        bound = binding_of(node, facts.types)
+        types = listing(dict.fromkeys(bound[name] for name in signature.constraints if name in bound))
+        cause = (node.domain, node.op_type, types)
+        repair = cast_around.retype(facts, node, partial(_runs, node, signature, release))
+        if cause not in known:
+            is_cured = repair is not None and repair.safety is Safety.SAFE
+            fixed_in = first_after(release, partial(_works, facts, node))
+            known[cause] = fixed_in, None if is_cured else _conversion(facts, node, release)
+        problem = Problem(
+            f"{node} has no CPU kernel" + f" for {types}" * bool(types) + ", so the model does not load",
+            node,
+            because=_why(node, signature, bound, lacking, release),
+            repair=known[cause][1] or repair,
+            fixed_in=known[cause][0],
+            severity=Severity.WARNING if release.minor > NEWEST.minor else None,
+            cause=cause,
+        )
+        yield from if_on_cpu(subject, problem)
+
+
+def _works(facts: Facts, node: Node, release: Release) -> bool:
+    return CpuSupport(release).lacking(facts, node) is None
+
+
+def _runs(node: Node, signature: Signature, release: Release, bound: Binding) -> bool:
+    if kernels_for(node.domain, node.op_type, signature.since, release) or not signature.is_function:
+        return runs_on_cpu(node.domain, node.op_type, signature.since, bound, release)
+    return all(name not in ("double", "bfloat16", "float16") for name in bound.values())
+
+
+def _conversion(facts: Facts, node: Node, release: Release) -> Repair | None:
+    def accepts(opset: int) -> bool:
+        signature = find_signature(node.domain, node.op_type, opset)
+        if signature is None or forbidden_types(node, signature, facts.types):
+            return False
+        return runs_on_cpu(node.domain, node.op_type, signature.since, binding_of(node, facts.types), release)
+
+    return convert_opset.for_node(facts, node, release, accepts)
+
+
+def _why(node: Node, signature: Signature, bound: Binding, lacking: str, release: Release) -> str:
+    kernels = kernels_for(node.domain, node.op_type, signature.since, release)
+    if kernels:
+        allowed = {name: " ".join(kernel.get(name, "") for kernel in kernels).split() for name in bound}
+        odd = next((name for name in bound if allowed[name] and bound[name] not in allowed[name]), None)
+        if odd is None:
+            return "no one kernel takes these types together"
+        names = [name for name in dtypes.BY_WIDTH if name in allowed[odd]] or sorted(set(allowed[odd]))
+        return f"at opset {node.opset or 1} its kernels take {listing(names, limit=9)}, not {bound[odd]}"
+    if lacking != node.op_type:
+        return f"it is replaced by its definition, and {lacking} in that has no kernel"
+    if not node.domain and node.opset < OLDEST_OPSET:
+        return f"the model has opset {node.opset}, and most kernels start at {OLDEST_OPSET}"
+    if signature.schema and node.opset <= (highest_opset(release, node.domain) or 0):
+        return f"this release has none for {node.op_type} as of opset {signature.since}"
+    return "only other providers, such as CUDA, implement it"
+
+
+RULE = Rule(
+    "KRN003",
+    "no-kernel",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(cast_around.FIXER, convert_opset.FIXER),
+    vagueness=1,
+)

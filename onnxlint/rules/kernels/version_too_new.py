@@ -1,0 +1,42 @@
+"""The model's IR version or one of its opsets is newer than the release loads.
+
+The onnx package stamps a new model with its own newest versions, which ONNX Runtime takes up only
+months later. Most such models use nothing new, and convert without any change to their nodes.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts.versions import highest_ir_version, highest_opset
+from onnxlint.findings import Severity
+from onnxlint.fixers import convert_opset
+from onnxlint.releases import NEWEST, first_after
+from onnxlint.rules import Problem, Rule, Subject
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts, release = subject.facts, subject.target.release
+    # A release that is newer than the tables may load more.
+    severity = Severity.WARNING if release.minor > NEWEST.minor else None
+    version = facts.model.proto.ir_version
+    if version > (highest := highest_ir_version(release)):
+        yield Problem(
+            f"IR version {version} is too new, so the model does not load",
+            because=f"this release loads IR versions up to {highest}",
+            repair=convert_opset.lower_ir_version(facts, highest),
+            fixed_in=first_after(release, lambda other: version <= highest_ir_version(other)),
+            severity=severity,
+        )
+    for domain, opset in sorted({entry for scope in facts.graph.scopes() for entry in scope.opsets.items()}):
+        if (limit := highest_opset(release, domain)) and opset > limit:
+            fixed_in = first_after(release, lambda other: opset <= (highest_opset(other, domain) or 0))  # noqa: B023
+            yield Problem(
+                f"{domain} opset {opset} is too new, so the model does not load".lstrip(),
+                because=f"this release loads opsets up to {limit}"
+                + f", and none up to 1.{NEWEST.minor} loads {opset}" * (fixed_in is None),
+                repair=convert_opset.to_fit(facts, release, domain, limit),
+                fixed_in=fixed_in,
+                severity=severity,
+            )
+
+
+RULE = Rule("KRN001", "version-too-new", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,))

@@ -1,0 +1,1 @@
+"""NaN and the range of float16."""

@@ -1,0 +1,1 @@
+"""Valid models that the optimizer breaks."""

@@ -1,0 +1,89 @@
+"""The optimizer fails on a Clip before a QuantizeLinear, which it tries to drop as redundant.
+
+- It throws on a zero point that is no 8-bit or 16-bit integer.
+- Before 1.24 it cannot drop a Clip whose data is an input of the graph.
+- From 1.24 it reads bounds through DequantizeLinear. It crashes on one without a zero point, and where
+  that bound is the only computed input, it passes on the bound in place of the data.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.fixers import Repair, block_fusion
+from onnxlint.model.graph import Node, Use
+from onnxlint.releases import span
+from onnxlint.rules import Subject
+from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.relu_before_quantize import quantize_rewrites_level
+
+_OPTIMIZERS = ("ClipQuantRewrite",)
+_READ = ("int8", "uint8", "int16", "uint16")
+
+
+def find(subject: Subject) -> Iterator[Bug]:
+    facts, flow, level = subject.facts, subject.facts.flow, quantize_rewrites_level(subject)
+    for clip in facts.nodes_of("Clip"):
+        use = flow.sole_use(clip.output(), "QuantizeLinear")
+        stored = {at: node for at in (1, 2) if (node := flow.producer(clip.input(at), "DequantizeLinear"))}
+        edges = sum(flow.has_edge(clip, value) for value in clip.inputs)
+        is_removable = use is not None and (edges == 1 or (edges == 0 and len(stored) == 0))
+        # The lower bound is read first, and only a constant one lets it go on to the upper.
+        reached = [node for at, node in stored.items() if at == 1 or _bound(facts, clip, 1) is not None]
+        if bare := next((node for node in reached if node.input(2) is None), None):
+            conv = flow.producer(clip.input(0), "Conv")
+            is_fused = conv is not None and flow.sole_use(conv.output()) is not None
+            if is_fused or is_removable:
+                names = (
+                    ("ConvActivationFusion", "NchwcTransformer", "ConvAddActivationFusion")
+                    if is_fused
+                    else _OPTIMIZERS
+                )
+                because = f"its bound comes from {bare}, which has no zero point to read"
+                yield Bug(clip, "crash", because, _fold_bounds(facts, clip, stored), names, level, span(24))
+            continue
+        low, high = _bound(facts, clip, 1), _bound(facts, clip, 2)
+        if use is None or low is None or high is None or not is_removable:
+            continue
+        scale, zero = flow.constant(use.node.input(1)), flow.constant(use.node.input(2))
+        if scale is None or zero is None or scale.ndim or zero.ndim or scale.dtype != np.float32:
+            continue
+        dtype, repair = facts.types.dtype(use.node.input(2)) or "", block_fusion.barrier(facts, use)
+        if dtype not in _READ:
+            because = f"testing whether {use.node} makes it redundant cannot read a {dtype} zero point"
+            yield Bug(clip, "load", because, repair, _OPTIMIZERS, level, span(24) if stored else span())
+            continue
+        lowest, highest = (float(scale) * (end - int(zero)) for end in dtypes.INTEGERS[dtype])
+        if low > lowest + 1e-7 or high < highest - 1e-7 or flow.has_edge(clip, clip.input(0)):
+            continue
+        if stored:
+            because = f"it is dropped as redundant, and {use.node} gets its bound in place of its data"
+            yield Bug(clip, "wrong", because, _fold_bounds(facts, clip, stored), _OPTIMIZERS, level, span(24))
+        elif len(clip.inputs) > 1 and not flow.is_constant(clip.input(0)):
+            because = f"{use.node} makes it redundant, and it cannot be dropped as its data is a graph input"
+            yield Bug(clip, "load", because, repair, _OPTIMIZERS, level, span(fixed=24))
+
+
+def _bound(facts: Facts, clip: Node, position: int) -> float | None:
+    value = clip.input(position)
+    if value is None:
+        return float(clip.attribute(("min", "max")[position - 1], (-np.inf, np.inf)[position - 1]))
+    if node := facts.flow.producer(value, "DequantizeLinear"):
+        array = block_fusion.dequantized(facts, node)
+        return float(array.item()) if array is not None and array.size == 1 else None
+    return facts.flow.scalar(value) if facts.types.dtype(value) in ("float", "float16") else None
+
+
+def _fold_bounds(facts: Facts, clip: Node, stored: dict[int, Node]) -> Repair:
+    arrays = {
+        at: array
+        for at, node in stored.items()
+        if (array := block_fusion.dequantized(facts, node)) is not None
+    }
+    if len(arrays) < len(stored):
+        return block_fusion.barrier(facts, Use(clip, next(at for at in stored if at not in arrays)))
+    return block_fusion.with_constants(clip, arrays, f"give {clip} its bounds as plain constants")
+
+
+RULE = rule("OPT003", "clip-before-quantize", __doc__, find)

@@ -1,0 +1,85 @@
+"""The optimizer fuses double nodes into an op that has a kernel only for float.
+
+It does so for `x * Sigmoid(x)`, for a Gemm with an activation, and for a MatMul beside a Transpose or a
+constant factor. Session creation then fails on an op that is not in the model.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import block_fusion
+from onnxlint.model.graph import Node, Use
+from onnxlint.releases import Span, span
+from onnxlint.rules import Subject
+from onnxlint.rules.optimizer.bug import Bug, rule
+
+_ACTIVATIONS = (
+    "Elu",
+    "HardSigmoid",
+    "LeakyRelu",
+    "Relu",
+    "Selu",
+    "Sigmoid",
+    "Softplus",
+    "Softsign",
+    "Tanh",
+    "ThresholdedRelu",
+)
+
+
+def find(subject: Subject) -> Iterator[Bug]:
+    facts = subject.facts
+    for node in facts.nodes_of("Sigmoid", "Gemm", "Transpose", "Mul", "Div", "MatMul"):
+        if facts.types.dtype(node.output()) == "double":
+            for use, fused, optimizer, releases in _fusions(facts, node):
+                because = f"{node} and {use.node} become {fused}, which has no kernel for double"
+                yield Bug(
+                    node,
+                    "load",
+                    because,
+                    block_fusion.barrier(facts, use),
+                    (optimizer,),
+                    "extended",
+                    releases,
+                )
+
+
+def _fusions(facts: Facts, node: Node) -> Iterator[tuple[Use, str, str, Span]]:
+    flow = facts.flow
+    use = flow.sole_use(node.output())
+    if node.is_op("Transpose") and _only_swaps_last(facts, node):
+        for use in (use for use in flow.uses(node.output()) if use.node.is_op("MatMul")):
+            yield use, "FusedMatMul", "MatmulTransposeFusion", span(fixed=26)
+    elif use is None:
+        return
+    elif node.is_op("Gemm") and use.node.is_op(*_ACTIVATIONS):
+        yield use, "FusedGemm", "GemmActivationFusion", span(fixed=18)
+    elif node.is_op("Sigmoid") and use.node.is_op("Mul"):
+        other, scaling = flow.source(use.node.input(1 - use.position)), flow.producer(node.input(0), "Mul")
+        sources = [node.input(0)]
+        if scaling and _scales(facts, scaling) and flow.sole_use(scaling.output()):
+            sources = scaling.inputs
+        if other in map(flow.source, sources):
+            yield use, "QuickGelu", "QuickGeluFusion", span(fixed=31)
+    elif (_scales(facts, node) and use.node.is_op("MatMul")) or (
+        node.is_op("MatMul") and _scales(facts, use.node)
+    ):
+        yield use, "FusedMatMul", "MatMulScaleFusion", span(fixed=26)
+
+
+def _only_swaps_last(facts: Facts, node: Node) -> bool:
+    rank = len(node.attribute("perm") or facts.types.shape(node.input(0)) or ())
+    perm = node.attribute("perm") or list(reversed(range(rank)))
+    return rank > 1 and perm in (
+        [*range(rank - 2), rank - 1, rank - 2],
+        [*range(1, rank), 0],
+        [*range(1, rank - 1), 0, rank - 1],
+    )
+
+
+def _scales(facts: Facts, node: Node) -> bool:
+    operands = node.inputs if node.is_op("Mul") else node.inputs[1:] if node.is_op("Div") else []
+    return any(facts.flow.scalar(value) not in (None, 1) for value in operands)
+
+
+RULE = rule("OPT009", "fusion-without-kernel", __doc__, find)

@@ -1,0 +1,51 @@
+"""The optimizer fails on a spelled-out float16 normalization whose exponent other nodes use too.
+
+The CPU runs these nodes as float, so the shared constant 2 gets a Cast. Fusing the normalization
+afterwards trips over the edge from that Cast. Equal constants count as shared, since they are merged.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from onnxlint.facts.flow import graph_of
+from onnxlint.fixers import block_fusion
+from onnxlint.releases import span
+from onnxlint.rules import Subject
+from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.norms import spelled_out
+
+
+def find(subject: Subject) -> Iterator[Bug]:
+    facts, flow = subject.facts, subject.facts.flow
+    norms = [
+        n
+        for n in spelled_out(facts)
+        if facts.types.dtype(n.square.input(1)) == "float16" == facts.types.dtype(n.square.input(0))
+    ]
+    if not norms:
+        return
+    readers = Counter(
+        (graph_of(node.scope), facts.types.shape(value))
+        for node in facts.nodes_of("Pow", "Mul", "Div", "Add", "Sub")
+        for value in node.inputs
+        if facts.types.dtype(value) == "float16" and flow.scalar(value) == 2
+    )
+    for norm in norms:
+        square, gain = norm.square, flow.source(norm.gain.node.input(norm.gain.position))
+        is_fused_early = norm.is_centred and square.opset >= 17
+        is_shared = readers[graph_of(square.scope), facts.types.shape(square.input(1))] > 1
+        is_own_gain = len(facts.types.shape(gain) or ()) == norm.axes and len(flow.uses(gain)) == 1
+        if flow.scalar(square.input(1)) == 2 and is_shared and is_own_gain and not is_fused_early:
+            yield Bug(
+                square,
+                "load",
+                "its float16 exponent is shared, so it gets a Cast that fusing the normalization "
+                "does not expect",
+                block_fusion.square_as_product(square),
+                ("SimplifiedLayerNormFusion",),
+                "extended",
+                span(23, 28),
+            )
+
+
+RULE = rule("OPT013", "half-norm-exponent", __doc__, find)

@@ -1,0 +1,80 @@
+"""The optimizer moves a Pad of zeros into the pool after it, where padding means something else.
+
+MaxPool ignores its own padding, so a window of negative values at the border no longer gives 0.
+AveragePool may leave its padding out of the count. And a pool refuses padding that is not smaller
+than its kernel.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import block_fusion
+from onnxlint.model.graph import Node
+from onnxlint.releases import span
+from onnxlint.rules import Subject
+from onnxlint.rules.optimizer.bug import Bug, rule
+
+_COUNTS_PADS_SINCE = 21
+_FIXED_IN = 32
+
+
+def find(subject: Subject) -> Iterator[Bug]:
+    facts, flow = subject.facts, subject.facts.flow
+    for pad in facts.nodes_of("Pad"):
+        pads, near = _zero_pads(facts, pad), flow.sole_use(pad.output())
+        is_cast = near is not None and near.node.is_op("Cast")
+        use = flow.sole_use(near.node.output()) if near and is_cast else near
+        if not pads or use is None or not use.node.is_op("MaxPool", "AveragePool"):
+            continue
+        pool, is_max = use.node, use.node.op_type == "MaxPool"
+        if len(pool.outputs) > 1 or pool.attribute("auto_pad", "NOTSET") != "NOTSET":
+            continue
+        own = pool.attribute("pads") or [0] * len(pads)
+        first = max(
+            17 if is_max else 19, 19 * is_cast, 20 * ("pads" not in pool.attributes), 25 * (pad.opset > 20)
+        )
+        counted = pool.attribute("count_include_pad")
+        bug = partial(Bug, pool, repair=block_fusion.barrier(facts, use), optimizers=("Pad_Fusion",))
+        fixed = _COUNTS_PADS_SINCE if not is_max and any(own) and counted == 0 else _FIXED_IN
+        if any(
+            a + b >= size
+            for a, b, size in zip(pads, own, pool.attribute("kernel_shape", []) * 2, strict=False)
+        ):
+            if first < fixed:
+                yield bug(
+                    effect="load",
+                    because=f"{pad} is moved into it, where pads must be smaller than the kernel",
+                    releases=span(first, fixed),
+                )
+        elif is_max and not flow.is_never_negative(pad.input(0)):
+            because = f"{pad} is moved into it, where padding is ignored and not 0"
+            yield bug(
+                effect="wrong",
+                because=because,
+                releases=span(first, fixed),
+                condition="if values at the border are negative",
+            )
+        elif not is_max and not counted:
+            last = fixed if any(own) else _COUNTS_PADS_SINCE
+            if first < last:
+                yield bug(
+                    effect="wrong",
+                    because=f"{pad} is moved into it, which changes what the average counts",
+                    releases=span(first, last),
+                )
+
+
+def _zero_pads(facts: Facts, node: Node) -> list[int] | None:
+    """The pads of the spatial dims, if it adds zeros there and nowhere else."""
+    array = facts.flow.constant(node.input(1))
+    pads = node.attribute("pads", [] if array is None else array.ravel().tolist())
+    fill = facts.flow.scalar(node.input(2)) if len(node.inputs) > 2 else node.attribute("value", 0)
+    half = len(pads) // 2
+    if node.domain or len(node.inputs) > 3 or fill != 0 or node.attribute("mode", "constant") != "constant":
+        return None
+    is_spatial = half > 2 and not any(pads[:2] + pads[half : half + 2]) and min(pads) >= 0 and any(pads)
+    return pads[2:half] + pads[half + 2 :] if is_spatial else None
+
+
+RULE = rule("OPT007", "pad-before-pool", __doc__, find)

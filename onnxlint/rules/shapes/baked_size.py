@@ -1,0 +1,138 @@
+"""An input dim is declared dynamic, and the graph works for only one size of it.
+
+Tracing records the sizes of the example input: a batch ends up in the constant shape of a Reshape, a
+length in a table of positions. At any other size the run fails. Where the Reshape also has a -1, it
+does not fail: it merges the samples of a batch, and the results are silently wrong.
+
+Export again with the shape computed from the input, or pin the dim so that the declaration is true.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts
+from onnxlint.facts.limits import Limit
+from onnxlint.findings import Severity
+from onnxlint.fixers import free_reshape, pin_dims
+from onnxlint.model.dims import InputDim
+from onnxlint.model.graph import Node, Value
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.text import listing
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts = subject.facts
+    if not facts.shapes.input_symbols:
+        return
+    merged = set()
+    for node in facts.nodes_of("Reshape"):
+        if found := _merged_batch(facts, node):
+            dim, size = found
+            merged.add(dim)
+            yield Problem(
+                f"{node} silently mixes up the samples unless {dim} is {size}",
+                node,
+                because=_reshapes(facts, node),
+                repair=free_reshape.free(facts, node, {dim: size}),
+                cause=dim,
+            )
+    for limit in facts.limits:
+        if is_baked(facts, limit) and merged.isdisjoint(limit.dims):
+            yield _problem(facts, limit)
+
+
+def is_baked(facts: Facts, limit: Limit) -> bool:
+    """With a -1 in place of the batch, a Reshape takes multiples of the baked size and mixes up samples."""
+    node = limit.demand.node
+    if limit.kind != "multiple" or not node.is_op("Reshape"):
+        return limit.kind == "fixed"
+    target, source = facts.shapes.array(node.input(1)), facts.shapes.of(node.input(0)) or (1,)
+    is_batch_inferred = target is not None and target.ravel()[:1].tolist() == [-1] and target.size > 1
+    return (
+        is_batch_inferred
+        and _batch(facts, source[0]) is not None
+        and not _is_restored(facts, node, source[0])
+    )
+
+
+def _problem(facts: Facts, limit: Limit) -> Problem:
+    node, dims = limit.demand.node, listing(map(str, limit.dims))
+    is_one = len(limit.dims) == 1 and limit.kind == "fixed" and limit.size > 0
+    baked = dict.fromkeys(limit.dims, limit.size) if is_one else {}
+    shapes = listing(facts.shapes.describe(value) for value in node.inputs[:3] if value)
+    is_channels = node.is_op("Conv") and str(limit.demand.left[0]) in facts.shapes.input_symbols
+    return Problem(
+        f"{node} fails unless {dims} is {limit.size}"
+        if is_one
+        else f"{node} is written for one size of {dims}",
+        node,
+        because=_reshapes(facts, node) if node.is_op("Reshape") else f"its inputs are {shapes}",
+        repair=free_reshape.free(facts, node, baked) or pin_dims.suggestion(limit.dims, baked),
+        severity=Severity.INFO if is_channels else None,
+        cause=limit.dims,
+    )
+
+
+def _reshapes(facts: Facts, node: Node) -> str:
+    array = facts.shapes.array(node.input(1))
+    target = (
+        facts.shapes.describe(node.output())
+        if array is None
+        else f"the constant shape {array.ravel().tolist()}"
+    )
+    return f"it reshapes {facts.shapes.describe(node.input(0))} to {target}"
+
+
+def _batch(facts: Facts, size: object) -> InputDim | None:
+    dim = facts.shapes.input_symbols.get(str(size))
+    return (
+        dim
+        if dim
+        and all(
+            axis == 0 and len(facts.types.shape(facts.graph.values[name]) or ()) > 1
+            for name, axis in dim.axes
+        )
+        else None
+    )
+
+
+def _merged_batch(facts: Facts, node: Node) -> tuple[InputDim, int] | None:
+    source, array = facts.shapes.of(node.input(0)), facts.shapes.array(node.input(1))
+    target = [] if array is None else array.ravel().tolist()
+    if not source or len(source) < 2 or -1 not in target[1:] or target[0] < 1 or node.scope.owner:
+        return None
+    dim = _batch(facts, source[0])
+    return (dim, target[0]) if dim and not _is_restored(facts, node, source[0]) else None
+
+
+def _is_restored(facts: Facts, node: Node, batch: object) -> bool:
+    """Whether the batch is an axis again further on, or the outputs are meant to have none."""
+    pending: list[Value] = list(filter(None, node.outputs))
+    seen, outputs = set(pending), []
+    while pending:
+        value = pending.pop()
+        if value.producer is not node and str(batch) in map(str, facts.shapes.of(value) or ()):
+            return True
+        outputs += [value] * value.is_output
+        following = {
+            v for reader in value.readers if not reader.is_op("Shape") for v in reader.outputs if v
+        } - seen
+        pending += following
+        seen |= following
+    name = facts.shapes.input_symbols[str(batch)].name
+    declared = [v.declared.tensor_type.shape.dim if v.declared else [] for v in outputs]
+    return not any(
+        len(dims) > 1 and (not dims[0].dim_value or "batch" in name.lower() or name in ("N", "B"))
+        for dims in declared
+    )
+
+
+RULE = Rule(
+    "SHP002",
+    "baked-size",
+    Severity.WARNING,
+    __doc__,
+    check,
+    fixers=(free_reshape.FIXER, pin_dims.FIXER),
+    is_universal=True,
+    vagueness=2,
+)

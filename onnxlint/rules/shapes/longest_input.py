@@ -1,0 +1,23 @@
+"""The model runs only up to some size of an input dim, mostly the length of its table of positions.
+
+That is by design, and worth knowing: a longer input fails with an error about broadcasting that does
+not name the table. Truncate inputs to the size that the finding gives.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.text import listing
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    limits = subject.facts.limits if subject.facts.shapes.input_symbols else []
+    for limit in sorted((limit for limit in limits if limit.kind == "at_most"), key=lambda limit: limit.size):
+        node = limit.demand.node
+        yield Problem(
+            f"{node} fails if {listing(map(str, limit.dims))} is above {limit.size}", node, cause=limit.dims
+        )
+
+
+RULE = Rule("SHP004", "longest-input", Severity.INFO, __doc__, check, is_universal=True, vagueness=2)

@@ -1,0 +1,42 @@
+"""The model fails unless an input dim is a multiple of some number, and nothing declares that.
+
+A network that halves an image and doubles it again meets its own skip connection one pixel off, and
+one that cuts a sequence into windows has a remainder. Pad or resize the input to a size that works.
+If the application already does, ignore the rule for this model, or pin the dims.
+"""
+
+import math
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.shapes.baked_size import is_baked
+from onnxlint.text import listing
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts = subject.facts
+    baked = {dim for limit in facts.limits if is_baked(facts, limit) for dim in limit.dims}
+    limits = [limit for limit in facts.limits if limit.kind == "multiple" and baked.isdisjoint(limit.dims)]
+    steps: dict[object, int] = {}
+    for limit in limits:
+        steps |= {dim: math.lcm(steps.get(dim, 1), limit.size) for dim in limit.dims}
+    for step in dict.fromkeys(steps.values()):
+        dims = [dim for dim, own in steps.items() if own == step]
+        first = next(limit for limit in limits if dims[0] in limit.dims)
+        node, size = first.demand.node, first.failing
+        sides = (
+            facts.demands.size(side, dict.fromkeys(first.dims, size))
+            for side in (first.demand.left, first.demand.right)
+        )
+        relation = "is no multiple of" if first.demand.relation == "multiple" else "meets"
+        yield Problem(
+            f"{node} fails at some sizes of {listing(map(str, dims))}"
+            + f"; multiples of {step} work" * bool(step),
+            node,
+            because=f"at {size}, for one, a size of {next(sides)} {relation} {next(sides)} there",
+            advice=f"pad or resize the input to a multiple of {step}" if step else None,
+        )
+
+
+RULE = Rule("SHP003", "size-must-divide", Severity.WARNING, __doc__, check, is_universal=True, vagueness=2)

@@ -1,0 +1,1 @@
+"""Names, edges and stored data."""

@@ -1,0 +1,97 @@
+"""Two nodes of one graph share a name, or a tensor is defined twice.
+
+Merging or editing graphs by hand causes it, and ONNX Runtime refuses to load the model. It accepts two
+initializers with one name and uses the last, so that is only a note.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from onnx import GraphProto
+
+from onnxlint.findings import Severity
+from onnxlint.fixers import restructure
+from onnxlint.model.graph import Node, Scope, Value
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.text import quote
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    places = {node: number for number, node in enumerate(subject.facts.nodes)}
+    for scope in subject.facts.graph.scopes():
+        yield from _nodes(scope)
+        for value in (value for node in scope.nodes for value in node.outputs if value):
+            if first := _earlier(value, places):
+                yield _redefined(value, first)
+        if isinstance(scope.proto, GraphProto):
+            for name in _repeated([info.name for info in scope.proto.input]):
+                yield Problem(f"two inputs are called {quote(name)}, so the model does not load", tensor=name)
+            for name in _repeated([tensor.name for tensor in scope.proto.initializer]):
+                message = f"two initializers are called {quote(name)}; ONNX Runtime uses the last"
+                yield Problem(message, tensor=name, severity=Severity.INFO, cause="initializers")
+
+
+def _repeated(names: list[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _nodes(scope: Scope) -> Iterator[Problem]:
+    by_name: dict[str, list[Node]] = {}
+    for node in scope.nodes:
+        if node.proto.name and not node.is_op("Constant"):  # those become initializers
+            by_name.setdefault(node.proto.name, []).append(node)
+    for name, nodes in by_name.items():
+        if len(nodes) > 1:
+            yield Problem(
+                f"{len(nodes)} nodes are called {quote(name)}, so the model does not load",
+                nodes[1],
+                repair=restructure.rename_nodes(nodes[1:]),
+                cause="nodes",
+            )
+
+
+def _earlier(value: Value, places: dict[Node, int]) -> Value | None:
+    scope = value.scope
+    if scope.values[value.name] is not value:
+        return scope.values[value.name]
+    while scope.outer and scope.owner and not _is_stored(value):
+        other = scope.outer.values.get(value.name)
+        # A subgraph sees only what is defined before the node that holds it.
+        if (
+            other
+            and not other.is_dangling
+            and (not other.producer or places[other.producer] < places[scope.owner])
+        ):
+            return other
+        scope = scope.outer
+    return None
+
+
+def _is_stored(value: Value) -> bool:
+    return value.initializer is not None or bool(value.producer and value.producer.is_op("Constant"))
+
+
+def _redefined(value: Value, first: Value) -> Problem:
+    message = f"{quote(value.name)} is defined twice"
+    if _is_stored(value) and _is_stored(first):
+        return Problem(
+            f"{message}; ONNX Runtime uses one",
+            value.producer,
+            value.name,
+            severity=Severity.INFO,
+            cause="constants",
+        )
+    return Problem(
+        f"{message}, so the model does not load",
+        value.producer,
+        value.name,
+        because=f"{value.producer} makes it, and "
+        f"{f'so does {first.producer}' if first.producer else 'it is an input or initializer'}",
+        repair=restructure.rename_value(value, first),
+        cause="tensors",
+    )
+
+
+RULE = Rule(
+    "STR001", "duplicate-name", Severity.ERROR, __doc__, check, fixers=(restructure.FIXER,), is_universal=True
+)

@@ -1,0 +1,54 @@
+"""A node comes before the node that makes its input, or the graph has a cycle.
+
+ONNX Runtime sorts the main graph itself, so there it is only a note: other tools reject the model. It
+does not load an unsorted subgraph or function, or a cycle.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.fixers import restructure
+from onnxlint.model.graph import Node, Scope, Value
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.text import quote
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    for scope in subject.facts.graph.scopes():
+        written = {id(proto): number for number, proto in enumerate(scope.proto.node)}
+        if found := _too_early(scope, {node: number for number, node in enumerate(scope.nodes)}):
+            yield Problem(
+                f"{found[0]} waits for a cycle through {quote(found[1].name)}, so the model does not load",
+                found[0],
+            )
+        elif found := _too_early(scope, {node: written[id(node.proto)] for node in scope.nodes}):
+            node, value = found
+            is_fatal = scope.owner is not None or value in node.captures
+            yield Problem(
+                f"{node} comes before the node that makes {quote(value.name)}"
+                + (
+                    ", so the model does not load"
+                    if is_fatal
+                    else "; ONNX Runtime accepts that, other tools do not"
+                ),
+                node,
+                repair=restructure.sort_nodes(scope),
+                severity=None if is_fatal else Severity.INFO,
+            )
+
+
+def _too_early(scope: Scope, places: dict[Node, int]) -> tuple[Node, Value] | None:
+    for node in scope.nodes:
+        for value in node.reads():
+            if (
+                value.producer
+                and places.get(value.producer, -1) >= places[node]
+                and not (value.producer.is_op("Constant") and scope.owner is None)
+            ):
+                return node, value
+    return None
+
+
+RULE = Rule(
+    "STR003", "node-order", Severity.ERROR, __doc__, check, fixers=(restructure.FIXER,), is_universal=True
+)
