@@ -4,28 +4,34 @@ from typing import TYPE_CHECKING, Any
 
 from onnxlint.errors import ConfigError, ModelError, OnnxlintError, SetupError, UsageError
 from onnxlint.findings import Evidence, Finding, Safety, Severity
-from onnxlint.reports import CheckReport, FixReport, PartitionReport
+from onnxlint.reports import CheckReport, DoctorReport, FixReport, PartitionReport, ProbeReport, ReduceReport
 
 if TYPE_CHECKING:
-    from onnxlint.api import check, fix, partitions
+    from onnxlint.api import check, doctor, fix, partitions, probe, reduce
 
 __version__ = "0.1.0"
 __all__ = [
     "CheckReport",
     "ConfigError",
+    "DoctorReport",
     "Evidence",
     "Finding",
     "FixReport",
     "ModelError",
     "OnnxlintError",
     "PartitionReport",
+    "ProbeReport",
+    "ReduceReport",
     "Safety",
     "SetupError",
     "Severity",
     "UsageError",
     "check",
+    "doctor",
     "fix",
     "partitions",
+    "probe",
+    "reduce",
 ]
 
 

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-from onnxlint.config.options import Options, StrPath
+from onnxlint.config.options import Options, StrPath, as_list
 from onnxlint.engine.check import check_model, check_script
+from onnxlint.engine.doctor import examine
 from onnxlint.engine.files import is_script
 from onnxlint.engine.fix import FixRequest, fix_model
 from onnxlint.engine.job import Job
 from onnxlint.engine.partitions import partition_model, partitioned_targets
+from onnxlint.engine.probe import probe_model
+from onnxlint.engine.reduce import reduce_model
 from onnxlint.errors import UsageError
 from onnxlint.model.adapters import like, to_model
 from onnxlint.model.read import read_model
-from onnxlint.reports import CheckReport, FixReport, PartitionReport
+from onnxlint.reports import CheckReport, DoctorReport, FixReport, PartitionReport, ProbeReport, ReduceReport
 
 if TYPE_CHECKING:
     import onnx
@@ -66,3 +70,25 @@ def fix(
     elif report.output and not isinstance(model, str | PathLike):
         result = like(model, read_model(report.output))
     return replace(report, model=result)
+
+
+def probe(
+    model: ModelLike, *, save_optimized: StrPath | None = None, **options: Unpack[Options]
+) -> ProbeReport:
+    """Real sessions at every optimization level on each target, and the cause of each failure."""
+    with Job(options) as job:
+        return probe_model(job, to_model(model), None if save_optimized is None else Path(save_optimized))
+
+
+def reduce(
+    model: ModelLike, output: StrPath, *, random_weights: bool = False, **options: Unpack[Options]
+) -> ReduceReport:
+    """Write the smallest model that fails in the same way, with a script that reproduces the failure."""
+    with Job(options) as job:
+        return reduce_model(job, to_model(model), Path(output), random_weights=random_weights)
+
+
+def doctor(imports: Sequence[str] = (), **options: Unpack[Options]) -> list[DoctorReport]:
+    """One report for each environment that the targets name."""
+    with Job(options, tolerant=True) as job:
+        return examine(job, as_list(imports))

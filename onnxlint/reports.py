@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from onnxlint.findings import Evidence, Finding, Safety, Severity
-from onnxlint.target import Target
+from onnxlint.target import OptLevel, Target
+from onnxlint.text import listing
 
 Outcome = Literal["ok", "error", "crash"]
+Verdict = Literal["ok", "load", "run", "crash", "hang", "differs", "unavailable"]
 
 
 @dataclass(frozen=True)
@@ -134,3 +136,98 @@ class FixReport:
     @property
     def ok(self) -> bool:
         return self.failure is None and self.remaining.ok
+
+
+@dataclass(frozen=True)
+class Cell:
+    """How one real session ended."""
+
+    target: Target
+    verdict: Verdict
+    detail: str
+    largest_difference: float | None = None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    target: Target
+    verdict: Verdict
+    detail: str
+    node: str | None = None
+    """The node that fails, or the first that differs."""
+    op_type: str | None = None
+    tensor: str | None = None
+    optimizers: tuple[str, ...] = ()
+    """The fewest that cure it when they are disabled."""
+    highest_level: OptLevel | None = None
+    """The highest optimization level that works; None if none does."""
+    code: str | None = None
+    """The line of session code that avoids it."""
+
+    @property
+    def cause(self) -> str:
+        if self.optimizers:
+            return f"the optimizer {listing(self.optimizers)} does it: the model works with that disabled"
+        return (
+            f"it works up to the optimization level {self.highest_level}"
+            if self.highest_level
+            else "it happens with optimizations off too"
+        )
+
+
+@dataclass(frozen=True)
+class ProbeReport:
+    path: str
+    cells: tuple[Cell, ...]
+    diagnoses: tuple[Diagnosis, ...]
+    control: Target | None
+    """What the outputs are compared with."""
+    has_real_inputs: bool
+    first_nan: str | None = None
+    """Where NaN starts, if the control gives it."""
+    saved: tuple[Path, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return all(cell.verdict == "ok" for cell in self.cells) and not (
+            self.first_nan and self.has_real_inputs
+        )
+
+
+@dataclass(frozen=True)
+class ReduceReport:
+    path: str
+    target: Target
+    failure: str
+    optimizers: tuple[str, ...]
+    nodes_before: int
+    nodes_after: int
+    output: Path
+    script: Path
+    inputs: Path | None
+    randomized: tuple[str, ...] = ()
+    kept_weights: tuple[str, ...] = ()
+    """Those that the failure needs as they are."""
+
+    @property
+    def ok(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Examination:
+    subject: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    advice: str | None = None
+
+
+@dataclass(frozen=True)
+class DoctorReport:
+    path: str
+    """The environment's interpreter."""
+    examinations: tuple[Examination, ...]
+
+    @property
+    def ok(self) -> bool:
+        return all(item.status != "failed" for item in self.examinations)

@@ -68,6 +68,10 @@ class Target:
     def at_level(self, opt_level: OptLevel) -> "Target":
         return replace(self, session=replace(self.session, opt_level=opt_level))
 
+    def without(self, optimizers: Iterable[str]) -> "Target":
+        names = (*self.session.disabled_optimizers, *optimizers)
+        return replace(self, session=replace(self.session, disabled_optimizers=names))
+
     def __str__(self) -> str:
         return describe_targets([self])
 

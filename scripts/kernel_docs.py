@@ -29,7 +29,7 @@ def kernels_in(document: str) -> Iterator[Kernel]:
             provider = heading[1]
         elif heading := re.match(r"\|\*\*Operator Domain:\*\* \*(.+?)\*", line):
             domain = "" if heading[1] == "ai.onnx" else heading[1]
-        elif row := re.match(r"\|(\w*)\|.*?\|(?:(\d+)(\+?)|\[(\d+), (\d+)\])\|(.*)\|", line):
+        elif row := re.match(r"\|(\w*)\|.*?\|(?:(\d+)(\+?)|\[(\d+), (\d+)\])\|([^|]*)", line):
             op = row[1] or op
             since, until = int(row[2] or row[4]), 999 if row[3] else int(row[2] or row[5])
             pairs = re.findall(r"\*\*(\w+)\*\* = (.+?)(?:<br/>|$)", row[6])

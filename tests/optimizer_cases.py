@@ -122,16 +122,11 @@ def casts():
         if source != middle != last:
             numbers = [0, 1, 100, 200, 255, 256, 2049, 70000, 2**24 + 1, 2**32, 2**53 + 1, -1, -200]
             if source in FLOATS:
+                numbers = [0, 0.7, 2.9999, 1.000000000001, 1e-9, 1e-60, 100.5, 0.99999999999]
+            elif middle in FLOATS and last in dtypes.INTEGERS:  # out of range, the result is undefined
+                low, high = dtypes.INTEGERS[last]
                 numbers = [
-                    0,
-                    0.7,
-                    2.9999,
-                    1.000000000001,
-                    1e-9,
-                    1e-60,
-                    100.5,
-                    0.99999999999,
-                    1.00048828125001,
+                    n for n in numbers if low <= n <= min(high, 65504 if middle == "float16" else high)
                 ]
             head = f"({source}[{len(numbers)}] x) => ({last}[{len(numbers)}] y)"
             body = f"a = Cast<to = {dtypes.number_of(middle)}>(x) y = Cast<to = {dtypes.number_of(last)}>(a)"

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from onnxlint.cli import catalogue, check, fix, partitions
+from onnxlint.cli import catalogue, check, fix, partitions, probe
 from onnxlint.cli.running import complain
 from onnxlint.errors import OnnxlintError
 
@@ -18,7 +18,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (check.check, fix.fix, partitions.partitions, catalogue.rules, catalogue.rule):
+for command in (
+    check.check,
+    fix.fix,
+    partitions.partitions,
+    probe.probe,
+    probe.reduce,
+    probe.doctor,
+    catalogue.rules,
+    catalogue.rule,
+):
     app.command()(command)
 
 

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from onnxlint.cli.flags import Format, FormatFlag, with_shared_flags
+from onnxlint.cli.flags import Format, FormatFlag, SaveOptimizedFlag, with_shared_flags
 from onnxlint.cli.running import attempt, leave, report_each
 from onnxlint.config.options import Options
+from onnxlint.errors import UsageError
 from onnxlint.reporters.terminal import Terminal
 from onnxlint.reports import CheckReport
 
@@ -17,6 +18,7 @@ from onnxlint.reports import CheckReport
 def check(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Models, Python files and folders.")],
     probe: Annotated[bool, typer.Option("--probe", help="Also create and run real sessions.")] = False,
+    save_optimized: SaveOptimizedFlag = None,
     output_format: FormatFlag = Format.TEXT,
     *,
     options: Options,
@@ -30,11 +32,15 @@ def check(
 
     def work(path: Path) -> list[CheckReport]:
         return [
-            check_script(job, path) if is_script(path) else check_model(job, read_model(path), probe=probe)
+            check_script(job, path)
+            if is_script(path)
+            else check_model(job, read_model(path), probe=probe, save_as=save_optimized)
         ]
 
     with Job(options) as job:
         files = expand(paths, job.resolver.excludes, scripts=True)
+        if save_optimized and sum(not is_script(path) for path in files) != 1:
+            raise UsageError("--save-optimized takes one model")
         if not files:
             job.notify("there is no model or Python file to check")
         job.share_pins_among(path for path in files if not is_script(path))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
+from onnxlint.cli import progress
 from onnxlint.config.options import Options
 from onnxlint.errors import UsageError
 from onnxlint.findings import Severity
@@ -28,6 +29,10 @@ class Level(StrEnum):
 
 
 FormatFlag = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The output format.")]
+SaveOptimizedFlag = Annotated[
+    Path | None,
+    typer.Option("--save-optimized", metavar="FILE", help="Write the graph that ONNX Runtime runs."),
+]
 
 
 def _flag(kind: Any, name: str, metavar: str | None, text: str) -> Any:
@@ -69,7 +74,13 @@ def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         shared = {name: arguments.pop(name) for name in _SHARED}
-        command(options=_to_options(shared), **arguments)
+        try:
+            command(
+                options={**_to_options(shared), "notify": progress.notify, "progress": progress.show},
+                **arguments,
+            )
+        finally:
+            progress.clear()
 
     own = [p for name, p in inspect.signature(command).parameters.items() if name != "options"]
     added = [

@@ -8,6 +8,7 @@ from typing import NoReturn, Protocol, TypeVar
 
 import typer
 
+from onnxlint.cli import progress
 from onnxlint.cli.flags import Format
 from onnxlint.errors import OnnxlintError
 from onnxlint.reporters.terminal import Terminal
@@ -28,6 +29,7 @@ def complain(message: str) -> None:
 
 def attempt(path: Path, work: Callable[[Path], Iterable[R]]) -> list[R | Unreadable]:
     try:
+        progress.show(str(path))
         return list(work(path))
     except OnnxlintError as error:
         return [Unreadable(str(path), str(error))]
@@ -36,6 +38,8 @@ def attempt(path: Path, work: Callable[[Path], Iterable[R]]) -> list[R | Unreada
             raise
         cause = f"{type(error).__name__}: {error}"
         return [Unreadable(str(path), f"a fault in onnxlint ({cause}); ONNXLINT_TRACEBACK=1 shows where")]
+    finally:
+        progress.clear()
 
 
 def report_each(
@@ -45,6 +49,7 @@ def report_each(
     reports: list[R | Unreadable] = []
     for report in (report for of_one_file in results for report in of_one_file):
         reports.append(report)
+        progress.clear()
         if isinstance(report, Unreadable):
             complain(f"{report.path}: {report.error}")
         elif output_format is Format.TEXT:

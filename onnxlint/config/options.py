@@ -32,6 +32,8 @@ class Options(TypedDict, total=False):
     timeout: float
     notify: Callable[[str], None]
     """Gets notices, such as that a release is being installed. By default they go to stderr."""
+    progress: Callable[[str], None]
+    """Gets a few words at each step of long work."""
 
 
 def as_list(value: str | Sequence[str] | None) -> list[str]:

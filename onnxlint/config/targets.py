@@ -69,7 +69,7 @@ def targets_of(wishes: Sequence[Wish], runtimes: Runtimes) -> tuple[Target, ...]
         libraries = tuple(path.absolute() for path in wish.session.custom_op_libraries)
         session = replace(wish.session, custom_op_libraries=libraries)
         python = find_python(wish.python) if wish.python else None
-        present = runtimes.build_of(python).release if python else runtimes.installed
+        present = runtimes.release_in(python) if python else runtimes.installed
         chosen = releases.select(wish.ort, present)
         if python and present not in chosen:
             raise UsageError(f"{quote(str(python))} has ONNX Runtime {present}, not {wish.ort}")

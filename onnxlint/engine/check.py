@@ -5,6 +5,7 @@ from pathlib import Path
 from onnxlint.config.settings import Settings
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Found, Linter, to_findings
+from onnxlint.engine.probe import save_optimized_graphs
 from onnxlint.model.dims import with_pins
 from onnxlint.model.model import Model
 from onnxlint.providers import MODELLED
@@ -15,9 +16,11 @@ from onnxlint.source.script import read_script
 from onnxlint.target import PROVIDER_TITLES
 
 
-def check_model(job: Job, model: Model, *, probe: bool = False) -> CheckReport:
+def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | None = None) -> CheckReport:
     settings = job.settings(model)
     pinned = with_pins(model, settings.pins)
+    if save_as:
+        save_optimized_graphs(job, pinned, settings.targets, save_as)
     feeds = user_feeds(pinned, settings) if probe else None
     return report_on(job, Linter(pinned, settings, job.runtimes, probe=probe, feeds=feeds))
 

@@ -19,13 +19,16 @@ from onnxlint.text import did_you_mean, printable, quote
 
 
 class Job:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, tolerant: bool = False) -> None:
+        """`tolerant` admits a broken environment, for examining it."""
         timeout = options.get("timeout", DEFAULT_TIMEOUT)
         if not 0 < timeout < 10**6:
             raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
         self.options = options
         self._told: set[str] = set()
         self.runtimes = Runtimes(offline=options.get("offline", False), timeout=timeout, notify=self.notify)
+        self.runtimes.progress = options.get("progress", self.runtimes.progress)
+        self.runtimes.is_tolerant = tolerant
         try:
             self.resolver = Resolver(options, self.runtimes)
         except BaseException:

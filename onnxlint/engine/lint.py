@@ -81,7 +81,7 @@ class Linter:
         ran = [f for f in found if not f.rule.eps or subject.probed_target == target]
         errors = [f for f in ran if f.severity is Severity.ERROR]
         session = subject.session
-        if session is None or session.ok:
+        if session is None or subject.bench.observe(subject.probed_target).ok:
             return found
         named = [
             f for f in errors if any(len(name) > 1 and name in session.message for name in _names(f.problem))

@@ -68,7 +68,8 @@ def _cancelled(facts: Facts, demand: Demand) -> Demand:
     """Without the dynamic factors that both sides have."""
     if demand.relation == "broadcast":
         return demand
-    shared: Counter[Dim] = Counter(f for f in demand.left if not isinstance(f, int)) & Counter(demand.right)
+    dynamic: list[Dim] = [factor for factor in demand.left if not isinstance(factor, int)]
+    shared = Counter(dynamic) & Counter(demand.right)
     left, right = (tuple((Counter(side) - shared).elements()) for side in (demand.left, demand.right))
     used = _dims_in(facts, left + right)
     return replace(demand, left=left, right=right, dims=tuple(dim for dim in demand.dims if dim in used))

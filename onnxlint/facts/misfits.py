@@ -6,21 +6,23 @@ from collections.abc import Iterator, Sequence
 from onnxlint.facts import Facts
 from onnxlint.facts.shapes import Dim
 from onnxlint.model.graph import Node
+from onnxlint.releases import Release
 
+_BIAS_CHECKED_SINCE = 30
 _CHECKED = ("Conv", "ConvTranspose", "Gemm", "LayerNormalization", "PRelu", "Gather", "InstanceNormalization")
 
 
-def misfits(facts: Facts) -> Iterator[tuple[Node, str]]:
+def misfits(facts: Facts, release: Release) -> Iterator[tuple[Node, str]]:
     for node in facts.nodes_of(*_CHECKED):
         if (
             not node.domain
             and node.scope not in facts.shapes.dead
-            and (fault := next(_faults(facts, node), None))
+            and (fault := next(_faults(facts, node, release), None))
         ):
             yield node, fault
 
 
-def _faults(facts: Facts, node: Node) -> Iterator[str]:
+def _faults(facts: Facts, node: Node, release: Release) -> Iterator[str]:
     data, second, third = (facts.shapes.of(node.input(position)) for position in range(3))
     result, weights = facts.shapes.of(node.output()), facts.shapes.static(node.input(1))
     if not data:
@@ -32,7 +34,10 @@ def _faults(facts: Facts, node: Node) -> Iterator[str]:
             yield f"its input has {data[1]} channels, and its weights are for {channels}"
         if tuple(node.attribute("kernel_shape", weights[2:])) != weights[2:]:
             yield f"its kernel_shape is {node.attribute('kernel_shape')}, and its weights are {list(weights)}"
-        if third is not None and facts.shapes.static(node.input(2)) not in (None, (filters,)):
+        bias = facts.shapes.static(node.input(2))
+        if bias not in (None, (filters,)) and (
+            math.prod(bias or ()) < filters or release.minor >= _BIAS_CHECKED_SINCE
+        ):
             yield f"its bias is {facts.shapes.describe(node.input(2))}, for {filters} filters"
         if is_conv and 0 in (result or ())[2:]:
             yield f"its input {facts.shapes.describe(node.input(0))} is smaller than its kernel"
@@ -49,10 +54,7 @@ def _faults(facts: Facts, node: Node) -> Iterator[str]:
     ):
         yield f"its scale is {list(weights)}, for {data[1]} channels"
     elif (
-        node.is_op("PRelu", "LayerNormalization")
-        and second
-        and not _stretches(second, data)
-        and 1 not in data
+        node.is_op("PRelu", "LayerNormalization") and second and not _stretches(second, data, both_ways=True)
     ):
         if not (
             weights
@@ -73,6 +75,9 @@ def _static_count(dims: Sequence[Dim]) -> int | None:
     return math.prod(sizes) if len(sizes) == len(dims) else None
 
 
-def _stretches(small: Sequence[Dim], large: Sequence[Dim]) -> bool:
+def _stretches(small: Sequence[Dim], large: Sequence[Dim], *, both_ways: bool = False) -> bool:
     pairs = zip(reversed(small), reversed(large), strict=False)
-    return all(not isinstance(a, int) or not isinstance(b, int) or a in (1, b) for a, b in pairs)
+    return all(
+        not isinstance(a, int) or not isinstance(b, int) or a in (1, b) or (both_ways and b == 1)
+        for a, b in pairs
+    )

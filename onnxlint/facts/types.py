@@ -257,6 +257,8 @@ class Types:
         operands = tuple(
             Operand(v, name, slot) for v, slot in places if v and (name := self.certain_dtype(v))
         )
+        if any(operand.dtype.startswith("optional") for operand in operands):
+            return  # an optional goes together with what it holds
         if len({operand.dtype for operand in operands} | ({required} if required else set())) > 1:
             allowed = frozenset([required]) if required else None
             self.conflicts.append(TypeConflict(node, operands, None, (output,) if output else (), allowed))

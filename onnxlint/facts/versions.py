@@ -9,6 +9,7 @@ _OPSETS = {
     "ai.onnx.ml": {15: 3, 17: 4, 18: 5},
     "ai.onnx.training": {15: 1},
     "ai.onnx.preview.training": {15: 1},
+    "ai.onnx.preview": {15: 0, 32: 1},
     "com.microsoft": {15: 1},
 }
 OLDEST_OPSET = 7

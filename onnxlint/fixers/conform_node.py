@@ -8,6 +8,7 @@ from onnxlint.facts import Facts
 from onnxlint.facts.schemas import Signature
 from onnxlint.fixers import Fixer, Repair
 from onnxlint.fixers.forms import Form, NoForm, conform
+from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 
 FIXER = Fixer("conform-node", __doc__)
@@ -19,6 +20,11 @@ def respell(facts: Facts, node: Node, signature: Signature) -> Repair | None:
         conform(facts, node, form, signature)
     except NoForm:
         return None
-    return Repair(
-        FIXER, f"spell {node} as opset {node.opset} does", lambda editor: form.write(editor, node), [node]
-    )
+
+    def apply(editor: Editor) -> None:
+        form.write(editor, node)
+        for function in (owner.body.proto for owner in node.scope.owners if owner.body):
+            for entry in getattr(function, "opset_import", ()):
+                entry.version = node.scope.opsets.get(entry.domain, entry.version)
+
+    return Repair(FIXER, f"spell {node} as opset {node.opset} does", apply, [node])

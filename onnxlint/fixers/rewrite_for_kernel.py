@@ -53,6 +53,8 @@ def set_fmod(node: Node) -> Repair:
 def pad_before(facts: Facts, node: Node) -> Repair | None:
     dtype, pads = facts.types.dtype(node.input(0)) or "", node.attribute("pads")
     counts_pads = node.op_type != "AveragePool" or node.attribute("count_include_pad", 0)
+    if node.attribute("auto_pad", "NOTSET") != "NOTSET":
+        return drop_idle(node, "pads")
     if dtype not in dtypes.BY_WIDTH or not counts_pads or node.output(1) or node.attribute("ceil_mode", 0):
         return None
     lowest = dtypes.INTEGERS[dtype][0] if dtype in dtypes.INTEGERS else -np.inf

@@ -20,6 +20,7 @@ from onnxlint.text import quote
 
 MAX_NODES = 2_000_000
 MAX_DEPTH = 100
+_DEFAULT_OPSET = 19  # where a model imports only other domains, ONNX Runtime takes its own newest
 
 
 class Use(NamedTuple):
@@ -176,7 +177,8 @@ class Scope:
 
 
 def index_model(model: Model) -> Scope:
-    return _Indexer(model).scope(model.proto.graph, opsets_of(model.proto.opset_import), None, "", {})
+    opsets = {"": _DEFAULT_OPSET} | opsets_of(model.proto.opset_import)
+    return _Indexer(model).scope(model.proto.graph, opsets, None, "", {})
 
 
 def opsets_of(imports: Iterable[Any]) -> dict[str, int]:
@@ -242,7 +244,8 @@ class _Indexer:
             raise ModelError(f"local functions are nested more than {MAX_DEPTH} deep")
         bound = {default.name: default for default in function.attribute_proto} | node.attributes
         self._calling.append(key)
-        body = self.scope(function, node.scope.opsets | opsets_of(function.opset_import), node, "", bound)
+        # ONNX Runtime inlines the body, so the model's opsets count, whatever the function declares.
+        body = self.scope(function, opsets_of(function.opset_import) | node.scope.opsets, node, "", bound)
         self._calling.pop()
         return body
 

@@ -91,6 +91,23 @@ def _write(model: Model, output: Path, original: Model, leftovers: list[Path]) -
     return Draft(path, [*moves, (path, output)], leftovers)
 
 
+@contextmanager
+def scratch_beside(output: Path) -> Iterator[Path]:
+    """A temporary folder from which a file can be renamed to `output`."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".onnxlint-", dir=output.parent) as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        raise ModelError(f"cannot write {quote(str(output))}: {error.strerror or error}") from error
+
+
+def write_whole(output: Path, content: bytes) -> None:
+    with scratch_beside(output) as scratch:
+        (scratch / output.name).write_bytes(content)
+        (scratch / output.name).replace(output)
+
+
 def serialize(proto: onnx.ModelProto, file_format: str = "protobuf") -> bytes:
     try:
         return onnx.serialization.registry.get(file_format).serialize_proto(proto)  # type: ignore[no-any-return]

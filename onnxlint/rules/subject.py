@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from onnxlint.diagnosis.bench import Bench
+from onnxlint.diagnosis.bisect import diagnose
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
-from onnxlint.runtime.inputs import NoInputs, candidate_feeds
-from onnxlint.runtime.instrument import measurable
+from onnxlint.reports import Diagnosis
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, SessionResult, is_available, run_session
+from onnxlint.runtime.session import Feeds, SessionResult, is_available
 from onnxlint.target import Target
 
 
@@ -62,9 +63,13 @@ class Subject(Context):
                 f.kind == "cpu_failure" for f in self.plan.failures
             )
             return self.plan.view.cpu_failure if is_cpu_failure else None
-        try:
-            feeds = [self.feeds] if self.feeds else candidate_feeds(self.facts)
-        except NoInputs as error:
-            self.runtimes.notify(f"the session is only created: {error}")
-            feeds = []
-        return run_session(self.runtimes, measurable(self.facts.model), self.probed_target, feeds, enough=2)
+        return self.bench.observe(self.probed_target).session
+
+    @cached_property
+    def bench(self) -> Bench:
+        return Bench(self.runtimes, self.facts, [self.target], self.feeds)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        """With `probe`, the cause of what went wrong in a real session."""
+        return diagnose(self.bench, self.probed_target) if self.probe else None

@@ -9,6 +9,7 @@ import numpy as np
 from onnxlint.facts import Facts
 from onnxlint.model.tensors import Array
 from onnxlint.runtime.session import Outputs
+from onnxlint.target import Target
 from onnxlint.text import quote
 
 # What reordered arithmetic may change, relative to a value plus the usual size of its tensor.
@@ -30,6 +31,10 @@ class Difference:
     def is_within(self, tolerance: float) -> bool:
         return self.mismatch is None and not self.in_integers and self.relative <= tolerance
 
+    @property
+    def badness(self) -> tuple[bool, bool, float]:
+        return self.mismatch is not None, self.in_integers, self.relative
+
     def __str__(self) -> str:
         if self.mismatch or not self.largest:
             return self.mismatch or "no difference"
@@ -42,6 +47,11 @@ def tolerance_of(facts: Facts) -> float:
     return next((limit for name, limit in _TOLERANCES.items() if name in used), _TOLERANCES["float"])
 
 
+def tolerance_on(target: Target, tolerance: float) -> float:
+    """Other providers may compute in half precision, whatever the model's types."""
+    return tolerance if target.ep == "cpu" else max(tolerance, HALF_PRECISION)
+
+
 def compare(got: Sequence[Outputs], wanted: Sequence[Outputs], *, only_finite: bool = False) -> Difference:
     """`only_finite` leaves out the places where the wanted value is NaN or infinite."""
     differences = [Difference()]
@@ -49,7 +59,7 @@ def compare(got: Sequence[Outputs], wanted: Sequence[Outputs], *, only_finite: b
         if list(one) != list(other):
             return Difference(mismatch=f"the outputs are {list(one)}, not {list(other)}")
         differences += [d for name in other for d in _compare(name, one[name], other[name], only_finite)]
-    return max(differences, key=lambda d: (d.mismatch is not None, d.in_integers, d.relative))
+    return max(differences, key=lambda difference: difference.badness)
 
 
 def _compare(name: str, got: Any, wanted: Any, only_finite: bool) -> Iterator[Difference]:
@@ -105,10 +115,14 @@ def is_telling(runs: Sequence[Outputs]) -> bool:
     return True
 
 
-def has_non_finite(runs: Sequence[Outputs]) -> str | None:
+def has_non_finite(runs: Sequence[Outputs], *, only_nan: bool = False) -> str | None:
     """The first output that holds a NaN or an infinity."""
     for run in runs:
         for name, value in run.items():
-            if isinstance(value, np.ndarray) and value.dtype.kind == "f" and not np.isfinite(value).all():
+            if (
+                isinstance(value, np.ndarray)
+                and value.dtype.kind == "f"
+                and (np.isnan(value) if only_nan else ~np.isfinite(value)).any()
+            ):
                 return name
     return None

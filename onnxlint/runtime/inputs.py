@@ -178,6 +178,12 @@ class _Maker:
     def _sizes_for(self, value: Value, shape: tuple[int, ...]) -> Array | None:
         """For an input that gives a node its output shape, a shape that fits."""
         for node, position in _final_uses(value):
+            if node.is_op("Squeeze", "Unsqueeze") and position == 1:
+                larger = self._facts.types.shape(
+                    node.output() if node.op_type == "Unsqueeze" else node.input(0)
+                )
+                axes = [axis for axis, size in enumerate(larger or ()) if size == 1]
+                return np.resize(axes or [0], shape)
             if node.is_op("Reshape", "Expand") and position == 1 and (count := math.prod(shape)):
                 wanted = self._facts.types.shape(node.output()) or ()
                 fallback = [1] * (count - 1) + [-1 if node.op_type == "Reshape" else 1]
@@ -202,7 +208,8 @@ def _final_uses(value: Value) -> Iterator[Use]:
     while queue:
         for use in queue.popleft().uses:
             node, position = use
-            moved = node.outputs[:1] if node.is_op(*_MOVES_DATA) and position == 0 else []
+            is_copy = node.is_op("Max", "Concat") and len(node.inputs) == 1
+            moved = node.outputs[:1] if (node.is_op(*_MOVES_DATA) and position == 0) or is_copy else []
             following = node.body.inputs[position : position + 1] if node.body else list(filter(None, moved))
             if not following:
                 yield use

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from onnx import TypeProto, helper
 
-from onnxlint.facts import dtypes
+from onnxlint.facts import Facts, dtypes
 from onnxlint.model.dims import fed_inputs
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import index_model
@@ -56,13 +56,15 @@ def _carry_odd_types(model: Model) -> None:
     editor.finish()
 
 
-def exposing(model: Model, names: Iterable[str]) -> Model:
-    """A copy that returns these tensors of the main graph too."""
+def exposing(model: Model, names: Iterable[str], facts: Facts | None = None) -> Model:
+    """A copy that returns these tensors of the main graph too; with `facts`, their types are declared."""
     copy = model.copy()
     present = {info.name for info in copy.proto.graph.output}
     for name in names:
         if name not in present:
-            copy.proto.graph.output.add(name=name)
+            copy.proto.graph.output.add(
+                name=name, type=facts.types.of(facts.graph.values[name]) if facts else None
+            )
     return copy
 
 

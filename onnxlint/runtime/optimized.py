@@ -14,11 +14,14 @@ from onnxlint.model.edit import remove_where
 from onnxlint.model.graph import opsets_of
 from onnxlint.model.model import Model, all_tensors, nested
 from onnxlint.model.read import read_model
+from onnxlint.model.save import scratch_beside
 from onnxlint.model.wire import INLINE
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import SessionResult, run_session
+from onnxlint.runtime.staging import write_copy
 from onnxlint.target import Target
 
+_DATA_SETTING = "session.optimized_model_external_initializers_file_name"
 _BAIT = "onnxlint-bait"
 
 
@@ -34,6 +37,18 @@ def optimized_graph(runtimes: Runtimes, model: Model, target: Target) -> Model |
             runtimes, _asking_for_shapes(model), target.on_cpu(), config=config, save_as=path
         )
         return _detached(read_model(path), model) if result.ok else result
+
+
+def save_optimized(runtimes: Runtimes, model: Model, target: Target, output: Path) -> SessionResult:
+    """Write the graph that the target runs, with all its weights, and only if that succeeds."""
+    with scratch_beside(output) as scratch:
+        data = {_DATA_SETTING: f"{output.name}.data"} if tensors.data_locations(model) else {}
+        path = scratch / "saved" / output.name
+        path.parent.mkdir()
+        result = run_session(runtimes, write_copy(model, scratch), target, config=data, save_as=path)
+        for file in sorted(path.parent.iterdir(), reverse=True) if result.ok else ():
+            file.replace(output.with_name(file.name))
+    return result
 
 
 def _asking_for_shapes(model: Model) -> Model:

@@ -39,6 +39,9 @@ class Runtimes:
         self.offline = offline
         self.timeout = timeout
         self.notify = notify
+        self.progress: Callable[[str], None] = lambda message: None
+        self.is_tolerant = False
+        """Whether an environment in which ONNX Runtime does not start may be a target."""
         self.installed = releases.installed()
         self._workers: dict[Path, Worker] = {}
         self._builds: dict[Path, Build] = {}
@@ -56,16 +59,32 @@ class Runtimes:
 
     def ask(self, target: Target, job: str, **arguments: Any) -> Answer:
         """Run a job in the target's environment. Raises SetupError if that cannot be had."""
-        python = self._python(target)
+        python = self.python_of(target)
         self.build_of(python)  # a broken environment must not pass for a broken model
         return self._worker(python).ask(job, self.timeout, **arguments)
+
+    def ask_fresh(self, target: Target, job: str, **arguments: Any) -> Answer:
+        """Run a job in a process that has imported nothing yet, and serves no other."""
+        worker = _new_worker(self.python_of(target))
+        try:
+            return worker.ask(job, self.timeout, **arguments)
+        finally:
+            worker.close()
 
     def ask_here(self, job: str, **arguments: Any) -> Answer:
         """Run a job that needs onnxlint's own dependencies."""
         return self._worker(Path(sys.executable)).ask(job, self.timeout, **arguments)
 
     def build(self, target: Target) -> Build:
-        return self.build_of(self._python(target))
+        return self.build_of(self.python_of(target))
+
+    def release_in(self, python: Path) -> Release:
+        try:
+            return self.build_of(python).release
+        except SetupError:
+            if not self.is_tolerant:
+                raise
+            return releases.NEWEST
 
     def build_of(self, python: Path) -> Build:
         if python not in self._builds:
@@ -77,7 +96,7 @@ class Runtimes:
             self._builds[python] = Build(release, tuple(answer.results[0]["providers"]))
         return self._builds[python]
 
-    def _python(self, target: Target) -> Path:
+    def python_of(self, target: Target) -> Path:
         if target.python:
             return target.python
         if target.release == self.installed:
@@ -90,12 +109,15 @@ class Runtimes:
         raise self._unavailable[target.release]
 
     def _worker(self, python: Path) -> Worker:
-        is_cached = python.is_relative_to(cache_folder() / "environments")
-        worker = self._workers.pop(python, None) or Worker(python, isolated=is_cached)
+        worker = self._workers.pop(python, None) or _new_worker(python)
         self._workers[python] = worker
         if len(self._workers) > _MAX_WORKERS:
             self._workers.pop(next(iter(self._workers))).close()
         return worker
+
+
+def _new_worker(python: Path) -> Worker:
+    return Worker(python, isolated=python.is_relative_to(cache_folder() / "environments"))
 
 
 def find_python(given: str | Path) -> Path:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from onnxlint.errors import SetupError
 from onnxlint.model.model import Model
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.staging import stage, write_copy
@@ -67,6 +68,7 @@ def run_session(
     With `enough`, the sets are candidates: those that fail are passed over until that many have run.
     """
     providers = [(target.provider_name, _provider_options(target))] + [(_CPU, {})] * (target.ep != "cpu")
+    runtimes.progress(f"running a session on {target}")
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
         if isinstance(model, Path):
             source: str | bytes = str(model.absolute())
@@ -114,6 +116,17 @@ def is_available(runtimes: Runtimes, target: Target) -> bool:
             target.release.minor == 20 and all(option in _COREML_FLAGS for option in changed)
         )
     return True
+
+
+def why_unavailable(runtimes: Runtimes, target: Target) -> str | None:
+    try:
+        return (
+            None
+            if is_available(runtimes, target)
+            else "this build of ONNX Runtime does not have the provider"
+        )
+    except SetupError as error:
+        return str(error)
 
 
 def _provider_options(target: Target) -> dict[str, str]:

@@ -175,6 +175,12 @@ def _normalization(facts: Facts, node: Node) -> Iterator[Limit]:
         )
 
 
+@_for("GridSample")
+def _volume_sampling(facts: Facts, node: Node) -> Iterator[Limit]:
+    if node.opset < 20 and len(facts.shapes.of(node.input(0)) or ()) == 5:
+        yield Limit("it takes only rank 4", releases=span(fixed=17))
+
+
 @_for("LayerNormalization")
 def _half_layer_norm(facts: Facts, node: Node) -> Iterator[Limit]:
     if facts.types.dtype(node.input(0)) == "float16" and node.opset >= 18:

@@ -33,10 +33,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         signature = signature_of(node, release)
         if signature is None or not (lacking := support.lacking(facts, node)):
             continue
-        if subject.target.session.opt_level != "disable" and (
-            (facts.flow.does_nothing(node) and not facts.flow.is_returned(node.output()))
-            or node.scope in facts.shapes.dead
-        ):
+        if subject.target.session.opt_level != "disable" and _is_optimized_away(facts, node):
             continue
         bound = binding_of(node, facts.types)
         types = listing(dict.fromkeys(bound[name] for name in signature.constraints if name in bound))
@@ -56,6 +53,13 @@ def check(subject: Subject) -> Iterator[Problem]:
             cause=cause,
         )
         yield from if_on_cpu(subject, problem)
+
+
+def _is_optimized_away(facts: Facts, node: Node) -> bool:
+    if node.is_op("Shape"):
+        return None not in (facts.types.shape(node.input(0)) or (None,))
+    is_idle = facts.flow.does_nothing(node) and not facts.flow.is_returned(node.output())
+    return is_idle or node.scope in facts.shapes.dead
 
 
 def _works(facts: Facts, node: Node, release: Release) -> bool:

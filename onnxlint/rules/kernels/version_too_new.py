@@ -6,9 +6,12 @@ months later. Most such models use nothing new, and convert without any change t
 
 from collections.abc import Iterator
 
+from onnx import FunctionProto, ModelProto
+
 from onnxlint.facts.versions import highest_ir_version, highest_opset
 from onnxlint.findings import Severity
 from onnxlint.fixers import convert_opset
+from onnxlint.model.graph import opsets_of
 from onnxlint.releases import NEWEST, first_after
 from onnxlint.rules import Problem, Rule, Subject
 
@@ -26,8 +29,11 @@ def check(subject: Subject) -> Iterator[Problem]:
             fixed_in=first_after(release, lambda other: version <= highest_ir_version(other)),
             severity=severity,
         )
-    for domain, opset in sorted({entry for scope in facts.graph.scopes() for entry in scope.opsets.items()}):
-        if (limit := highest_opset(release, domain)) and opset > limit:
+    owners: list[ModelProto | FunctionProto] = [facts.model.proto, *facts.model.proto.functions]
+    for domain, opset in sorted(
+        {entry for owner in owners for entry in opsets_of(owner.opset_import).items()}
+    ):
+        if (limit := highest_opset(release, domain)) is not None and opset > limit:
             fixed_in = first_after(release, lambda other: opset <= (highest_opset(other, domain) or 0))  # noqa: B023
             yield Problem(
                 f"{domain} opset {opset} is too new, so the model does not load".lstrip(),

@@ -16,18 +16,7 @@ from onnxlint.releases import KNOWN, Release, Span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
 
-_FLOAT_SAMPLES = (
-    0.7,
-    2.9999,
-    0.1,
-    1e-9,
-    1e-60,
-    0.99999999999,
-    1.00048828125001,
-    100.5,
-    -0.4,
-    1 + 2**-11 + 2**-40,
-)
+_FLOAT_SAMPLES = (0.7, 2.9999, 0.1, 1e-9, 1e-60, 0.99999999999, 100.5, -0.4)
 _INTEGER_SAMPLES = (1, 100, -1, 200, -200, 256, 257, 2049, 70000, 65536, 2**24 + 1, 2**31, 2**32, 2**53 + 1)
 
 

@@ -1,7 +1,7 @@
 """The optimizer fuses double nodes into an op that has a kernel only for float.
 
-It does so for `x * Sigmoid(x)`, for a Gemm with an activation, and for a MatMul beside a Transpose or a
-constant factor. Session creation then fails on an op that is not in the model.
+It does so for `x * Sigmoid(x)`, for a Gemm with an activation, and for a Transpose before a MatMul.
+Session creation then fails on an op that is not in the model.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ _ACTIVATIONS = (
 
 def find(subject: Subject) -> Iterator[Bug]:
     facts = subject.facts
-    for node in facts.nodes_of("Sigmoid", "Gemm", "Transpose", "Mul", "Div", "MatMul"):
+    for node in facts.nodes_of("Sigmoid", "Gemm", "Transpose"):
         if facts.types.dtype(node.output()) == "double":
             for use, fused, optimizer, releases in _fusions(facts, node):
                 because = f"{node} and {use.node} become {fused}, which has no kernel for double"
@@ -57,14 +57,14 @@ def _fusions(facts: Facts, node: Node) -> Iterator[tuple[Use, str, str, Span]]:
     elif node.is_op("Sigmoid") and use.node.is_op("Mul"):
         other, scaling = flow.source(use.node.input(1 - use.position)), flow.producer(node.input(0), "Mul")
         sources = [node.input(0)]
-        if scaling and _scales(facts, scaling) and flow.sole_use(scaling.output()):
+        if (
+            scaling
+            and any(flow.scalar(value) for value in scaling.inputs)
+            and flow.sole_use(scaling.output())
+        ):
             sources = scaling.inputs
         if other in map(flow.source, sources):
             yield use, "QuickGelu", "QuickGeluFusion", span(fixed=31)
-    elif (_scales(facts, node) and use.node.is_op("MatMul")) or (
-        node.is_op("MatMul") and _scales(facts, use.node)
-    ):
-        yield use, "FusedMatMul", "MatMulScaleFusion", span(fixed=26)
 
 
 def _only_swaps_last(facts: Facts, node: Node) -> bool:
@@ -75,11 +75,6 @@ def _only_swaps_last(facts: Facts, node: Node) -> bool:
         [*range(1, rank), 0],
         [*range(1, rank - 1), 0, rank - 1],
     )
-
-
-def _scales(facts: Facts, node: Node) -> bool:
-    operands = node.inputs if node.is_op("Mul") else node.inputs[1:] if node.is_op("Div") else []
-    return any(facts.flow.scalar(value) not in (None, 1) for value in operands)
 
 
 RULE = rule("OPT009", "fusion-without-kernel", __doc__, find)

@@ -7,6 +7,7 @@ afterwards trips over the edge from that Cast. Equal constants count as shared, 
 from collections import Counter
 from collections.abc import Iterator
 
+from onnxlint.facts import Facts
 from onnxlint.facts.flow import graph_of
 from onnxlint.fixers import block_fusion
 from onnxlint.releases import span
@@ -22,7 +23,7 @@ def find(subject: Subject) -> Iterator[Bug]:
         for n in spelled_out(facts)
         if facts.types.dtype(n.square.input(1)) == "float16" == facts.types.dtype(n.square.input(0))
     ]
-    if not norms:
+    if not norms or not _is_optimized_again(facts):
         return
     readers = Counter(
         (graph_of(node.scope), facts.types.shape(value))
@@ -34,8 +35,8 @@ def find(subject: Subject) -> Iterator[Bug]:
         square, gain = norm.square, flow.source(norm.gain.node.input(norm.gain.position))
         is_fused_early = norm.is_centred and square.opset >= 17
         is_shared = readers[graph_of(square.scope), facts.types.shape(square.input(1))] > 1
-        is_own_gain = len(facts.types.shape(gain) or ()) == norm.axes and len(flow.uses(gain)) == 1
-        if flow.scalar(square.input(1)) == 2 and is_shared and is_own_gain and not is_fused_early:
+        has_gain = len(facts.types.shape(gain) or ()) == norm.axes
+        if flow.scalar(square.input(1)) == 2 and is_shared and has_gain and not is_fused_early:
             yield Bug(
                 square,
                 "load",
@@ -43,9 +44,18 @@ def find(subject: Subject) -> Iterator[Bug]:
                 "does not expect",
                 block_fusion.square_as_product(square),
                 ("SimplifiedLayerNormFusion",),
-                "extended",
+                "all",
                 span(23, 28),
             )
+
+
+def _is_optimized_again(facts: Facts) -> bool:
+    """The fusions run after the Casts are in only if one of those could be folded into its constant."""
+    values = (value for scope in facts.graph.scopes() for value in scope.values.values())
+    stored = (
+        v for v in values if facts.types.dtype(v) == "float16" and facts.constants.tensor(v) is not None
+    )
+    return any(len(facts.flow.uses(value)) == 1 and facts.types.shape(value) for value in stored)
 
 
 RULE = rule("OPT013", "half-norm-exponent", __doc__, find)

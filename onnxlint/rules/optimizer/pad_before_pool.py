@@ -34,7 +34,7 @@ def find(subject: Subject) -> Iterator[Bug]:
         first = max(
             17 if is_max else 19, 19 * is_cast, 20 * ("pads" not in pool.attributes), 25 * (pad.opset > 20)
         )
-        counted = pool.attribute("count_include_pad")
+        counted = pool.attribute("count_include_pad", 0)
         bug = partial(Bug, pool, repair=block_fusion.barrier(facts, use), optimizers=("Pad_Fusion",))
         fixed = _COUNTS_PADS_SINCE if not is_max and any(own) and counted == 0 else _FIXED_IN
         if any(
@@ -55,14 +55,12 @@ def find(subject: Subject) -> Iterator[Bug]:
                 releases=span(first, fixed),
                 condition="if values at the border are negative",
             )
-        elif not is_max and not counted:
-            last = fixed if any(own) else _COUNTS_PADS_SINCE
-            if first < last:
-                yield bug(
-                    effect="wrong",
-                    because=f"{pad} is moved into it, which changes what the average counts",
-                    releases=span(first, last),
-                )
+        elif not is_max and not counted and first < _COUNTS_PADS_SINCE:
+            yield bug(
+                effect="wrong",
+                because=f"{pad} is moved into it, which changes what the average counts",
+                releases=span(first, _COUNTS_PADS_SINCE),
+            )
 
 
 def _zero_pads(facts: Facts, node: Node) -> list[int] | None:

@@ -22,9 +22,13 @@ _OBJECTION = re.compile(r"\[(?:Shape|Type)InferenceError\] (.*)", re.DOTALL)
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     faults = {c.node: c.message for c in facts.shapes.conflicts if not c.is_conditional}
-    faults |= {node: fault for node, fault in misfits(facts) if not _may_not_run(node)}
+    faults |= {
+        node: fault for node, fault in misfits(facts, subject.target.release) if not _may_not_run(node)
+    }
     for node, error in facts.types.errors.items():
         objection = _OBJECTION.match(error)
+        if objection and "pads must not contain negative" in error and subject.target.release.minor < 28:
+            continue
         if objection and not node.is_op(*_LENIENT_IN_ORT) and not _is_about_types(objection[1]):
             shapes = listing(facts.shapes.describe(value) for value in node.inputs if value)
             faults.setdefault(
@@ -64,4 +68,4 @@ def _after(facts: Facts, faulty: set[Node]) -> set[Node]:
     return spoiled
 
 
-RULE = Rule("SHP001", "shape-conflict", Severity.ERROR, __doc__, check, is_universal=True, vagueness=2)
+RULE = Rule("SHP001", "shape-conflict", Severity.ERROR, __doc__, check, vagueness=2)

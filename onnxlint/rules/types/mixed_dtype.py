@@ -6,7 +6,8 @@ bound to different types". The usual sources are a Python number that the export
 double, a size taken from Shape, and a float16 conversion that missed a constant or a subgraph.
 
 The finding says where each operand got its type. Nodes in subgraphs and local functions are checked
-too, those of a function once for each call.
+too, those of a function once for each call. If ONNX Runtime gives this error and the rule finds nothing,
+the graph is well typed: see TYP002, and run `onnxlint doctor --import MODULE`.
 """
 
 from collections.abc import Iterator

@@ -3,6 +3,10 @@
 The error is the same as for TYP001, "bound to different types", but it names a node that the
 optimizer made or rewired. Only a real session shows it, so the rule runs with `--probe`, and whenever
 a targeted provider needs the optimized graph anyway.
+
+If your application gets this error and onnxlint does not, the fault is in its process: a library that
+was linked with `-static-libstdc++` breaks the optimizer (onnxruntime#19151). `onnxlint doctor --import
+MODULE` finds that library.
 """
 
 import re
@@ -35,11 +39,12 @@ def check(subject: Subject) -> Iterator[Problem]:
     node = max(candidates, key=lambda node: (found[6] in node.proto.output, len(node.name)), default=None)
     operands = [value for value in node.inputs if value and facts.types.dtype(value)] if node else []
     sources = "; ".join(f"{quote(value.name)} is {describe_type_source(facts, value)}" for value in operands)
+    cure = (subject.diagnosis and subject.diagnosis.code) or "lower the graph_optimization_level"
     yield Problem(
         f"{node or found[1] or 'a node'} mixes {one} and {other} once ONNX Runtime has optimized the model",
         node,
         because=f"as written it is well typed: {sources}" if sources else session.message,
-        advice="create the session with a lower graph_optimization_level",
+        advice=f"{cure}; if it fails only inside your application, run `onnxlint doctor --import MODULE`",
     )
 
 
@@ -50,5 +55,5 @@ RULE = Rule(
     __doc__,
     check,
     evidence=Evidence.OBSERVED,
-    vagueness=1,
+    vagueness=3,
 )

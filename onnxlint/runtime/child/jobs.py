@@ -6,7 +6,9 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_LEVELS = {
+from .health import installation, self_test
+
+LEVELS = {
     "disable": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
     "extended": "ORT_ENABLE_EXTENDED",
@@ -37,7 +39,7 @@ def session(
     ort.set_default_logger_severity(4)
     options = ort.SessionOptions()
     options.log_severity_level = 4
-    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[level])
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[level])
     if save_as:
         options.optimized_model_filepath = save_as
     for key, value in config.items():
@@ -141,5 +143,6 @@ def operators() -> Iterator[dict[str, Any]]:
 
 
 JOBS: dict[str, Callable[..., Iterator[dict[str, Any]]]] = {
-    job.__name__: job for job in (describe, session, reference, simplify, tvm_hooks, operators)
+    job.__name__: job
+    for job in (describe, session, reference, simplify, tvm_hooks, operators, installation, self_test)
 }

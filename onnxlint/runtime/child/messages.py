@@ -1,6 +1,7 @@
 """Messages between onnxlint and its worker: one line of JSON, then the bytes that it announces.
 
-The two sides may have different versions of Python and numpy, so nothing is pickled.
+The two sides may have different versions of Python and numpy, so nothing is pickled. numpy is imported only
+for a message that needs it, so that a job can decide what the process loads first.
 """
 
 from __future__ import annotations
@@ -8,18 +9,18 @@ from __future__ import annotations
 import json
 from typing import IO, Any
 
-import numpy as np
-
 
 def send(stream: IO[bytes], message: dict[str, Any]) -> None:
     blobs: list[bytes] = []
 
     def encode(value: object) -> object:
-        if isinstance(value, np.generic):
-            value = np.asarray(value)
         if isinstance(value, bytes):
             blobs.append(value)
             return {"$bytes": len(blobs) - 1}
+        import numpy as np
+
+        if isinstance(value, np.generic):
+            value = np.asarray(value)
         if not isinstance(value, np.ndarray):
             raise TypeError(f"cannot send a {type(value).__name__}")
         if value.dtype.kind in "OUS":
@@ -50,8 +51,12 @@ def receive(stream: IO[bytes]) -> dict[str, Any] | None:
         if isinstance(item.get("$bytes"), int):
             return blobs[item["$bytes"]]
         if isinstance(item.get("$strings"), list):
+            import numpy as np
+
             return np.array(item["$strings"], dtype=object).reshape(item["shape"])
         if isinstance(item.get("$array"), bytes):
+            import numpy as np
+
             return np.frombuffer(item["$array"], item["dtype"]).reshape(item["shape"]).copy()
         return item
 

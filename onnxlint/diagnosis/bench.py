@@ -1,0 +1,132 @@
+"""Run one model on many targets, and hold each result against a control."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from onnxlint.diagnosis.divergence import Divergence, first_divergence, first_non_finite
+from onnxlint.errors import SetupError
+from onnxlint.facts import Facts
+from onnxlint.reports import Verdict
+from onnxlint.runtime.compare import Difference, compare, has_non_finite, tolerance_of, tolerance_on
+from onnxlint.runtime.inputs import NoInputs, candidate_feeds
+from onnxlint.runtime.instrument import exposing, measurable
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.runtime.session import Feeds, SessionResult, run_session
+from onnxlint.target import Target
+
+_RUNS = 3
+
+
+@dataclass(frozen=True)
+class Observation:
+    verdict: Verdict
+    session: SessionResult
+    difference: Difference | None = None
+    divergence: Divergence | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == "ok"
+
+    def __str__(self) -> str:
+        if self.verdict == "differs":
+            return f"the outputs differ: {self.difference}"
+        if self.ok and self.divergence:
+            return f"every node agrees, and later ones amplify their rounding: {self.difference}"
+        return str(self.session)
+
+
+class Bench:
+    def __init__(self, runtimes: Runtimes, facts: Facts, controls: list[Target], feeds: Feeds | None) -> None:
+        """The control is the CPU with optimizations off, on the first of `controls` where that runs."""
+        self.runtimes, self.facts, self.has_real_inputs = runtimes, facts, feeds is not None
+        self.model = measurable(facts.model)
+        self._controls = list(dict.fromkeys(target.on_cpu().at_level("disable") for target in controls))
+        self._candidates = [feeds] if feeds is not None else self._made_up()
+        self._seen: dict[Target, Observation] = {}
+
+    def _made_up(self) -> list[Feeds]:
+        try:
+            first, *others = candidate_feeds(self.facts)
+        except NoInputs as error:
+            self.runtimes.notify(f"the session is only created: {error}")
+            return []
+        return [first, {name: _harsher(value) for name, value in first.items()}, *others]
+
+    @cached_property
+    def control(self) -> tuple[Target, SessionResult] | None:
+        # Two Casts in a row are merged at every level, unless the tensor between them is an output.
+        main = self.facts.graph
+        between = [
+            v.name
+            for n in main.nodes
+            if n.is_op("Cast")
+            for v in n.outputs
+            if v and any(u.node.is_op("Cast") for u in v.uses)
+        ]
+        names = [info.name for info in self.model.proto.graph.output]
+        model = measurable(exposing(self.model, between, self.facts))
+        for target in self._controls:
+            try:
+                result = run_session(self.runtimes, model, target, self._candidates, enough=_RUNS)
+            except SetupError:
+                continue
+            if result.ok:
+                result.outputs[:] = [{name: run[name] for name in names} for run in result.outputs]
+                return target, result
+        return None
+
+    @property
+    def feeds(self) -> list[Feeds]:
+        return self.control[1].feeds if self.control else self._candidates
+
+    def observe(self, target: Target) -> Observation:
+        if target not in self._seen:
+            self._seen[target] = self._observe(target)
+        return self._seen[target]
+
+    def _observe(self, target: Target) -> Observation:
+        session = run_session(
+            self.runtimes, self.model, target, self.feeds, enough=None if self.control else _RUNS
+        )
+        if not session.ok:
+            return Observation(session.stage if session.status == "error" else session.status, session)
+        if self.control is None:
+            return Observation("ok", session)
+        tolerance = tolerance_on(target, tolerance_of(self.facts))
+        # What made-up inputs drive to NaN or infinity says nothing about the target.
+        differences = [
+            compare([got], [wanted], only_finite=not self.has_real_inputs)
+            for got, wanted in zip(session.outputs, self.control[1].outputs, strict=True)
+        ]
+        worst = max(range(len(differences)), key=lambda at: differences[at].badness, default=None)
+        if worst is None or differences[worst].is_within(tolerance):
+            return Observation("ok", session, None if worst is None else differences[worst])
+        found = first_divergence(
+            self.runtimes, self.model, self.control[0], target, self.feeds[worst], tolerance
+        )
+        return Observation(
+            "ok" if found and found.tensor is None else "differs", session, differences[worst], found
+        )
+
+    @cached_property
+    def not_a_number(self) -> str | None:
+        """Where NaN starts, if the control gives it for every set of inputs."""
+        if (
+            self.control is None
+            or not self.feeds
+            or not all(has_non_finite([run], only_nan=True) for run in self.control[1].outputs)
+        ):
+            return None
+        return first_non_finite(self.runtimes, self.model, self.control[0], self.feeds[0])
+
+
+def _harsher(value: object) -> object:
+    """Larger numbers and some zeros, which reach the clamps and guards that ordinary ones do not."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f" or value.size < 2:
+        return value
+    harsh = value * value.dtype.type(6)
+    harsh.flat[::5] = 0
+    return harsh
