@@ -1,6 +1,6 @@
 """Run one model on many targets, and hold each result against a control."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,8 @@ from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
 
 _RUNS = 3
+_MOST_GROWTH = 8
+_MOST_NODES_FOR_HARSH = 500  # a large model may size its work by its values, as speech models do
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Bench:
         except NoInputs as error:
             self.runtimes.notify(f"the session is only created: {error}")
             return []
+        if len(self.facts.nodes) > _MOST_NODES_FOR_HARSH:
+            return [first, *others]
         return [first, {name: _harsher(value) for name, value in first.items()}, *others]
 
     @cached_property
@@ -74,8 +78,11 @@ class Bench:
             except SetupError:
                 continue
             if result.ok:
-                result.outputs[:] = [{name: run[name] for name in names} for run in result.outputs]
-                return target, result
+                # Finding a divergence holds every tensor at once, so far larger inputs are left out.
+                sizes = [sum(np.size(value) for value in feeds.values()) for feeds in result.feeds]
+                count = next((at for at, size in enumerate(sizes) if size > _MOST_GROWTH * sizes[0]), None)
+                outputs = [{name: run[name] for name in names} for run in result.outputs[:count]]
+                return target, replace(result, outputs=outputs, feeds=result.feeds[:count])
         return None
 
     @property

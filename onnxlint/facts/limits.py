@@ -31,6 +31,7 @@ _SAMPLES = (
     2**20 + 1,
 )
 _LARGEST_SOUGHT = 4096
+_LONGEST_PERIOD = 128
 _LARGE = 64 * 3 * 5 * 7  # far above any least size, and a multiple of the usual strides
 
 
@@ -44,6 +45,8 @@ class Limit:
     """The one size that works, the largest, or a number whose multiples work. 0 where none was found."""
     failing: int
     """A size that does not."""
+    least: int | None = None
+    """Where a strided graph works for a run of sizes up to `size`, the first of them."""
 
     @property
     def dims(self) -> tuple[InputDim, ...]:
@@ -82,29 +85,30 @@ def _limit(facts: Facts, demand: Demand, *, is_constant: bool) -> Limit | None:
     failing = [size for size in _SAMPLES if not holds(size)]
     if not failing:
         return None
-    beyond = [size for size in range(_LARGE, _LARGE + 64) if not holds(size)]
+    beyond = [size for size in range(_LARGE, _LARGE + _LONGEST_PERIOD) if not holds(size)]
     if not beyond:
         return (
             Limit(demand, "at_most", _largest(facts, demand, _LARGE), failing[-1])
             if failing[-1] > _LARGE
             else None
         )
-    if len(beyond) < 64 or (demand.relation == "multiple" and is_constant):
+    if len(beyond) < _LONGEST_PERIOD or (demand.relation == "multiple" and is_constant):
         step = next(
             (
                 n
                 for n in range(2, _LARGEST_SOUGHT + 1)
-                if all(holds(n * k) for k in (_LARGE + 1, _LARGE + 2, _LARGE + 3))
+                if all(holds(n * k) for k in range(8, 8 + _LONGEST_PERIOD))
             ),
             0,
         )
         return Limit(demand, "multiple", step, next((n for n in failing if n > step), failing[-1]))
     working = [size for size in range(1, _LARGEST_SOUGHT + 1) if holds(size)]
-    if len(working) > 2 and working == list(range(1, len(working) + 1)) and not is_constant:
+    is_run = len(working) > 1 and working == list(range(working[0], working[-1] + 1))
+    if is_run and working[0] == 1 and len(working) > 2:
         return Limit(demand, "at_most", _largest(facts, demand, working[-1]), working[-1] + 1)
     size = working[-1] if working else 0
     return (
-        Limit(demand, "fixed", size, next((n for n in failing if n > size), failing[0]))
+        Limit(demand, "fixed", size, size + 1, working[0] if is_run and working[0] > 1 else None)
         if is_constant
         else None
     )

@@ -110,7 +110,7 @@ class Shapes:
         return "of unknown rank" if shape is None else f"[{', '.join(map(self.describe_dim, shape))}]"
 
     def describe_dim(self, dim: Dim) -> str:
-        if not all(symbol in self.input_symbols for symbol in self.symbols_in(dim)) or len(str(dim)) > 60:
+        if not all(symbol in self.input_symbols for symbol in self.symbols_in(dim)) or len(str(dim)) > 24:
             return "?"
         return _SYMBOL.sub(lambda match: self.input_symbols[match[0]].name, str(dim))
 

@@ -21,13 +21,15 @@ _RANDOM_OPS = (
 )
 
 
+def is_random(model: Model) -> bool:
+    return any(node.op_type in _RANDOM_OPS for node in all_nodes(model.proto))
+
+
 def measurable(model: Model) -> Model:
     """With random ops seeded, and Casts at inputs and outputs that numpy cannot hold; else itself."""
     graph = model.proto.graph
     types = {dtypes.type_name(info.type) or "" for info in (*fed_inputs(graph), *graph.output)}
-    if all(dtypes.carrier(name) == name for name in types) and not any(
-        node.op_type in _RANDOM_OPS for node in all_nodes(model.proto)
-    ):
+    if all(dtypes.carrier(name) == name for name in types) and not is_random(model):
         return model
     copy = model.copy()
     for node in all_nodes(copy.proto):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from onnxlint.errors import SetupError
 from onnxlint.model.model import Model
+from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.staging import stage, write_copy
 from onnxlint.runtime.worker import Answer, Status
@@ -92,7 +93,12 @@ def run_session(
         return SessionResult(
             "error", "load", f"{target.provider_name} did not start; the session fell back to the CPU"
         )
-    return _result(answer, feeds)
+    result = _result(answer, feeds)
+    skipped_some = any(ran is not fed for ran, fed in zip(result.feeds, feeds, strict=False))
+    if result.ok and skipped_some and isinstance(model, Model) and is_random(model):
+        # The runs that failed drew numbers too, which a session that skips them would not.
+        return run_session(runtimes, model, target, result.feeds, config=config)
+    return result
 
 
 def run_reference(

@@ -57,13 +57,12 @@ def is_baked(facts: Facts, limit: Limit) -> bool:
 def _problem(facts: Facts, limit: Limit) -> Problem:
     node, dims = limit.demand.node, listing(map(str, limit.dims))
     is_one = len(limit.dims) == 1 and limit.kind == "fixed" and limit.size > 0
-    baked = dict.fromkeys(limit.dims, limit.size) if is_one else {}
+    baked = dict.fromkeys(limit.dims, limit.size) if is_one and not limit.least else {}
+    sizes = f"from {limit.least} to {limit.size}" if limit.least else limit.size
     shapes = listing(facts.shapes.describe(value) for value in node.inputs[:3] if value)
     is_channels = node.is_op("Conv") and str(limit.demand.left[0]) in facts.shapes.input_symbols
     return Problem(
-        f"{node} fails unless {dims} is {limit.size}"
-        if is_one
-        else f"{node} is written for one size of {dims}",
+        f"{node} fails unless {dims} is {sizes}" if is_one else f"{node} is written for one size of {dims}",
         node,
         because=_reshapes(facts, node) if node.is_op("Reshape") else f"its inputs are {shapes}",
         repair=free_reshape.free(facts, node, baked) or pin_dims.suggestion(limit.dims, baked),

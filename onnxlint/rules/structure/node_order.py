@@ -23,7 +23,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             )
         elif found := _too_early(scope, {node: written[id(node.proto)] for node in scope.nodes}):
             node, value = found
-            is_fatal = scope.owner is not None or value in node.captures
+            is_fatal = scope.owner is not None
             yield Problem(
                 f"{node} comes before the node that makes {quote(value.name)}"
                 + (
