@@ -4,10 +4,19 @@ from typing import TYPE_CHECKING, Any
 
 from onnxlint.errors import ConfigError, ModelError, OnnxlintError, SetupError, UsageError
 from onnxlint.findings import Evidence, Finding, Safety, Severity
-from onnxlint.reports import CheckReport, DoctorReport, FixReport, PartitionReport, ProbeReport, ReduceReport
+from onnxlint.reports import (
+    CheckReport,
+    DoctorReport,
+    FixReport,
+    PartitionReport,
+    ProbeReport,
+    ReduceReport,
+    SplitReport,
+)
 
 if TYPE_CHECKING:
-    from onnxlint.api import check, doctor, fix, partitions, probe, reduce
+    from onnxlint.api import check, doctor, fix, partitions, probe, reduce, split
+    from onnxlint.pipeline import Pipeline
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,11 +29,13 @@ __all__ = [
     "ModelError",
     "OnnxlintError",
     "PartitionReport",
+    "Pipeline",
     "ProbeReport",
     "ReduceReport",
     "Safety",
     "SetupError",
     "Severity",
+    "SplitReport",
     "UsageError",
     "check",
     "doctor",
@@ -32,6 +43,7 @@ __all__ = [
     "partitions",
     "probe",
     "reduce",
+    "split",
 ]
 
 
@@ -40,5 +52,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         import importlib
 
-        return getattr(importlib.import_module("onnxlint.api"), name)
+        return getattr(
+            importlib.import_module("onnxlint.pipeline" if name == "Pipeline" else "onnxlint.api"), name
+        )
     raise AttributeError(f"module 'onnxlint' has no attribute {name!r}")

@@ -17,10 +17,19 @@ from onnxlint.engine.job import Job
 from onnxlint.engine.partitions import partition_model, partitioned_targets
 from onnxlint.engine.probe import probe_model
 from onnxlint.engine.reduce import reduce_model
+from onnxlint.engine.split import split_model
 from onnxlint.errors import UsageError
 from onnxlint.model.adapters import like, to_model
 from onnxlint.model.read import read_model
-from onnxlint.reports import CheckReport, DoctorReport, FixReport, PartitionReport, ProbeReport, ReduceReport
+from onnxlint.reports import (
+    CheckReport,
+    DoctorReport,
+    FixReport,
+    PartitionReport,
+    ProbeReport,
+    ReduceReport,
+    SplitReport,
+)
 
 if TYPE_CHECKING:
     import onnx
@@ -92,3 +101,11 @@ def doctor(imports: Sequence[str] = (), **options: Unpack[Options]) -> list[Doct
     """One report for each environment that the targets name."""
     with Job(options, tolerant=True) as job:
         return examine(job, as_list(imports))
+
+
+def split(
+    model: ModelLike, folder: StrPath, *, at: str | Sequence[str] = (), **options: Unpack[Options]
+) -> SplitReport:
+    """Cut at these tensors, or by default before the dynamic tail. `Pipeline` runs the result."""
+    with Job(options) as job:
+        return split_model(job, to_model(model), Path(folder), [at] if isinstance(at, str) else at)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
+from onnxlint.facts.cost import usual_size
 from onnxlint.fixers.pin_dims import pin
 from onnxlint.model.dims import InputDim, Pins, input_dims
 from onnxlint.model.graph import Node
 from onnxlint.providers import MODELLED
-from onnxlint.providers.plan import Plan
+from onnxlint.providers.plan import Plan, count_waves
 from onnxlint.reports import Cause
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import PROVIDER_TITLES
@@ -39,7 +40,7 @@ class WhatIf:
 
 
 def ranked_causes(runtimes: Runtimes, plan: Plan) -> list[Cause]:
-    trials = what_ifs(runtimes, plan)
+    trials = what_ifs(runtimes, plan) if plan.target.ep in MODELLED else []
     causes = [
         Cause(
             str(t), tuple(map(plan.view.name, t.freed)), t.partitions, {d.name: n for d, n in t.sizes.items()}
@@ -56,7 +57,7 @@ def what_ifs(runtimes: Runtimes, plan: Plan, *, singly: bool = True) -> list[Wha
     dims = input_dims(written.model.proto.graph)
     if not dims or not any(_sees_dynamic(plan, node) for node in plan.refusals):
         return []
-    sizes = written.demands.fitting({dim: _usual_size(written, dim) for dim in dims})
+    sizes = written.demands.fitting({dim: usual_size(written, dim) for dim in dims})
     together = _what_if(runtimes, plan, sizes)
     if together and not together.freed:
         return []
@@ -72,20 +73,6 @@ def what_ifs(runtimes: Runtimes, plan: Plan, *, singly: bool = True) -> list[Wha
 def _sees_dynamic(plan: Plan, node: Node) -> bool:
     shapes = [plan.view.facts.types.shape(value) for value in node.reads()]
     return any(shape is None or None in shape for shape in shapes)
-
-
-def _usual_size(facts: Facts, dim: InputDim) -> int:
-    name, axis = dim.axes[0]
-    rank = len(facts.types.shape(facts.graph.values[name]) or ())
-    return (
-        1
-        if "batch" in dim.name.lower() or (axis == 0 and rank > 1)
-        else 256
-        if rank >= 4
-        else 512
-        if rank < 2
-        else 128
-    )
 
 
 def _what_if(runtimes: Runtimes, plan: Plan, sizes: dict[InputDim, int]) -> WhatIf | None:
@@ -108,7 +95,9 @@ def _by_condition(plan: Plan, explained: set[Node]) -> Iterator[Cause]:
             is_general = refusal.condition in ("in_subgraph", "trivial_partition", "input_rank_known")
             groups.setdefault(("" if is_general else node.op_type, refusal.condition), []).append(node)
     for (op_type, _), nodes in sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_COUNTED]:
-        after = MODELLED[plan.target.ep].count_partitions(plan, set(nodes))
+        after = (MODELLED[plan.target.ep].count_partitions if plan.target.ep in MODELLED else count_waves)(
+            plan, set(nodes)
+        )
         first, reason = plan.view.label(nodes[0]), plan.refusals[nodes[0]].reason
         who = (
             first if len(nodes) == 1 else f"{plural(len(nodes), f'{op_type} node'.strip())}, such as {first}"

@@ -8,6 +8,7 @@ from onnxlint.findings import Evidence, Finding, Safety, Severity
 from onnxlint.target import OptLevel, Target
 from onnxlint.text import listing
 
+CLEAR_SHARE = 0.05
 Outcome = Literal["ok", "error", "crash"]
 Verdict = Literal["ok", "load", "run", "crash", "hang", "differs", "unavailable"]
 
@@ -36,6 +37,38 @@ class CheckReport:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """How a model is spread over a provider and the CPU. Compute and bytes are estimates, for one run."""
+
+    partitions: int
+    nodes_on_provider: int
+    nodes: int
+    compute_share: float
+    """On the provider, from 0 to 1."""
+    boundary_bytes: int
+    """Copied into and out of the partitions."""
+    compute: int
+    peak_bytes: int
+    """Of activations."""
+    weight_bytes: int
+
+    def is_better_than(self, other: "Placement") -> bool:
+        """Clearly more of the compute on the provider, or else fewer partitions."""
+        gain = self.compute_share - other.compute_share
+        return gain > 0 if abs(gain) > CLEAR_SHARE else 0 < self.partitions < other.partitions
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A partition, or the CPU nodes that run between two."""
+
+    partition: int | None
+    nodes: int
+    compute_share: float
+    input_bytes: int
+
+
+@dataclass(frozen=True)
 class PlacedNode:
     name: str
     op_type: str
@@ -43,6 +76,9 @@ class PlacedNode:
     """None on the CPU."""
     reason: str | None
     scope: str | None = None
+    stage: int = 0
+    """Its place in the report's `stages`."""
+    compute_share: float = 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +100,11 @@ class PartitionReport:
     """How session creation ends on ONNX Runtime's side."""
     partitions: int
     nodes: tuple[PlacedNode, ...]
+    placement: Placement
+    stages: tuple[Stage, ...] = ()
+    """In an order in which they can run."""
+    alternative: str | None = None
+    """Another setting of the provider that would do better."""
     subgraph_nodes: tuple[PlacedNode, ...] = ()
     causes: tuple[Cause, ...] = ()
     failure: str | None = None
@@ -97,19 +138,11 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Placement:
-    """How a model is spread over a provider and the CPU."""
-
-    partitions: int
-    nodes_on_provider: int
-    nodes: int
-
-
-@dataclass(frozen=True)
 class PlanChange:
     target: Target
     before: Placement
     after: Placement
+    alternative: str | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +158,8 @@ class FixReport:
     """Why there is no result."""
     output: Path | None = None
     diff: str | None = None
+    file_bytes: tuple[int, int] | None = None
+    """Before and after, with external data."""
     model: Any = field(default=None, repr=False, compare=False)
     """For a model that was given as an object, the result as the same kind of object."""
 
@@ -231,3 +266,26 @@ class DoctorReport:
     @property
     def ok(self) -> bool:
         return all(item.status != "failed" for item in self.examinations)
+
+
+@dataclass(frozen=True)
+class SplitStage:
+    model: Path
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    nodes: int
+    target: Target
+    placement: Placement | None = None
+
+
+@dataclass(frozen=True)
+class SplitReport:
+    path: str
+    stages: tuple[SplitStage, ...]
+    trials: tuple[Trial, ...]
+    manifest: Path | None = None
+    failure: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.failure is None

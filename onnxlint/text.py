@@ -34,3 +34,9 @@ def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
     return f"; did you mean {quote(by_lower[nearest[0]])}?" if nearest else ""
+
+
+def size(count: int) -> str:
+    """'1.5 MB' for a number of bytes."""
+    step = min((len(str(count)) - 1) // 3, 3)
+    return f"{count / 1000**step:.{1 if step else 0}f} {('B', 'kB', 'MB', 'GB')[step]}"

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from onnxlint.cli import catalogue, check, fix, partitions, probe
+from onnxlint.cli import catalogue, check, fix, partitions, probe, split
 from onnxlint.cli.running import complain
 from onnxlint.errors import OnnxlintError
 
@@ -22,6 +22,7 @@ for command in (
     check.check,
     fix.fix,
     partitions.partitions,
+    split.split,
     probe.probe,
     probe.reduce,
     probe.doctor,

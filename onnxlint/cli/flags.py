@@ -21,6 +21,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class PageFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    HTML = "html"
+
+
 class Level(StrEnum):
     DISABLE = "disable"
     BASIC = "basic"

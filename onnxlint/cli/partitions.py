@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from onnxlint.cli.flags import Format, FormatFlag, with_shared_flags
+from onnxlint.cli.flags import PageFormat, with_shared_flags
 from onnxlint.cli.running import attempt, leave, report_each
 from onnxlint.config.options import Options
 
@@ -15,7 +15,9 @@ from onnxlint.config.options import Options
 def partitions(
     paths: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Models, or folders of them.")],
     all_nodes: Annotated[bool, typer.Option("--all", help="List every node.")] = False,
-    output_format: FormatFlag = Format.TEXT,
+    output_format: Annotated[
+        PageFormat, typer.Option("--format", case_sensitive=False, help="The output format.")
+    ] = PageFormat.TEXT,
     *,
     options: Options,
 ) -> None:

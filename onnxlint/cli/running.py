@@ -1,5 +1,6 @@
 """Do a job on each file, so that one bad file does not stop the others."""
 
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -43,7 +44,7 @@ def attempt(path: Path, work: Callable[[Path], Iterable[R]]) -> list[R | Unreada
 
 
 def report_each(
-    results: Iterable[list[R | Unreadable]], output_format: Format, show: Callable[[Terminal, R], None]
+    results: Iterable[list[R | Unreadable]], output_format: str, show: Callable[[Terminal, R], None]
 ) -> list[R | Unreadable]:
     """Text is shown as it comes; any other format is one document at the end."""
     reports: list[R | Unreadable] = []
@@ -52,13 +53,11 @@ def report_each(
         progress.clear()
         if isinstance(report, Unreadable):
             complain(f"{report.path}: {report.error}")
-        elif output_format is Format.TEXT:
+        elif output_format == Format.TEXT:
             show(Terminal(sys.stdout), report)
             sys.stdout.flush()
-    if output_format is Format.JSON:
-        from onnxlint.reporters import json
-
-        print(json.document(reports))
+    if output_format != Format.TEXT:
+        print(importlib.import_module(f"onnxlint.reporters.{output_format}").document(reports))
     return reports
 
 

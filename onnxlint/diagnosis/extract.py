@@ -12,17 +12,22 @@ from onnxlint.model.model import Model, all_nodes, nested
 from onnxlint.model.tensors import Array
 
 
-def extract(facts: Facts, nodes: Sequence[Node], values: Mapping[str, Array]) -> Model:
-    """What the nodes read from the others becomes an input, and what none of them reads an output.
+def extract(
+    facts: Facts, nodes: Sequence[Node], values: Mapping[str, Array], outputs: Sequence[Value] | None = None
+) -> Model:
+    """What the nodes read from the others becomes an input. By default, what none reads is an output.
 
     `values` are from a run, for the types that inference does not know.
     """
     source, kept = facts.model.proto, set(nodes)
     read = dict.fromkeys(value for node in nodes for value in node.reads() if value.producer not in kept)
+    read |= dict.fromkeys(value for value in outputs or () if value.producer is None)
     constants = [v.producer for v in read if v.producer and v.producer.is_op("Constant")]
     made = [value for node in nodes for value in node.outputs if value]
     firsts = {node.output() for node in nodes}
-    outputs = [v for v in made if v.is_output or (kept.isdisjoint(v.readers) and (v.readers or v in firsts))]
+    outputs = outputs or [
+        v for v in made if v.is_output or (kept.isdisjoint(v.readers) and (v.readers or v in firsts))
+    ]
     inner = {value.name for value in made} - {value.name for value in outputs}
     graph = GraphProto(
         name="reduced",

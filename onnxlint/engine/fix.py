@@ -3,12 +3,12 @@
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from onnxlint.engine.check import report_on
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Linter
-from onnxlint.engine.partitions import placement
 from onnxlint.engine.repair import NoConvergence, Repaired, repair
 from onnxlint.engine.verify import Verifier
 from onnxlint.findings import Safety, Severity
@@ -17,11 +17,15 @@ from onnxlint.model.dims import Pins, describe_pins
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.model.read import read_model
-from onnxlint.model.save import draft
+from onnxlint.model.save import draft, file_bytes
+from onnxlint.placement.search import Search
 from onnxlint.providers import MODELLED
 from onnxlint.reports import Change, FixReport, PlanChange, Trial
+from onnxlint.rules.providers import needless_fallback
 from onnxlint.target import Target
 from onnxlint.text import plural
+
+_PLACEMENT = needless_fallback.RULE
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,8 @@ class _Fix:
         safe = result.model
         if self._request.unsafe:
             result = self._repaired(result, unsafe=True)
+        result = self._placed(result)
+        safe = result.model if all(change.safety is Safety.SAFE for change in self._changes) else safe
         if self._request.simplify:
             is_safe = result.model is safe
             result = self._repaired(self._simplified(result), unsafe=self._request.unsafe)
@@ -92,6 +98,31 @@ class _Fix:
         ]
         return replace(result, applied=start.applied + result.applied)
 
+    def _placed(self, result: Repaired) -> Repaired:
+        """Rewrites first; then the repairs that they call for; then what is still not worth a partition."""
+        targets = [
+            t for t in self._settings.targets if t.ep in MODELLED and _PLACEMENT in self._settings.rules
+        ]
+        for target, step in product(targets, (Search.improve, Search.shed)):
+            search = Search(
+                self._job.runtimes,
+                target,
+                [other for other in targets if other != target],
+                unsafe=self._request.unsafe,
+                is_ignored=lambda node: self._settings.ignores(_PLACEMENT, [node.name]),
+            )
+            state = step(search, result.model, result.linter.subject(target).plan)
+            self._notes += [note for note in dict.fromkeys(search.notes) if note not in self._notes]
+            if state.applied:
+                kinds = Counter((fix.fixer.name, fix.summary, fix.safety) for fix in state.applied)
+                self._changes += [Change(*kind, _PLACEMENT.code, count) for kind, count in kinds.items()]
+                linter = self._lint(state.model.copy())
+                linter.subject(target).adopt(state.plan)
+                result = self._repaired(
+                    Repaired(state.model, linter, result.applied), unsafe=self._request.unsafe
+                )
+        return result
+
     def _simplified(self, start: Repaired) -> Repaired:
         try:
             model = simplify.simplify(self._job.runtimes, start.model)
@@ -107,9 +138,10 @@ class _Fix:
 
     def _plans(self, after: Linter) -> tuple[PlanChange, ...]:
         targets = [target for target in self._settings.targets if target.ep in MODELLED]
+        plans = [(self._before.subject(target).plan, after.subject(target).plan) for target in targets]
         return tuple(
-            PlanChange(t, *(placement(side.subject(t).plan) for side in (self._before, after)))
-            for t in targets
+            PlanChange(new.target, old.placement, new.placement, MODELLED[new.target.ep].alternative(new))
+            for old, new in plans
         )
 
     def _prove_and_write(self, report: FixReport, safe: Model, final: Repaired) -> FixReport:
@@ -120,8 +152,13 @@ class _Fix:
             written = stack.enter_context(draft(final.model, output, self._original)) if output else None
             if is_changed:
                 # What is proven is the file itself, as it will be published.
-                trials = self._verify(read_model(written.path) if written else final.model, safe, final)
-                report = replace(report, trials=tuple(trials))
+                fixed = read_model(written.path) if written else final.model
+                sizes = (
+                    (file_bytes(self._original), file_bytes(fixed))
+                    if written and self._original.path
+                    else None
+                )
+                report = replace(report, trials=tuple(self._verify(fixed, safe, final)), file_bytes=sizes)
                 if not report.verified:
                     return replace(report, failure="the result failed verification")
             if written:

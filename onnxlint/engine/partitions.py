@@ -7,61 +7,92 @@ from onnxlint.engine.check import give_caveats
 from onnxlint.engine.job import Job, label
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
+from onnxlint.findings import Evidence
 from onnxlint.model.dims import with_pins
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
-from onnxlint.providers import MODELLED
+from onnxlint.providers import MODELLED, best_plan
 from onnxlint.providers.plan import Plan
-from onnxlint.reports import PartitionReport, PlacedNode, Placement
-from onnxlint.target import PROVIDER_TITLES, Target
-from onnxlint.text import listing
+from onnxlint.reports import PartitionReport, PlacedNode, Stage
+from onnxlint.target import Target
 
 
 def partition_model(job: Job, model: Model) -> list[PartitionReport]:
     """One report for each target."""
     settings = job.settings(model)
     facts = Facts(with_pins(model, settings.pins))
-    plans = [MODELLED[t.ep].plan(job.runtimes, facts, t) for t in partitioned_targets(settings.targets)]
-    return [_report(job, plan) for plan in plans]
+    return [_report(job, best_plan(job.runtimes, facts, t)) for t in partitioned_targets(settings.targets)]
 
 
 def partitioned_targets(targets: Sequence[Target]) -> list[Target]:
     chosen = [target for target in targets if target.ep != "cpu"]
-    choices = listing((f"--ep {ep}" for ep in MODELLED), limit=10, last="or")
     if not chosen:
-        raise UsageError(f"the CPU runs the whole graph; name the provider to partition for, as in {choices}")
-    if unknown := next((target for target in chosen if target.ep not in MODELLED), None):
         raise UsageError(
-            f"onnxlint cannot predict what {PROVIDER_TITLES[unknown.ep]} takes; it can for {choices}"
+            "the CPU runs the whole graph; name the provider to partition for, as in --ep coreml"
         )
     return chosen
 
 
-def placement(plan: Plan) -> Placement:
-    return Placement(len(plan.partitions), len(plan.partition_of), len(plan.view.facts.nodes))
-
-
 def _report(job: Job, plan: Plan) -> PartitionReport:
-    give_caveats(job, plan)
-    facts = plan.view.facts
+    provider = MODELLED.get(plan.target.ep)
+    if plan.evidence is Evidence.PREDICTED:
+        give_caveats(job, plan)
+    groups = _in_stages(plan)
+    stage_of = {node: number for number, group in enumerate(groups) for node in group}
+    placed = {node: _placed(plan, node, stage_of) for node in plan.view.facts.nodes}
     return PartitionReport(
         label(plan.view.written.model),
         plan.target,
         plan.outcome,
         len(plan.partitions),
-        tuple(_placed(plan, node) for node in facts.graph.nodes),
-        tuple(_placed(plan, node) for node in facts.nodes if node.scope.owner),
+        tuple(entry for node, entry in placed.items() if not node.scope.owner),
+        plan.placement,
+        tuple(_stage(plan, group) for group in groups),
+        provider.alternative(plan) if provider and plan.refusals else None,
+        tuple(entry for node, entry in placed.items() if node.scope.owner),
         tuple(ranked_causes(job.runtimes, plan)),
         failure=_first_failure(plan),
         approximate=plan.view.approximate,
+        evidence=plan.evidence,
     )
 
 
-def _placed(plan: Plan, node: Node) -> PlacedNode:
+def _in_stages(plan: Plan) -> list[list[Node]]:
+    """A CPU node comes right after the last partition that it waits for. A subgraph's go with its owner."""
+    after: dict[Node, int] = {}
+    groups: dict[tuple[int, bool], list[Node]] = {}
+    for node in plan.view.facts.nodes:
+        if node in plan.partition_of:
+            after[node] = plan.partition_of[node]
+        elif node.scope.owner:
+            after[node] = after.get(node.scope.owner, -1)
+        else:
+            after[node] = max(
+                (after.get(value.producer, -1) for value in node.reads() if value.producer), default=-1
+            )
+        groups.setdefault((after[node], node not in plan.partition_of), []).append(node)
+    return [groups[key] for key in sorted(groups)]
+
+
+def _stage(plan: Plan, nodes: list[Node]) -> Stage:
+    inside, facts = set(nodes), plan.view.facts
+    read = {v for node in nodes for v in node.reads() if v.initializer is None and v.producer not in inside}
+    return Stage(
+        plan.partition_of.get(nodes[0]), len(nodes), plan.share_of(nodes), sum(map(facts.cost.bytes, read))
+    )
+
+
+def _placed(plan: Plan, node: Node, stage_of: dict[Node, int]) -> PlacedNode:
     partition = plan.partition_of.get(node)
-    reason = plan.refusals[node].reason if node in plan.refusals else "it lies on a cycle"
+    reason = plan.refusals[node].reason if node in plan.refusals else "no session gets as far as placing it"
     return PlacedNode(
-        plan.view.name(node), node.op_type, partition, reason if partition is None else None, node.scope.path
+        plan.view.name(node),
+        node.op_type,
+        partition,
+        reason if partition is None else None,
+        node.scope.path,
+        stage_of[node],
+        plan.share_of([node]),
     )
 
 

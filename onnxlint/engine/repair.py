@@ -11,6 +11,7 @@ from onnxlint.model.edit import Editor
 from onnxlint.model.functions import merge_calls, separate_calls, shared_calls
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
+from onnxlint.rules.providers import needless_fallback
 from onnxlint.text import listing
 
 MAX_ROUNDS = 100
@@ -67,7 +68,11 @@ def repair(
 
 def _choose(linter: Linter, unsafe: bool) -> list[tuple[Found, Repair]]:
     """Repairs that do not get in each other's way. The others are found again in the next round."""
-    rules = [rule for rule in linter.settings.rules if set(rule.fixers) - {pin_dims.FIXER}]
+    rules = [
+        rule
+        for rule in linter.settings.rules
+        if set(rule.fixers) - {pin_dims.FIXER} and rule is not needless_fallback.RULE
+    ]
     # A provider's plan means little until the model loads.
     for group in ([rule for rule in rules if not rule.eps], [rule for rule in rules if rule.eps]):
         chosen: list[tuple[Found, Repair]] = []

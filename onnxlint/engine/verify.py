@@ -192,10 +192,11 @@ class Verifier:
                 return trial(
                     True, f"{matched}; as they hardly vary, so do the values {places} ({at_rewrites})"
                 )
-            return trial(
-                True,
-                f"values match {source} {places} ({at_rewrites}); later nodes amplify that: {difference}",
-            )
+            if at_rewrites.largest:
+                return trial(
+                    True,
+                    f"values match {source} {places} ({at_rewrites}); later nodes amplify that: {difference}",
+                )
         if difference.is_within(tolerance):
             return trial(True, matched)
         if not is_plain and (noise := self._noise(target, tolerance)) and _is_like(difference, noise):

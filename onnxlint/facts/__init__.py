@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from onnxlint.facts.constants import Constants
+from onnxlint.facts.cost import Cost
 from onnxlint.facts.flow import Flow
 from onnxlint.facts.origins import DimOrigins
 from onnxlint.facts.types import Types
@@ -55,6 +56,10 @@ class Facts:
         for node in (node for node in self.nodes if not node.body):
             found.setdefault(node.op_type, []).append(node)
         return found
+
+    @cached_property
+    def cost(self) -> Cost:
+        return Cost(self)
 
     @cached_property
     def flow(self) -> Flow:

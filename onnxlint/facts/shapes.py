@@ -200,7 +200,7 @@ class Shapes:
                     self._alias(target, result)
         elif node.subgraphs:
             self._infer_control_flow(node)
-        elif outputs and self._expands_by_nothing(node):
+        elif outputs and self.expands_by_nothing(node):
             self._alias(outputs[0], node.input(0))
         elif node.is_op("Constant") and outputs:
             self._set_shape(outputs[0], self._types.shape(outputs[0]))
@@ -209,7 +209,7 @@ class Shapes:
         else:
             self._infer_op(node, outputs)
 
-    def _expands_by_nothing(self, node: Node) -> bool:
+    def expands_by_nothing(self, node: Node) -> bool:
         """Expand(x, Compress(_, Size(_) < 0)) is x, which ONNX Runtime's inference does not see."""
         steps = [node]
         for op_type, position in (("Expand", 1), ("Compress", 1), ("Less", 0)):

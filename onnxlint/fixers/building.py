@@ -75,6 +75,14 @@ class Builder:
             return self.op("Pad", name, pads=list(pads), value=float(fill))
         return self.op("Pad", name, self.ints(pads), self.constant(fill))
 
+    def clip(self, name: str, dtype: str, low: float | None, high: float | None) -> str:
+        if self.opset < 11:
+            return self.op(
+                "Clip", name, **{k: float(v) for k, v in (("min", low), ("max", high)) if v is not None}
+            )
+        bounds = ["" if bound is None else self.constant(bound, dtype) for bound in (low, high)]
+        return self.op("Clip", name, *bounds[: 1 if high is None else 2])
+
     def after(self, position: int, make: Callable[[str], str]) -> None:
         """Pass an output of the node through more nodes before its readers get it."""
         name = self.node.proto.output[position]
@@ -83,7 +91,7 @@ class Builder:
     def instead(self, *results: str) -> None:
         """Remove the node. These values take the names of its outputs."""
         for result, name in zip(results, list(self.node.proto.output), strict=False):
-            self._take_name(result, name)
+            self._take_name(result, name if result else "")
         self.editor.remove(self.node)
 
     def _take_name(self, result: str, name: str) -> None:

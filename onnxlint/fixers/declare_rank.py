@@ -1,12 +1,15 @@
 """Annotate a tensor whose rank follows from the graph, though ONNX Runtime does not infer it."""
 
+from collections.abc import Container
+
 from onnx import helper
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.types import shape_of
 from onnxlint.fixers import Fixer, Repair
+from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Value
-from onnxlint.text import quote
+from onnxlint.text import plural, quote
 
 FIXER = Fixer("declare-rank", __doc__)
 
@@ -26,3 +29,25 @@ def declare(facts: Facts, value: Value) -> Repair | None:
     proto = helper.make_tensor_type_proto(dtypes.number_of(name), sizes)
     summary = f"declare that {quote(value.name)} has rank {len(shape)}"
     return Repair(FIXER, summary, lambda editor: editor.annotate(value, proto), [node])
+
+
+def declare_missing(facts: Facts, unknown: Container[str]) -> Repair | None:
+    """For the tensors with these names, except where the rank is hidden on purpose or is a guess."""
+    hidden: set[Value] = set()
+    repairs = []
+    for node in facts.graph.nodes:
+        is_unsure = facts.shapes.expands_by_nothing(node) or (
+            node.is_op("Squeeze") and not node.input(1) and "axes" not in node.attributes
+        )
+        for value in (value for value in node.outputs if value and value.name in unknown):
+            if is_unsure or not hidden.isdisjoint(node.reads()):
+                hidden.add(value)
+            elif repair := declare(facts, value):
+                repairs.append(repair)
+
+    def apply(editor: Editor) -> None:
+        for repair in repairs:
+            assert repair.apply
+            repair.apply(editor)
+
+    return Repair(FIXER, f"declare the rank of {plural(len(repairs), 'tensor')}", apply) if repairs else None

@@ -5,7 +5,10 @@
 - Before a node that must not run on CoreML it adds an Expand by an empty shape that is only known
   at run time. ONNX Runtime cannot infer the rank of the result, and the provider refuses whatever
   reads it. The tensors after the hazard are annotated, so the provider takes up again there.
+- In the same way it keeps a partition on the CPU whose work is not worth the copies.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 from onnx import helper
@@ -18,6 +21,22 @@ from onnxlint.model.graph import Node, Value
 
 FIXER = Fixer("split-partition", __doc__)
 
+_PASS_ON_UNKNOWN_RANK = (
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Pow",
+    "Sqrt",
+    "Exp",
+    "Cast",
+    "Softmax",
+    "Gather",
+    "Unsqueeze",
+    "Relu",
+    "Sigmoid",
+    "Tanh",
+)
 _FIRST_OPSET = 9  # Compress, and Less on integers
 
 
@@ -47,13 +66,44 @@ def keep_on_cpu(facts: Facts, node: Node, witness: Witness | None = None) -> Rep
     return Repair(FIXER, f"keep {node} on the CPU", apply, [node], witness=witness)
 
 
+def keep_all_on_cpu(facts: Facts, nodes: Sequence[Node], summary: str) -> Repair | None:
+    """For nodes of the main graph, in its order. One Expand serves a whole run of them."""
+    inside = set(nodes)
+    hidden: set[Value] = set()
+    if not nodes or facts.graph.opsets[""] < _FIRST_OPSET:
+        return None
+    for node in (node for node in nodes if node.is_op(*_PASS_ON_UNKNOWN_RANK)):
+        hidden |= {v for v in node.outputs if v and not v.is_output and inside.issuperset(v.readers)}
+
+    def apply(editor: Editor) -> None:
+        copies: dict[Value, str] = {}
+        no_dims = None
+        editor.forget_annotations(hidden)
+        for node in nodes:
+            computed = [(at, v) for at, v in enumerate(node.inputs) if v and not facts.flow.is_constant(v)]
+            if computed and computed[0][1] not in hidden:
+                position, value = computed[0]
+                no_dims = no_dims or _no_dims(editor, node, value.name)
+                copies[value] = copies.get(value) or editor.add(
+                    node, "Expand", [value.name, no_dims], f"{value.name}_on_cpu"
+                )
+                editor.set_input(node, position, copies[value])
+            for output in (output for output in node.outputs if output and output not in hidden):
+                _declare_rank(facts, editor, output)
+
+    return Repair(FIXER, summary, apply, nodes)
+
+
 def _rankless(editor: Editor, place: Node, name: str) -> str:
+    return editor.add(place, "Expand", [name, _no_dims(editor, place, name)], f"{name}_on_cpu")
+
+
+def _no_dims(editor: Editor, place: Node, name: str) -> str:
     """`facts.shapes` knows this pattern, and sees through it."""
     zero = editor.constant(place, np.zeros([1], np.int64), f"{name}_zero")
     size = editor.add(place, "Size", [name], f"{name}_size")
     never = editor.add(place, "Less", [size, zero], f"{name}_never")
-    no_dims = editor.add(place, "Compress", [zero, never], f"{name}_no_dims", axis=0)
-    return editor.add(place, "Expand", [name, no_dims], f"{name}_on_cpu")
+    return editor.add(place, "Compress", [zero, never], f"{name}_no_dims", axis=0)
 
 
 def _declare_rank(facts: Facts, editor: Editor, value: Value) -> None:

@@ -1,10 +1,36 @@
-"""Put the nodes of one branch in the place of an If."""
+"""Replace an If whose condition is known by the branch that always runs.
+
+Exporters leave an If wherever the code tested a size. Once the dims are pinned the answer is fixed, and
+a provider can take the branch's nodes, which it does not inside a subgraph.
+"""
 
 from onnx import GraphProto, NodeProto, TensorProto
 
+from onnxlint.facts import Facts
+from onnxlint.fixers import Fixer, Repair
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.model.model import nested
+from onnxlint.text import plural
+
+FIXER = Fixer("take-branch", __doc__)
+
+
+def known_branches(facts: Facts) -> Repair | None:
+    """For the main graph; an If inside the branch is found in the next round."""
+    conditions = {node: facts.shapes.array(node.input(0)) for node in facts.graph.nodes if node.is_op("If")}
+    roles = {
+        n: "then_branch" if c.item() else "else_branch"
+        for n, c in conditions.items()
+        if c is not None and c.size == 1
+    }
+
+    def apply(editor: Editor) -> None:
+        for node, role in roles.items():
+            hoist(editor, node, role)
+
+    summary = f"replace {plural(len(roles), 'If node')} by the branch that always runs"
+    return Repair(FIXER, summary, apply, list(roles)) if roles else None
 
 
 def hoist(editor: Editor, node: Node, role: str) -> None:

@@ -98,6 +98,10 @@ class Editor:
         self._removed.setdefault(node.scope, []).append(node)
         self._released.update(value.name for value in node.reads())
 
+    def release(self, name: str) -> None:
+        """What makes this value goes at the end, unless something reads it."""
+        self._released.add(name)
+
     def sort(self, scope: Scope) -> None:
         self._added.setdefault(scope, [])
 

@@ -146,10 +146,25 @@ def _new_large_tensors(model: Model, original: Model) -> list[onnx.TensorProto]:
     """Weights that a rewrite made, if the original keeps its weights in data files."""
     if not tensors.data_locations(original):
         return []
+    external = {
+        (t.name, t.data_type, *t.dims) for t in original.proto.graph.initializer if tensors.is_external(t)
+    }
+    if not tensors.data_locations(model) and external <= _outlines(model):
+        return []  # they were embedded on purpose
     inline = {tensor.name for tensor in all_tensors(original.proto) if not tensors.is_external(tensor)}
     return [
         t for t in model.proto.graph.initializer if t.name not in inline and len(t.raw_data) > SMALL_BYTES
     ]
+
+
+def _outlines(model: Model) -> set[tuple[object, ...]]:
+    return {(tensor.name, tensor.data_type, *tensor.dims) for tensor in model.proto.graph.initializer}
+
+
+def file_bytes(model: Model) -> int:
+    """The size of a model that was read from a file, with its external data."""
+    files = [model.path, *(tensors.file_of(model, location) for location in tensors.data_locations(model))]
+    return sum(file.stat().st_size for file in files if file and file.is_file())
 
 
 def _unused_name(folder: Path, name: str, taken: list[str]) -> str:

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 
+from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
+from onnxlint.facts.kernels import Binding
 from onnxlint.model.graph import Node
 from onnxlint.providers.coreml import options as coreml_options
 from onnxlint.providers.coreml import planner as coreml
-from onnxlint.providers.plan import Plan
+from onnxlint.providers.observed import observed_plan
+from onnxlint.providers.plan import Plan, Refusal
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.target import Target
+from onnxlint.runtime.session import why_unavailable
+from onnxlint.target import PROVIDER_TITLES, Target
 
 
 @dataclass(frozen=True)
@@ -19,10 +23,40 @@ class Provider:
     plan: Callable[[Runtimes, Facts, Target], Plan]
     count_partitions: Callable[[Plan, Container[Node]], int]
     """How many there would be if it took these nodes too."""
+    refusal: Callable[[Facts, Node, Target], Refusal | None]
+    """Its answer about one node of a graph that is already optimized."""
     caveats: Callable[[Target], list[str]]
     """What the user should know about how well this target is modelled."""
+    alternative: Callable[[Plan], str | None] = lambda plan: None
+    """Another setting of its options that would do better."""
+    accepts_types: Callable[[Node, Binding, Target], bool] | None = None
+    """For a provider with a table of kernels: whether one would match the node with these types."""
+    best_opset: Callable[[Plan], int] | None = None
+    """For such a provider, the opset at which it has the most of the model's kernels."""
 
 
 MODELLED = {
-    "coreml": Provider(coreml_options.OPTIONS, coreml.plan, coreml.count_partitions, coreml_options.caveats)
+    "coreml": Provider(
+        coreml_options.OPTIONS,
+        coreml.plan,
+        coreml.count_partitions,
+        coreml.refusal,
+        coreml_options.caveats,
+        coreml.other_format,
+    )
 }
+
+
+def best_plan(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
+    """The real provider's where it is available, and else the prediction."""
+    predicted = MODELLED[target.ep].plan(runtimes, written, target) if target.ep in MODELLED else None
+    reason = why_unavailable(runtimes, target)
+    if reason is None:
+        return observed_plan(runtimes, written, target, predicted)
+    if predicted is None:
+        title = PROVIDER_TITLES[target.ep]
+        raise SetupError(
+            f"onnxlint cannot predict what {title} takes, and cannot ask it: {reason}; name an "
+            "environment that has it with --python"
+        )
+    return predicted

@@ -36,7 +36,7 @@ class Viewer:
     def first_view(self, written: Facts, takes: Callable[[Facts, Node], bool]) -> View:
         """`takes` says whether the provider takes a node of the graph as it is written."""
         level = self.target.at_level("disable" if self.target.session.opt_level == "disable" else "basic")
-        named = _with_node_names(written.model)
+        named = with_node_names(written.model)
         try:
             dump = optimized_graph(self.runtimes, named, level)
         except SetupError as error:
@@ -111,7 +111,7 @@ class Viewer:
         return View(facts, written, inlinable | set(_INLINED_WITHOUT_TRACE), approximate=reason)
 
 
-def _with_node_names(model: Model) -> Model:
+def with_node_names(model: Model) -> Model:
     """Names let nodes be recognized after the optimizer has renamed their outputs."""
     copy = model.copy()
     for number, node in enumerate(index_model(copy).walk()):

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from onnxlint.findings import Evidence, Finding, Safety, Severity
 from onnxlint.reporters.commands import fix_command
 from onnxlint.reporters.terminal import Terminal
-from onnxlint.reports import CheckReport, FixReport, PartitionReport, Placement, Trial
+from onnxlint.reports import CheckReport, FixReport, PartitionReport, Placement, SplitReport, Trial
 from onnxlint.target import PROVIDER_TITLES, describe_targets
-from onnxlint.text import listing, plural, quote
+from onnxlint.text import listing, plural, quote, size
 
 _EVIDENCE = {
     Evidence.OBSERVED: "; observed",
@@ -58,8 +58,7 @@ def _counts(findings: Sequence[Finding]) -> str:
 def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> None:
     nodes = [*report.nodes, *report.subgraph_nodes]
     on_cpu = [node for node in nodes if node.partition is None]
-    spread = _spread(Placement(report.partitions, len(nodes) - len(on_cpu), len(nodes)), report.target.ep)
-    out.line((f"{report.path}: ", "bold"), spread)
+    out.line((f"{report.path}: ", "bold"), _spread(report.placement, report.target.ep))
     out.field("target", f"{report.target}; {report.evidence}" + ", approximately" * bool(report.approximate))
     out.field(
         "session",
@@ -71,6 +70,7 @@ def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> No
         out.field(
             "causes" if rank == 1 else "", f"{rank}. {cause.message}" + f" (tried {sizes})" * bool(sizes)
         )
+    out.field("advice", report.alternative)
     shown = nodes if all_nodes else on_cpu[:_MOST_NODES]
     if shown:
         out.line()
@@ -86,7 +86,11 @@ def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> No
 
 def _spread(placement: Placement, ep: str) -> str:
     nodes = f"{placement.nodes_on_provider} of {plural(placement.nodes, 'node')} on {PROVIDER_TITLES[ep]}"
-    return f"{plural(placement.partitions, 'partition')}, {nodes}"
+    share = min(placement.compute_share, 0.99) if placement.compute_share < 0.9995 else 1
+    return (
+        f"{plural(placement.partitions, 'partition')}, {nodes} with {share:.0%} of the compute, "
+        f"{size(placement.boundary_bytes)} crossing"
+    )
 
 
 def fix(out: Terminal, report: FixReport) -> None:
@@ -107,6 +111,8 @@ def fix(out: Terminal, report: FixReport) -> None:
     for plan in report.plans:
         out.field("before", _spread(plan.before, plan.target.ep))
         out.field("after", f"{_spread(plan.after, plan.target.ep)}; predicted for {plan.target}")
+        out.field("advice", plan.alternative)
+    out.field("size", _growth(report))
     _trials(out, report.trials)
     if report.failure:
         out.field("result", f"{report.failure}; nothing was written", "error")
@@ -114,6 +120,35 @@ def fix(out: Terminal, report: FixReport) -> None:
         out.field("wrote", f"{report.output}, {_proof(report)}", "good")
     elif report.changes:
         out.field("result", f"{_proof(report)}; nothing was written", "good")
+
+
+def _growth(report: FixReport) -> str | None:
+    sizes = {"the file": report.file_bytes}
+    for plan in report.plans:
+        sizes["the weights in memory"] = plan.before.weight_bytes, plan.after.weight_bytes
+    known = {what: pair for what, pair in sizes.items() if pair}
+    is_notable = any(abs(after - before) > max(0.02 * before, 10_000) for before, after in known.values())
+    if not is_notable and not any(change.fixer == "dequantize" for change in report.changes):
+        return None
+    return "; ".join(
+        f"{what}: {size(before)} became {size(after)}" for what, (before, after) in known.items()
+    )
+
+
+def split(out: Terminal, report: SplitReport) -> None:
+    out.line((f"{report.path}: ", "bold"), plural(len(report.stages), "stage"))
+    for number, stage in enumerate(report.stages, 1):
+        ep = stage.target.ep
+        where = (
+            _spread(stage.placement, ep)
+            if stage.placement
+            else f"{plural(stage.nodes, 'node')} for {PROVIDER_TITLES[ep]}"
+        )
+        out.field(str(number), f"{stage.model.name}: {where}")
+        out.field("", f"{listing(map(quote, stage.inputs))} -> {listing(map(quote, stage.outputs))}")
+    _trials(out, report.trials)
+    out.field("result", report.failure and f"{report.failure}; nothing was written", "error")
+    out.field("wrote", str(report.manifest or ""), "good")
 
 
 def _trials(out: Terminal, trials: Sequence[Trial]) -> None:

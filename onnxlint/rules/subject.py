@@ -36,6 +36,10 @@ class Subject(Context):
         """Only for a provider that is modelled."""
         return MODELLED[self.target.ep].plan(self.runtimes, self.facts, self.target)
 
+    def adopt(self, plan: Plan) -> None:
+        """Take the plan of an equal model, to save making it again."""
+        vars(self)["plan"] = plan.about(self.facts)
+
     @property
     def plan_if_made(self) -> Plan | None:
         return vars(self).get("plan")

@@ -37,6 +37,9 @@ class SessionResult:
     outputs: list[Outputs] = field(default_factory=list)
     feeds: list[Feeds] = field(default_factory=list)
     """The sets of inputs that ran, one for each of `outputs`."""
+    on_cpu: frozenset[tuple[str, str]] = frozenset()
+    """Where the placement was asked for, the name and op of each node on the CPU."""
+    uses_provider: bool = True
 
     @property
     def ok(self) -> bool:
@@ -63,6 +66,7 @@ def run_session(
     config: Mapping[str, str] | None = None,
     save_as: Path | None = None,
     enough: int | None = None,
+    placement: bool = False,
 ) -> SessionResult:
     """Load `model` on exactly this target and run it once for each set of inputs.
 
@@ -88,6 +92,7 @@ def run_session(
             save_as=save_as and str(save_as),
             feeds=list(feeds),
             enough=enough,
+            placement=placement,
         )
     if answer.results and target.provider_name not in answer.results[0]["providers"]:
         return SessionResult(
@@ -146,8 +151,11 @@ def _provider_options(target: Target) -> dict[str, str]:
 def _result(answer: Answer, feeds: Sequence[Feeds]) -> SessionResult:
     runs = answer.results[1:]
     outputs, fed = [run["outputs"] for run in runs], [feeds[run["feed"]] for run in runs]
+    created = answer.results[0] if answer.results else {}
+    on_cpu = frozenset((name, op_type) for name, op_type in created.get("on_cpu", ()))
+    stage: Literal["load", "run"] = "run" if answer.results else "load"
     return SessionResult(
-        answer.status, "run" if answer.results else "load", tidy(answer.detail), outputs, fed
+        answer.status, stage, tidy(answer.detail), outputs, fed, on_cpu, created.get("uses_provider", True)
     )
 
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Container, Iterator
+from dataclasses import replace
 
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.providers.coreml.conditions import BUILDERS, Fails
-from onnxlint.providers.coreml.options import Setup
+from onnxlint.providers.coreml.options import ML_PROGRAM_SINCE, Setup
 from onnxlint.providers.coreml.support import refusal_of, takes
 from onnxlint.providers.partitioner import group_in_waves
 from onnxlint.providers.plan import Failure, Partition, Plan, Refusal
@@ -14,7 +15,7 @@ from onnxlint.providers.view import View
 from onnxlint.providers.viewer import Viewer
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
-from onnxlint.text import quote
+from onnxlint.text import plural, quote
 
 ARGMAX_FIXED_IN = 20
 _DROPS_TRIVIAL_SINCE = 27
@@ -37,6 +38,31 @@ def plan(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
     return result
 
 
+def refusal(facts: Facts, node: Node, target: Target) -> Refusal | None:
+    try:
+        return refusal_of(facts, node, Setup.of(target))
+    except Fails as fails:
+        return Refusal(fails.failure.kind, fails.failure.message)
+
+
+def other_format(plan: Plan) -> str | None:
+    name = "NeuralNetwork" if Setup.of(plan.target).ml_program else "MLProgram"
+    options = tuple((dict(plan.target.options) | {"ModelFormat": name}).items())
+    other = Plan(replace(plan.target, options=options), plan.view)
+    _place(other, set(plan.view.facts.nodes))
+    if (
+        other.failures
+        or plan.target.release.minor < ML_PROGRAM_SINCE
+        or not other.placement.is_better_than(plan.placement)
+    ):
+        return None
+    spread = (
+        f"{plural(len(other.partitions), 'partition')} with "
+        f"{other.placement.compute_share:.0%} of the compute"
+    )
+    return f"ModelFormat={name} would do better: {spread}"
+
+
 def count_partitions(plan: Plan, also_taken: Container[Node]) -> int:
     """How many partitions there would be if the provider took these nodes too."""
     nodes = plan.view.facts.nodes
@@ -52,8 +78,8 @@ def _place(result: Plan, candidates: set[Node]) -> None:
         asked = [node for node in scope.nodes if node in candidates]
         for node in asked:
             try:
-                if refusal := refusal_of(facts, node, setup):
-                    result.refusals[node] = refusal
+                if refused := refusal_of(facts, node, setup):
+                    result.refusals[node] = refused
             except Fails as fails:
                 result.failures.append(fails.failure)
                 result.refusals[node] = Refusal(fails.failure.kind, fails.failure.message)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from .health import installation, self_test
+from .placement import placed
 
 LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -32,6 +34,7 @@ def session(
     save_as: str | None,
     feeds: list[dict[str, Any]],
     enough: int | None,
+    placement: bool,
 ) -> Iterator[dict[str, Any]]:
     """With `enough`, inputs that fail are passed over until that many have run."""
     import onnxruntime as ort
@@ -46,7 +49,8 @@ def session(
         options.add_session_config_entry(key, value)
     for library in libraries:
         options.register_custom_ops_library(library)
-    created = ort.InferenceSession(
+    create = partial(
+        ort.InferenceSession,
         model,
         options,
         providers=[name for name, _ in providers],
@@ -54,9 +58,10 @@ def session(
         disabled_optimizers=set(disabled_optimizers),
         enable_fallback=False,
     )
+    created, where = placed(ort, options, create) if placement else (create(), {})
     created.disable_fallback()
     names = [output.name for output in created.get_outputs()]
-    yield {"providers": created.get_providers()}
+    yield {"providers": created.get_providers(), **where}
     yield from _runs(lambda feed: dict(zip(names, created.run(None, feed))), feeds, enough)
 
 

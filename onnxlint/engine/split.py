@@ -1,0 +1,195 @@
+"""`split`: cut a model into stages, prove that the chain equals it, and write them with a manifest."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from onnx import ValueInfoProto
+
+from onnxlint.diagnosis.extract import extract
+from onnxlint.engine.job import Job, label, user_feeds
+from onnxlint.errors import UsageError
+from onnxlint.facts import Facts
+from onnxlint.fixers.pin_dims import pin
+from onnxlint.manifest import MANIFEST, Manifest, StageEntry
+from onnxlint.model.dims import fed_inputs
+from onnxlint.model.graph import Node, Value
+from onnxlint.model.model import Model
+from onnxlint.model.read import read_model
+from onnxlint.model.save import draft, write_whole
+from onnxlint.placement.stages import body_and_tail, constant_nodes, cut_at_tensors
+from onnxlint.providers import MODELLED
+from onnxlint.reports import SplitReport, SplitStage, Trial
+from onnxlint.runtime.compare import compare, tolerance_of, tolerance_on
+from onnxlint.runtime.inputs import candidate_feeds
+from onnxlint.runtime.instrument import measurable
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.runtime.session import SessionResult, run_session, why_unavailable
+from onnxlint.target import Target
+from onnxlint.text import quote
+
+
+def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ()) -> SplitReport:
+    settings = job.settings(original)
+    if len(settings.targets) > 1:
+        raise UsageError("split takes one provider and one release at a time")
+    [target], facts = settings.targets, Facts(pin(original, settings.pins))
+    provider = MODELLED.get(target.ep)
+    stage_of = (
+        cut_at_tensors(facts, at)
+        if at
+        else body_and_tail(facts, provider.plan(job.runtimes, facts, target) if provider else None)
+    )
+    models = _stage_models(facts, stage_of)
+    stem = original.path.stem if original.path else "model"
+    names = [f"stage{number + 1}" for number in range(len(models))] if at else ["body", "tail"]
+    stages = []
+    for name, model in zip(names, models, strict=True):
+        on, graph = target.on_cpu() if name == "tail" else target, model.proto.graph
+        placement = (
+            provider.plan(job.runtimes, Facts(model), on).placement if provider and on == target else None
+        )
+        inputs, outputs = (tuple(info.name for info in infos) for infos in (fed_inputs(graph), graph.output))
+        stages.append(
+            SplitStage(folder / f"{stem}.{name}.onnx", inputs, outputs, len(graph.node), on, placement)
+        )
+    candidates = [feeds] if (feeds := user_feeds(facts.model, settings)) else candidate_feeds(facts)
+    control = run_session(
+        job.runtimes, measurable(original), target.on_cpu().at_level("disable"), candidates, enough=2
+    )
+    if not control.ok:
+        raise UsageError(
+            f"the original does not run ({control}); repair it first, or give inputs with --inputs"
+        )
+    with ExitStack() as stack:
+        drafts = [
+            stack.enter_context(draft(model, stage.model, original))
+            for model, stage in zip(models, stages, strict=True)
+        ]
+        written = [measurable(read_model(each.path)) for each in drafts]
+        trials = _trials(job.runtimes, facts, written, stages, control)
+        report = SplitReport(label(original), tuple(stages), tuple(trials))
+        if any(trial.status == "failed" for trial in trials):
+            return replace(report, failure="the chain does not equal the original")
+        for each in drafts:
+            each.publish()
+    write_whole(folder / MANIFEST, _manifest(facts, stages).dumps().encode())
+    return replace(report, manifest=folder / MANIFEST)
+
+
+def _stage_models(facts: Facts, stage_of: dict[Node, int]) -> list[Model]:
+    models, constants, numbers = [], constant_nodes(facts), sorted(set(stage_of.values()))
+    for number in numbers:
+        own = {node for node, stage in stage_of.items() if stage == number}
+        passed = [
+            value for value in facts.graph.outputs if value.producer not in stage_of and number == numbers[-1]
+        ]
+        outputs = [
+            v
+            for n in facts.graph.nodes
+            if n in own
+            for v in n.outputs
+            if v and (v.is_output or not own.issuperset(v.readers))
+        ]
+        own |= {value.producer for value in passed if value.producer}
+        for node in reversed(facts.graph.nodes):
+            own |= (
+                {v.producer for v in node.reads() if v.producer and v.producer in constants}
+                if node in own
+                else set()
+            )
+        model = extract(facts, [node for node in facts.graph.nodes if node in own], {}, outputs + passed)
+        for info in (*model.proto.graph.input, *model.proto.graph.output):
+            _complete(facts, facts.graph.values[info.name], info)
+        model.proto.graph.name, model.proto.doc_string = (
+            facts.model.proto.graph.name,
+            facts.model.proto.doc_string,
+        )
+        model.proto.metadata_props.extend(facts.model.proto.metadata_props)
+        models.append(model)
+    return models
+
+
+def _complete(facts: Facts, value: Value, info: ValueInfoProto) -> None:
+    """A tensor at a cut is declared with all that is known of its shape."""
+    if facts.types.dtype(value) is None:
+        raise UsageError(f"the type of {quote(value.name)} is not known, so the model cannot be cut there")
+    dims = facts.shapes.of(value)
+    if value.producer and not value.is_output and dims is not None and info.type.HasField("tensor_type"):
+        shape = info.type.tensor_type.shape
+        shape.ClearField("dim")
+        for size in dims:
+            named = facts.shapes.input_symbols.get(str(size))
+            shape.dim.add(dim_value=size) if isinstance(size, int) else shape.dim.add(
+                dim_param=named.name if named and named.is_named else None
+            )
+
+
+def _trials(
+    runtimes: Runtimes, facts: Facts, models: list[Model], stages: list[SplitStage], control: SessionResult
+) -> list[Trial]:
+    target, trials = stages[0].target, []
+    plain = target.on_cpu().at_level("disable")
+    for tried in dict.fromkeys([plain, target.on_cpu(), target]):
+        if reason := why_unavailable(runtimes, tried):
+            trials.append(Trial(tried, "not run", reason))
+            continue
+        targets = [stage.target if tried == target else tried for stage in stages]
+        values = _chain(runtimes, list(zip(models, stages, targets, strict=True)), control)
+        if isinstance(values, str):
+            return [*trials, Trial(tried, "failed", values)]
+        difference = compare(
+            [{name: run[name] for name in control.outputs[0]} for run in values], control.outputs
+        )
+        is_close = difference.is_within(tolerance_on(tried, tolerance_of(facts)))
+        if not is_close and tried != plain and _strays_too(runtimes, facts, tried, control):
+            trials.append(
+                Trial(
+                    tried,
+                    "passed",
+                    f"the chain differs ({difference}), as the whole model does on this target",
+                    difference.largest,
+                )
+            )
+        else:
+            detail = (
+                f"the chain's outputs {'match' if is_close else 'differ from'} the original's ({difference})"
+            )
+            trials.append(Trial(tried, "passed" if is_close else "failed", detail, difference.largest))
+    return trials
+
+
+def _strays_too(runtimes: Runtimes, facts: Facts, target: Target, control: SessionResult) -> bool:
+    whole = run_session(runtimes, measurable(facts.model), target, control.feeds)
+    return whole.ok and not compare(whole.outputs, control.outputs).is_within(
+        tolerance_on(target, tolerance_of(facts))
+    )
+
+
+def _chain(
+    runtimes: Runtimes, steps: list[tuple[Model, SplitStage, Target]], control: SessionResult
+) -> list[dict[str, object]] | str:
+    values = [dict(feeds) for feeds in control.feeds]
+    for model, stage, target in steps:
+        result = run_session(
+            runtimes, model, target, [{name: run[name] for name in stage.inputs} for run in values]
+        )
+        if not result.ok:
+            return f"in {quote(stage.model.name)}, {result}"
+        for run, outputs in zip(values, result.outputs, strict=True):
+            run.update(outputs | dict(zip(stage.outputs, outputs.values(), strict=True)))
+    return values
+
+
+def _manifest(facts: Facts, stages: list[SplitStage]) -> Manifest:
+    graph = facts.model.proto.graph
+    entries = [
+        StageEntry(s.model.name, s.inputs, s.outputs, s.target.provider_name, dict(s.target.options))
+        for s in stages
+    ]
+    return Manifest(
+        tuple(info.name for info in fed_inputs(graph)),
+        tuple(info.name for info in graph.output),
+        tuple(entries),
+    )

@@ -1,0 +1,26 @@
+"""Replace a node that the provider refuses by equivalent nodes that it takes.
+
+Sum becomes Add, a Concat or a pool runs at the rank that the provider wants, a reflecting Pad becomes
+Slice and Concat, a fused op is taken apart. Weights are rearranged by nodes that ONNX Runtime folds
+when it loads the model, so the file keeps its size. Erf and Gelu have only approximations, which need
+`--unsafe-fixes`.
+"""
+
+from onnxlint.fixers import Fixer
+from onnxlint.fixers.equivalents import arithmetic, fused, layout, normalization, ranks, recurrent
+from onnxlint.fixers.equivalents.site import FORMS, Equivalent, Site
+
+FIXER = Fixer("equivalent-ops", __doc__)
+
+__all__ = [
+    "FIXER",
+    "FORMS",
+    "Equivalent",
+    "Site",
+    "arithmetic",
+    "fused",
+    "layout",
+    "normalization",
+    "ranks",
+    "recurrent",
+]

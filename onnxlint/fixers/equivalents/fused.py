@@ -1,0 +1,60 @@
+"""ONNX Runtime's own fused ops, which a model has if it was saved after optimization."""
+
+from onnxlint.fixers.equivalents.site import Site, form, require
+
+_PARAMETERS = {
+    "Relu": (),
+    "Sigmoid": (),
+    "Tanh": (),
+    "Softplus": (),
+    "Softsign": (),
+    "LeakyRelu": ("alpha",),
+    "Elu": ("alpha",),
+    "HardSigmoid": ("alpha", "beta"),
+}
+
+
+def _activated(site: Site, name: str, parameters: list[float]) -> str:
+    activation = site.get("activation", "")
+    if activation == "Clip":
+        return site.clip(name, site.dtype, *parameters)
+    require(activation in _PARAMETERS or not activation)
+    if not activation:
+        return name
+    return site.op(activation, name, **dict(zip(_PARAMETERS[activation], parameters, strict=False)))
+
+
+@form("FusedConv")
+def _conv(site: Site) -> str:
+    """Conv and its activation"""
+    result = site.same_op(
+        *filter(None, site.inputs[:3]), op_type="Conv", activation=None, activation_params=None
+    )
+    result = site.op("Add", result, site.inputs[3]) if site.has(3) else result
+    return _activated(site, result, site.get("activation_params", []))
+
+
+@form("FusedGemm")
+def _gemm(site: Site) -> str:
+    """Gemm and its activation"""
+    result = site.same_op(
+        *site.inputs,
+        op_type="Gemm",
+        **{name: None for name in site.node.attributes if name.startswith("activation")},
+    )
+    return _activated(site, result, [site.get("activation_alpha"), site.get("activation_beta")])
+
+
+@form("FusedMatMul")
+def _matmul(site: Site) -> str:
+    """Transpose and MatMul"""
+    operands = []
+    for at, side in enumerate("AB"):
+        rank = len(site.dims(at))
+        perm = [*range(1, rank - 1), 0, rank - 1] if site.get(f"transBatch{side}") else list(range(rank))
+        if site.get(f"trans{side}") and rank > 1:
+            perm[-2:] = perm[-1], perm[-2]
+        operands.append(
+            site.inputs[at] if perm == sorted(perm) else site.op("Transpose", site.inputs[at], perm=perm)
+        )
+    return site.scaled(site.op("MatMul", *operands), site.get("alpha", 1))

@@ -1,0 +1,149 @@
+"""Pools, products and convolutions, at the rank or in the arrangement that a provider takes."""
+
+import math
+from typing import Any
+
+from onnxlint.fixers.equivalents.site import Site, form, require
+from onnxlint.fixers.explicit_attributes import pads_of
+from onnxlint.fixers.permuting import permuted
+
+
+@form("MaxPool", "AveragePool")
+def _pool_1d(site: Site) -> str:
+    """the same pool at rank 4"""
+    require(site.rank == 3 and len(site.node.outputs) == 1)
+    changes: dict[str, Any] = {
+        name: [1, *site.get(name)] for name in ("kernel_shape", "strides", "dilations") if site.get(name)
+    }
+    if not site.get("auto_pad", "").startswith("SAME"):
+        before, after = site.get("pads", [0, 0])
+        return site.squeeze(
+            site.same_op(site.unsqueeze(site.x, [2]), **changes, pads=[0, before, 0, after], auto_pad=None),
+            [2],
+        )
+    return site.squeeze(site.same_op(site.unsqueeze(site.x, [2]), **changes), [2])
+
+
+@form("MaxPool", "AveragePool")
+def _pool_rounding_up(site: Site) -> str:
+    """the same pool with more padding for ceil_mode"""
+    pads, kernel = pads_of(site.facts, site.node) or [], site.get("kernel_shape")
+    require(
+        site.get("ceil_mode") and pads and not site.get("count_include_pad") and len(site.node.outputs) == 1
+    )
+    require(set(site.get("dilations", [1])) == {1})
+    sizes = zip(
+        site.shape()[2:],
+        site.result_shape()[2:],
+        kernel,
+        site.get("strides", [1] * len(kernel)),
+        pads,
+        strict=False,
+    )
+    ends = [
+        max((made - 1) * stride + length - size - before, 0) for size, made, length, stride, before in sizes
+    ]
+    require(all(end < length for end, length in zip(ends, kernel, strict=True)))
+    return site.same_op(site.x, pads=pads[: len(kernel)] + ends, ceil_mode=None, auto_pad=None)
+
+
+@form("GlobalAveragePool")
+def _global_average(site: Site) -> str:
+    """ReduceMean"""
+    require(site.rank != 4)
+    return site.reduce("ReduceMean", site.x, list(range(2, site.rank)))
+
+
+@form("GlobalMaxPool", "BatchNormalization")
+def _at_rank_4(site: Site) -> str:
+    """the same op at rank 4"""
+    require(site.rank not in (0, 1, 4) and len(site.node.outputs) == 1)
+    shape = site.shape()
+    flat = site.reshape(site.x, [*shape[:2], math.prod(shape[2:-1]), math.prod(shape[2:][-1:])])
+    return site.reshape(site.same_op(flat, *site.inputs[1:]), site.result_shape())
+
+
+@form("MatMul")
+def matmul_of_vector(site: Site) -> str:
+    """a product of matrices"""
+    left, right = site.rank, len(site.dims(1))
+    require((left == 1) != (right == 1))
+    if right == 1:
+        return site.squeeze(site.op("MatMul", site.x, site.unsqueeze(site.inputs[1], [1])), [left - 1])
+    return site.squeeze(site.op("MatMul", site.unsqueeze(site.x, [0]), site.inputs[1]), [right - 2])
+
+
+@form("MatMul")
+def _matmul_at_rank_2(site: Site) -> str:
+    """MatMul at rank 2"""
+    left, right = site.shape(), site.shape(1)
+    require(min(len(left), len(right)) >= 2 and max(len(left), len(right)) > 2 and math.prod(right[:-2]) == 1)
+    weights = site.inputs[1] if len(right) == 2 else site.reshape(site.inputs[1], right[-2:])
+    return site.reshape(
+        site.op("MatMul", site.reshape(site.x, [math.prod(left[:-1]), left[-1]]), weights),
+        site.result_shape(),
+    )
+
+
+@form("MatMul")
+def _matmul_turned(site: Site) -> str:
+    """the transposed product"""
+    require(site.is_constant(0) and site.rank == 2 and (rank := len(site.dims(1))) >= 2)
+    perm = [*range(rank - 2), rank - 1, rank - 2]
+    product = site.op(
+        "MatMul", site.op("Transpose", site.inputs[1], perm=perm), site.op("Transpose", site.x, perm=[1, 0])
+    )
+    return site.op("Transpose", product, perm=perm)
+
+
+@form("Gemm")
+def _plain_gemm(site: Site) -> str:
+    """a Gemm with its factors in the constants"""
+    require(
+        site.is_constant(1)
+        and not site.get("transA")
+        and (site.get("alpha", 1), site.get("beta", 1)) != (1, 1)
+    )
+    bias = [site.scaled(site.inputs[2], site.get("beta", 1))] if site.has(2) else []
+    return site.same_op(
+        site.x, site.scaled(site.inputs[1], site.get("alpha", 1)), *bias, alpha=None, beta=None
+    )
+
+
+@form("Gemm")
+def _gemm(site: Site) -> str:
+    """MatMul and Sub"""
+    left, right = (
+        site.op("Transpose", name, perm=[1, 0]) if site.get(flag) else name
+        for name, flag in zip(site.inputs, ("transA", "transB"), strict=False)
+    )
+    product = site.scaled(site.op("MatMul", left, right), site.get("alpha", 1))
+    # The optimizer would make a Gemm of MatMul and Add again.
+    return (
+        site.op("Sub", product, site.scaled(site.inputs[2], -site.get("beta", 1))) if site.has(2) else product
+    )
+
+
+@form("ConvTranspose")
+def _conv_transpose(site: Site) -> str:
+    """a 1x1 Conv whose channels become pixels"""
+    channels, filters, *kernel = site.shape(1)
+    require(
+        site.get("strides", [1] * len(kernel)) == kernel
+        and site.get("group", 1) == 1
+        and not site.get("output_shape")
+    )
+    require(
+        not any(site.get("pads", []) + site.get("output_padding", []))
+        and set(site.get("dilations", [1])) == {1}
+    )
+    rank, count = len(kernel), math.prod(kernel)
+    turned = site.op("Transpose", site.inputs[1], perm=[*range(2, rank + 2), 1, 0])
+    weights = site.reshape(turned, [count * filters, channels, *[1] * rank])
+    bias = [site.op("Concat", *[site.inputs[2]] * count, axis=0)] if site.has(2) else []
+    packed = site.op("Conv", site.x, weights, *bias, kernel_shape=[1] * rank, pads=[0] * 2 * rank)
+    if rank == 2 and kernel[0] == kernel[1]:
+        return site.op("DepthToSpace", packed, blocksize=kernel[0]) if count > 1 else packed
+    batch, _, *sizes = site.shape()
+    perm = [0, rank + 1, *(axis for at in range(rank) for axis in (rank + 2 + at, 1 + at))]
+    return site.reshape(permuted(site, packed, [batch, *kernel, filters, *sizes], perm), site.result_shape())

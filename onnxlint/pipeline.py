@@ -1,0 +1,43 @@
+"""Run the stages that `split` wrote, in the caller's own process."""
+
+import os
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from onnxlint.errors import SetupError, UsageError
+from onnxlint.manifest import MANIFEST, Manifest
+from onnxlint.text import listing, quote
+
+_CPU = "CPUExecutionProvider"
+
+
+class Pipeline:
+    def __init__(self, path: str | PathLike[str], providers: Sequence[str] | None = None) -> None:
+        """`path` is the manifest or its folder. `providers` replace the manifest's, for every stage."""
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime as ort
+
+        file = Path(path, MANIFEST) if Path(path).is_dir() else Path(path)
+        self.manifest = Manifest.read(file)
+        self.sessions: list[Any] = []
+        for stage in self.manifest.stages:
+            if providers is None and stage.provider not in ort.get_available_providers():
+                raise SetupError(
+                    f"{quote(stage.model)} is for {stage.provider}, which this build lacks; pass "
+                    f"providers=[{_CPU!r}]"
+                )
+            own = {stage.provider: stage.provider_options, _CPU: {}}
+            chosen: Sequence[object] = providers or list(own.items())
+            self.sessions.append(ort.InferenceSession(str(file.with_name(stage.model)), providers=chosen))
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs of the whole model, by name and in its order."""
+        if missing := [name for name in self.manifest.inputs if name not in feeds]:
+            raise UsageError(f"the inputs lack {listing(map(quote, missing))}")
+        values = dict(feeds)
+        for stage, session in zip(self.manifest.stages, self.sessions, strict=True):
+            results = session.run(list(stage.outputs), {name: values[name] for name in stage.inputs})
+            values.update(zip(stage.outputs, results, strict=True))
+        return {name: values[name] for name in self.manifest.outputs}

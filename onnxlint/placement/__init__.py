@@ -1,0 +1,1 @@
+"""Rewrite a model so that a provider takes more of it, in fewer partitions."""

@@ -1,0 +1,50 @@
+"""Changes to the whole model that may open the way for a provider. Each looks at why nodes are refused."""
+
+from collections.abc import Callable
+
+from onnxlint.facts import Facts
+from onnxlint.facts.versions import highest_opset
+from onnxlint.fixers import (
+    Repair,
+    convert_opset,
+    declare_rank,
+    dequantize,
+    embed_weights,
+    lower_rank,
+    take_branch,
+)
+from onnxlint.providers import MODELLED
+from onnxlint.providers.plan import Plan
+
+Pass = Callable[[Facts], Repair | None]
+_OPSET_FOR_COREML = 13
+_TOO_OLD = ("opset_in_range", "split_opset", "softmax_static")
+
+
+def passes_for(plan: Plan, *, unsafe: bool) -> list[Pass]:
+    conditions = {refusal.condition for refusal in plan.refusals.values()}
+    ops = {node.op_type for node in plan.refusals}
+    seen = plan.view.facts
+    unknown = {v.name for node in seen.graph.nodes for v in node.outputs if v and seen.types.shape(v) is None}
+    wanted: list[tuple[object, Pass]] = [
+        ("If" in ops, take_branch.known_branches),
+        (unsafe and not ops.isdisjoint(dequantize.QUANTIZED_OPS), dequantize.to_float),
+        (
+            conditions.intersection((*_TOO_OLD, "opset")) or "Upsample" in ops,
+            lambda facts: _better_opset(facts, plan),
+        ),
+        (conditions & {"input_rank_small", "reshape_target", "unsqueeze_output_rank"}, lower_rank.lower),
+        ("input_rank_known" in conditions, lambda facts: declare_rank.declare_missing(facts, unknown)),
+        ("no_external_data" in conditions, embed_weights.embed),
+    ]
+    return [each for is_wanted, each in wanted if is_wanted]
+
+
+def _better_opset(facts: Facts, plan: Plan) -> Repair | None:
+    target, opset = plan.target, facts.graph.opsets[""]
+    if best := MODELLED[target.ep].best_opset:
+        return convert_opset.convert(facts, wanted) if (wanted := best(plan)) != opset else None
+    if opset < _OPSET_FOR_COREML:
+        return convert_opset.convert(facts, _OPSET_FOR_COREML)
+    is_too_new = any("newer than" in refusal.reason for refusal in plan.refusals.values())
+    return convert_opset.convert(facts, min(21, highest_opset(target.release) or 21)) if is_too_new else None

@@ -1,0 +1,41 @@
+"""`partitions` as one page that needs no network. Names reach it only as JSON, and are set as text."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from importlib import resources
+
+from onnxlint.reporters.json import plain
+from onnxlint.reports import PartitionReport
+from onnxlint.target import PROVIDER_TITLES
+
+
+def document(reports: Sequence[object]) -> str:
+    folder = resources.files(__package__) / "page"
+    style, script = ((folder / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
+    entries = [
+        plain(report)
+        | (
+            {"title": str(report.target), "provider": PROVIDER_TITLES[report.target.ep]}
+            if isinstance(report, PartitionReport)
+            else {}
+        )
+        for report in reports
+    ]
+    data = json.dumps(entries, separators=(",", ":")).replace("<", "\\u003c")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
+<title>onnxlint partitions</title>
+<style>{style}</style>
+<body>
+<noscript>This page needs JavaScript.</noscript>
+<script type="application/json" id="data">{data}</script>
+<script>{script}</script>
+</body>
+</html>"""

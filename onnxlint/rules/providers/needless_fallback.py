@@ -1,0 +1,53 @@
+"""Nodes stay on the CPU that the provider would take in another form.
+
+Each partition costs a copy to the provider and back, and a model in many pieces can be slower than on
+the CPU alone. `fix` tries equivalent forms, and keeps those with which the plan is better once ONNX
+Runtime has optimized the result. Ignore this rule, and `fix` leaves the placement alone.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Safety, Severity
+from onnxlint.fixers import Repair, dequantize, equivalents, lower_rank, split_partition, take_branch
+from onnxlint.placement.choosing import worthwhile_patches
+from onnxlint.providers import MODELLED
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.target import PROVIDER_TITLES
+from onnxlint.text import listing, plural
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    if subject.target.ep not in MODELLED or subject.plan.failures:
+        return
+    plan, provider = subject.plan, PROVIDER_TITLES[subject.target.ep]
+    repairs, partitions = worthwhile_patches(plan, unsafe=False, is_ignored=lambda node: False)
+    if repairs:
+        nodes = [repair.nodes[0] for repair in repairs]
+        kinds = listing(dict.fromkeys(node.op_type for node in nodes))
+        summary = listing(dict.fromkeys(repair.summary for repair in repairs))
+        yield Problem(
+            f"{plural(len(nodes), 'node')} ({kinds}) could run on {provider} in another form",
+            nodes[0],
+            because=f"that should give {plural(partitions, 'partition')}; there are {len(plan.partitions)}",
+            repair=Repair(equivalents.FIXER, f"try to {summary}", None),
+        )
+    if quantized := [node for node in plan.refusals if node.op_type in dequantize.QUANTIZED_OPS]:
+        yield Problem(
+            f"{plural(len(quantized), 'quantized node')} cannot run on {provider}",
+            plan.view.original(quantized[0]),
+            because=f"{provider} gets {plan.placement.compute_share:.0%} of the compute, in "
+            f"{plural(len(plan.partitions), 'partition')}",
+            advice="ship the float or float16 model",
+            repair=Repair(dequantize.FIXER, "try to return them to float", None, safety=Safety.UNSAFE),
+        )
+
+
+RULE = Rule(
+    "EP002",
+    "needless-fallback",
+    Severity.INFO,
+    __doc__,
+    check,
+    fixers=(equivalents.FIXER, lower_rank.FIXER, take_branch.FIXER, dequantize.FIXER, split_partition.FIXER),
+    eps=tuple(MODELLED),
+)

@@ -1,0 +1,25 @@
+"""The provider would take the model better with another option.
+
+CoreML's default format, NeuralNetwork, has no float16 and far fewer ops than MLProgram. MLProgram needs
+macOS 12 or iOS 15.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.providers import MODELLED
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.text import plural
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    plan = subject.plan
+    if plan.refusals and (better := MODELLED[subject.target.ep].alternative(plan)):
+        now = (
+            f"{plural(len(plan.partitions), 'partition')} with {plan.placement.compute_share:.0%} "
+            "of the compute"
+        )
+        yield Problem(better, because=f"{subject.target.provider_title} gets {now}")
+
+
+RULE = Rule("EP003", "other-setting-is-better", Severity.INFO, __doc__, check, eps=("coreml",))

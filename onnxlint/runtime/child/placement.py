@@ -1,0 +1,51 @@
+"""Read from a session where its nodes were placed."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+_CPU = "CPUExecutionProvider"
+
+
+def placed(ort: Any, options: Any, create: Callable[[], Any]) -> tuple[Any, dict[str, Any]]:
+    """The session, the name and op of each node on the CPU, and whether any node is elsewhere."""
+    if hasattr(ort.InferenceSession, "get_provider_graph_assignment_info"):
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        session = create()
+        parts = session.get_provider_graph_assignment_info()
+        on_cpu = [
+            (node.name, node.op_type) for part in parts if part.ep_name == _CPU for node in part.get_nodes()
+        ]
+        # Some releases leave out the nodes of WebGPU.
+        return session, {"on_cpu": on_cpu, "uses_provider": True}
+    options.log_severity_level = 0
+    with tempfile.TemporaryFile() as log:
+        saved = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            session = create()
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+        log.seek(0)
+        return session, _from_log(log.read().replace(b"\0", b"").decode(errors="replace"))
+
+
+def _from_log(text: str) -> dict[str, Any]:
+    on_cpu, provider = [], ""
+    for line in text.splitlines():
+        if heading := re.search(r"(All nodes|Node\(s\)) placed on \[(\w+)\]", line):
+            provider = heading[2]
+            if heading[1] == "All nodes":
+                return {"on_cpu": [], "uses_provider": provider != _CPU}
+        elif provider == _CPU and (
+            node := re.search(r"VerifyEachNodeIsAssignedToAnEp\] +(\w+) \((.*)\)", line)
+        ):
+            on_cpu.append((node[2], node[1]))
+    if not provider:
+        raise RuntimeError("this build does not log where it places nodes")
+    return {"on_cpu": on_cpu, "uses_provider": True}
