@@ -10,7 +10,7 @@ from onnxlint.fixers.pin_dims import pin
 from onnxlint.model.dims import InputDim, Pins, input_dims
 from onnxlint.model.graph import Node
 from onnxlint.providers import MODELLED
-from onnxlint.providers.plan import Plan, count_waves
+from onnxlint.providers.plan import BY_DESIGN, Plan, count_waves
 from onnxlint.reports import Cause
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import PROVIDER_TITLES
@@ -40,7 +40,7 @@ class WhatIf:
 
 
 def ranked_causes(runtimes: Runtimes, plan: Plan) -> list[Cause]:
-    trials = what_ifs(runtimes, plan) if plan.target.ep in MODELLED else []
+    trials = what_ifs(runtimes, plan) if plan.target.ep == "coreml" else []
     causes = [
         Cause(
             str(t), tuple(map(plan.view.name, t.freed)), t.partitions, {d.name: n for d, n in t.sizes.items()}
@@ -91,7 +91,7 @@ def _what_if(runtimes: Runtimes, plan: Plan, sizes: dict[InputDim, int]) -> What
 def _by_condition(plan: Plan, explained: set[Node]) -> Iterator[Cause]:
     groups: dict[tuple[str, str], list[Node]] = {}
     for node, refusal in plan.refusals.items():
-        if node not in explained:
+        if node not in explained and refusal is not BY_DESIGN:
             is_general = refusal.condition in ("in_subgraph", "trivial_partition", "input_rank_known")
             groups.setdefault(("" if is_general else node.op_type, refusal.condition), []).append(node)
     for (op_type, _), nodes in sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_COUNTED]:

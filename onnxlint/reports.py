@@ -1,5 +1,7 @@
 """What each job returns for one file. Plain data, shared by the API and the reporters."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -29,6 +31,8 @@ class CheckReport:
     fail_on: Severity = Severity.ERROR
     pins: tuple[str, ...] = ()
     """The `--dim` and `--shape` arguments that were in force."""
+    placements: dict[Target, Placement] = field(default_factory=dict)
+    """For the targets whose provider is modelled."""
 
     @property
     def ok(self) -> bool:
@@ -51,11 +55,15 @@ class Placement:
     peak_bytes: int
     """Of activations."""
     weight_bytes: int
+    fallbacks: int = 0
+    """For a GPU provider, the nodes on the CPU other than shape arithmetic."""
 
-    def is_better_than(self, other: "Placement") -> bool:
+    def is_better_than(self, other: Placement) -> bool:
         """Clearly more of the compute on the provider, or else fewer partitions."""
         gain = self.compute_share - other.compute_share
-        return gain > 0 if abs(gain) > CLEAR_SHARE else 0 < self.partitions < other.partitions
+        if abs(gain) > CLEAR_SHARE or not (self.partitions and other.partitions):
+            return gain > CLEAR_SHARE
+        return (self.partitions, self.fallbacks) < (other.partitions, other.fallbacks)
 
 
 @dataclass(frozen=True)

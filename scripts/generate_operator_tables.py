@@ -13,12 +13,14 @@ from pathlib import Path
 
 import onnx.defs
 from kernel_docs import documents, kernels_in
+from mock_cuda import interpreter
 
 from onnxlint.releases import KNOWN
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 
 DATA = Path(__file__).parent.parent / "onnxlint" / "facts" / "data"
+FIRST_CUDA_WHEEL = 29  # the first that the mock serves; earlier kernels come from the docs
 STANDARD = {(s.domain, s.name, s.since_version) for s in onnx.defs.get_all_schemas_with_history()}
 
 
@@ -40,21 +42,31 @@ def write(name: str, minors_by_row: dict[str, set[int]]) -> None:
     (DATA / name).write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8", newline="\n")
 
 
+def listed(runtimes: Runtimes, target: Target) -> dict:
+    [tables] = runtimes.ask(target, "operators").results
+    return tables
+
+
 def main() -> None:
-    kernels: dict[str, set[int]] = defaultdict(set)
+    kernels: dict[str, dict[str, set[int]]] = {ep: defaultdict(set) for ep in ("cpu", "cuda", "dml")}
     schemas: dict[str, set[int]] = defaultdict(set)
     documented = documents(Path(sys.argv[1]))
     with Runtimes(notify=print) as runtimes:
         for release in KNOWN:
-            if release.minor < 16:  # the bindings that list them came with 1.16
-                [tables] = runtimes.ask(Target("cpu", KNOWN[1]), "operators").results
-                tables["kernels"] = kernels_in(documented[release.minor])
-            else:
-                [tables] = runtimes.ask(Target("cpu", release), "operators").results
-            for provider, domain, op, since, until, types in tables["kernels"]:
-                if provider == "CPUExecutionProvider":
-                    row = [domain, op, since, min(until, 999), compact(types)]
-                    kernels[json.dumps(row, separators=(",", ":"))].add(release.minor)
+            # The bindings that list kernels and schemas came with 1.16.
+            tables = listed(runtimes, Target("cpu", max(release, KNOWN[1])))
+            sources = dict.fromkeys(kernels, tuple(kernels_in(documented.get(release.minor, ""))))
+            if release >= KNOWN[1]:
+                sources["cpu"] = tables["kernels"]
+            if release.minor >= FIRST_CUDA_WHEEL:
+                sources["cuda"] = listed(runtimes, Target("cpu", release, python=interpreter(release)))[
+                    "kernels"
+                ]
+            for ep, rows in sources.items():
+                for provider, domain, op, since, until, types in rows:
+                    if provider == Target(ep, release).provider_name and "internal" not in domain:
+                        row = [domain, op, since, min(until, 999), compact(types)]
+                        kernels[ep][json.dumps(row, separators=(",", ":"))].add(release.minor)
             for schema in tables["schemas"]:
                 key = (schema["domain"], schema["op"], schema["since"])
                 if key not in STANDARD and not schema["domain"].startswith("com.ms.internal"):
@@ -66,8 +78,8 @@ def main() -> None:
                         schema["attributes"],
                     ]
                     schemas[json.dumps(row, separators=(",", ":"))].add(release.minor)
-    DATA.mkdir(exist_ok=True)
-    write("cpu_kernels.json", kernels)
+    for ep, rows in kernels.items():
+        write(f"{ep}_kernels.json", rows)
     write("contrib_schemas.json", schemas)
 
 

@@ -8,6 +8,7 @@ from support import ROOT, onnxlint_cli, parse
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.registry import all_fixers, all_rules
+from onnxlint.runtime.live import LIVE
 
 
 def examples(pattern):
@@ -40,7 +41,8 @@ def test_failing_example_is_reported_and_its_fix_cures_it(example):
     assert found
     if all(finding["fix"] and not finding["fix"]["flags"] for finding in found):
         unsafe = ["--unsafe-fixes"] * any(finding["fix"]["safety"] == "unsafe" for finding in found)
-        done = onnxlint_cli("fix", example, "-o", "out.onnx", *flags, *unsafe, "--format", "json")
+        offline = ["--offline"] * any(ep in flags for ep in LIVE)  # test_live_providers.py installs them
+        done = onnxlint_cli("fix", example, "-o", "out.onnx", *flags, *offline, *unsafe, "--format", "json")
         assert done.code == 0, done.out + done.err
         assert done.files[0]["verified"]
         assert code not in [finding["code"] for finding in check("out.onnx", flags) if finding["fix"]]

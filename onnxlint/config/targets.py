@@ -8,7 +8,8 @@ from typing import get_args
 from onnxlint import releases
 from onnxlint.config.options import Options, as_list
 from onnxlint.errors import UsageError
-from onnxlint.providers import MODELLED
+from onnxlint.providers.options import KNOWN_OPTIONS
+from onnxlint.runtime.live import default_release
 from onnxlint.runtime.runtimes import Runtimes, find_python
 from onnxlint.target import PROVIDER_TITLES, OptLevel, SessionSettings, Target, provider_key
 from onnxlint.text import did_you_mean, listing, quote
@@ -52,11 +53,12 @@ def overridden(wishes: Sequence[Wish], options: Options) -> list[Wish]:
 
 
 def _takers(key: str, eps: Sequence[str]) -> list[str]:
-    """The providers that an option is for: those that know it, else those whose options we do not know."""
-    known = [ep for ep in eps if ep in MODELLED and key in MODELLED[ep].options]
-    if takers := known or [ep for ep in eps if ep not in MODELLED and ep != "cpu"]:
+    """The providers that an option is for: those that know it, else those that may."""
+    tabled = {ep: KNOWN_OPTIONS[ep] for ep in eps if ep in KNOWN_OPTIONS}
+    lenient = [ep for ep in eps if ep != "cpu" and not (ep in tabled and tabled[ep].rejects_others)]
+    if takers := [ep for ep, known in tabled.items() if key in known.values] or lenient:
         return takers
-    names = [name for ep in eps if ep in MODELLED for name in MODELLED[ep].options]
+    names = [name for known in tabled.values() for name in known.values]
     providers = listing((PROVIDER_TITLES[ep] for ep in dict.fromkeys(eps)), last="or")
     hint = did_you_mean(key, names, cutoff=0) or "; name the provider with --ep"
     raise UsageError(f"{quote(key)} is no option of {providers}{hint}")
@@ -69,7 +71,7 @@ def targets_of(wishes: Sequence[Wish], runtimes: Runtimes) -> tuple[Target, ...]
         libraries = tuple(path.absolute() for path in wish.session.custom_op_libraries)
         session = replace(wish.session, custom_op_libraries=libraries)
         python = find_python(wish.python) if wish.python else None
-        present = runtimes.release_in(python) if python else runtimes.installed
+        present = runtimes.release_in(python) if python else default_release(wish.ep, runtimes.installed)
         chosen = releases.select(wish.ort, present)
         if python and present not in chosen:
             raise UsageError(f"{quote(str(python))} has ONNX Runtime {present}, not {wish.ort}")
@@ -83,7 +85,7 @@ def targets_of(wishes: Sequence[Wish], runtimes: Runtimes) -> tuple[Target, ...]
 def _require_valid(wish: Wish) -> None:
     for key, value in wish.options.items():
         _takers(key, [wish.ep])
-        allowed = MODELLED[wish.ep].options[key] if wish.ep in MODELLED else None
+        allowed = KNOWN_OPTIONS[wish.ep].values.get(key) if wish.ep in KNOWN_OPTIONS else None
         if allowed and value not in allowed:
             raise UsageError(f"{key} is {listing(allowed, limit=10, last='or')}, not {quote(value)}")
     for path in wish.session.custom_op_libraries:

@@ -28,11 +28,18 @@ def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | 
 def report_on(job: Job, linter: Linter) -> CheckReport:
     settings = linter.settings
     findings = to_findings(linter.find(), settings)
+    placements = {}
     for target in settings.targets:
         if plan := linter.subject(target).plan_if_made:
             give_caveats(job, plan)
+            placements[target] = plan.placement
     return CheckReport(
-        label(linter.facts.model), findings, settings.targets, settings.fail_on, _pin_flags(settings)
+        label(linter.facts.model),
+        findings,
+        settings.targets,
+        settings.fail_on,
+        _pin_flags(settings),
+        placements,
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from onnxlint.engine.verify import Verifier
 from onnxlint.findings import Safety, Severity
 from onnxlint.fixers import pin_dims, simplify
 from onnxlint.model.dims import Pins, describe_pins
+from onnxlint.model.graph import Node
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.model.read import read_model
@@ -21,11 +23,12 @@ from onnxlint.model.save import draft, file_bytes
 from onnxlint.placement.search import Search
 from onnxlint.providers import MODELLED
 from onnxlint.reports import Change, FixReport, PlanChange, Trial
-from onnxlint.rules.providers import needless_fallback
+from onnxlint.rules import Rule
+from onnxlint.rules.providers import cpu_fallback, needless_fallback
 from onnxlint.target import Target
 from onnxlint.text import plural
 
-_PLACEMENT = needless_fallback.RULE
+_PLACEMENT_RULES = {ep: rule for rule in (needless_fallback.RULE, cpu_fallback.RULE) for ep in rule.eps}
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class _Fix:
         self._before = self._lint(original)
         self._changes: list[Change] = []
         self._notes: list[str] = []
+        self._pinned: Model | None = None
 
     def run(self) -> FixReport:
         try:
@@ -64,6 +68,8 @@ class _Fix:
             names = (label(self._original), str(self._request.output or "fixed"))
             changed = diff(self._original, final.model, names) if self._request.diff else None
             report = replace(report, plans=self._plans(final.linter), diff=changed)
+            if worse := self._harm(final.linter):
+                return replace(report, failure=worse)
         return self._prove_and_write(report, safe, final)
 
     def _lint(self, model: Model) -> Linter:
@@ -71,7 +77,7 @@ class _Fix:
 
     def _rewrite(self) -> tuple[Model, Repaired]:
         """The model after the safe changes alone, and after all."""
-        model = pin_dims.pin(self._original, self._settings.pins)
+        model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
         if model is not self._original:
             self._changes.append(Change(pin_dims.FIXER.name, f"pin {describe_pins(self._original, model)}"))
         result = self._repaired(Repaired(model, self._lint(model.copy())), unsafe=False)
@@ -100,28 +106,31 @@ class _Fix:
 
     def _placed(self, result: Repaired) -> Repaired:
         """Rewrites first; then the repairs that they call for; then what is still not worth a partition."""
-        targets = [
-            t for t in self._settings.targets if t.ep in MODELLED and _PLACEMENT in self._settings.rules
-        ]
+        targets = [t for t in self._settings.targets if t.ep in MODELLED]
         for target, step in product(targets, (Search.improve, Search.shed)):
+            if (rule := _PLACEMENT_RULES[target.ep]) not in self._settings.rules:
+                continue
             search = Search(
                 self._job.runtimes,
                 target,
                 [other for other in targets if other != target],
                 unsafe=self._request.unsafe,
-                is_ignored=lambda node: self._settings.ignores(_PLACEMENT, [node.name]),
+                is_ignored=partial(self._ignores, rule),
             )
             state = step(search, result.model, result.linter.subject(target).plan)
             self._notes += [note for note in dict.fromkeys(search.notes) if note not in self._notes]
             if state.applied:
                 kinds = Counter((fix.fixer.name, fix.summary, fix.safety) for fix in state.applied)
-                self._changes += [Change(*kind, _PLACEMENT.code, count) for kind, count in kinds.items()]
+                self._changes += [Change(*kind, rule.code, count) for kind, count in kinds.items()]
                 linter = self._lint(state.model.copy())
                 linter.subject(target).adopt(state.plan)
                 result = self._repaired(
                     Repaired(state.model, linter, result.applied), unsafe=self._request.unsafe
                 )
         return result
+
+    def _ignores(self, rule: Rule, node: Node) -> bool:
+        return self._settings.ignores(rule, [node.name])
 
     def _simplified(self, start: Repaired) -> Repaired:
         try:
@@ -135,6 +144,27 @@ class _Fix:
             Change(simplify.FIXER.name, f"onnxsim: {plural(counts[0], 'node')} became {counts[1]}")
         )
         return Repaired(model, linter, start.applied)
+
+    def _harm(self, after: Linter) -> str | None:
+        """With several providers: one that had no repair of its own, and is worse off than with
+        pins alone.
+        """
+        targets, codes = self._settings.targets, {change.code for change in self._changes}
+        helped = {ep for rule in self._settings.rules if rule.code in codes for ep in rule.eps}
+        if not helped or self._pinned is None:
+            return None
+        before = self._lint(self._pinned)
+        for target in (target for target in targets if target.ep not in helped):
+            old, new = (
+                {f.rule.code for f in side.find(targets=[target]) if f.severity is not Severity.INFO}
+                for side in (before, after)
+            )
+            plans = [side.subject(target).plan for side in (before, after) if target.ep in MODELLED]
+            if new - old or (
+                plans and not plans[0].failures and plans[0].placement.is_better_than(plans[1].placement)
+            ):
+                return f"the repairs would make the model worse for {target}; fix it for each target apart"
+        return None
 
     def _plans(self, after: Linter) -> tuple[PlanChange, ...]:
         targets = [target for target in self._settings.targets if target.ep in MODELLED]

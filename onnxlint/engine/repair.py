@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 
 from onnxlint.engine.lint import Found, Linter
 from onnxlint.findings import Safety
-from onnxlint.fixers import Repair, pin_dims
+from onnxlint.fixers import Repair, equivalents, pin_dims
 from onnxlint.model.edit import Editor
 from onnxlint.model.functions import merge_calls, separate_calls, shared_calls
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
-from onnxlint.rules.providers import needless_fallback
 from onnxlint.text import listing
 
 MAX_ROUNDS = 100
@@ -71,7 +70,7 @@ def _choose(linter: Linter, unsafe: bool) -> list[tuple[Found, Repair]]:
     rules = [
         rule
         for rule in linter.settings.rules
-        if set(rule.fixers) - {pin_dims.FIXER} and rule is not needless_fallback.RULE
+        if set(rule.fixers) - {pin_dims.FIXER} and equivalents.FIXER not in rule.fixers
     ]
     # A provider's plan means little until the model loads.
     for group in ([rule for rule in rules if not rule.eps], [rule for rule in rules if rule.eps]):

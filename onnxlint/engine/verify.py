@@ -59,6 +59,7 @@ class Verifier:
         self._original = measurable(original)
         self._repairs, self._is_sound, self._user_feeds = repairs, is_sound, feeds
         self._only_finite = any(repair.cures_non_finite for repair in repairs)
+        self._may_fall_back = any(repair.leaves_provider for repair in repairs)
         self._tolerance = tolerance_of(facts)
         self._original_failure: SessionResult | None = None
 
@@ -134,6 +135,8 @@ class Verifier:
 
     def _failure(self, wanted: Target, target: Target, result: SessionResult) -> Trial:
         before = self._original_failure
+        if result.uses_provider is False and self._may_fall_back:
+            return Trial(target, "not run", "the repair leaves the provider no node")
         if self._control is None and result.loaded and result.status == "error" and before and before.loaded:
             advice = (
                 "check them and the pinned sizes"

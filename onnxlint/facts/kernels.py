@@ -1,12 +1,13 @@
 """Which nodes a provider of a release has a kernel for."""
 
 from collections.abc import Mapping
+from functools import cache
 
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.tables import rows_by_op
 from onnxlint.facts.types import Types
 from onnxlint.model.graph import Node
-from onnxlint.releases import Release, nearest_known
+from onnxlint.releases import Release
 
 _OPEN_END = 999
 
@@ -36,9 +37,16 @@ def has_kernel(node: Node, types: Types, release: Release, ep: str = "cpu") -> b
     )
 
 
+@cache
+def tabled_releases(ep: str) -> tuple[int, int]:
+    rows = [row for rows in rows_by_op(f"{ep}_kernels").values() for row in rows]
+    return min(row[0] for row in rows), max(row[1] for row in rows)
+
+
 def kernels_for(domain: str, op_type: str, since: int, release: Release, ep: str = "cpu") -> list[Binding]:
     """For each kernel of this version of the op, the types that it takes, joined by spaces."""
-    minor = nearest_known(release)
+    oldest, newest = tabled_releases(ep)
+    minor = min(max(release.minor, oldest), newest)
     return [
         allowed
         for first, last, start, end, allowed in rows_by_op(f"{ep}_kernels").get((domain, op_type), [])

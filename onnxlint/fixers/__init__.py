@@ -39,6 +39,8 @@ class Repair:
     """Whether it may change results that were NaN or infinite."""
     is_miscomputed: bool = False
     """Whether the original gives wrong values where the fault applies, and so is no control there."""
+    leaves_provider: bool = False
+    """Whether it takes nodes off the provider on purpose, so that none may be left there."""
     witness: Witness | None = None
     baseline: Mapping[str, int] = field(default_factory=dict)
     """Sizes of input dims at which the original is right, where it is not at all sizes."""

@@ -63,3 +63,44 @@ def clamp_shape_range(facts: Facts, node: Node) -> Repair | None:
         editor.set_attribute(node, "end", kept.stop if kept.stop < len(shape) else None)
 
     return Repair(FIXER, f"bring the start and end of {node} inside the rank", apply, [node])
+
+
+def cropped_by_output_shape(facts: Facts, node: Node) -> list[int] | None:
+    """For a ConvTranspose, by how much its `output_shape` is smaller than the full result on each axis."""
+    kernel, sizes, wanted = (
+        kernel_of(facts, node),
+        facts.shapes.static(node.input(0)),
+        node.attribute("output_shape"),
+    )
+    if not (kernel and sizes and wanted):
+        return None
+    strides, dilations = (node.attribute(name, [1] * len(kernel)) for name in ("strides", "dilations"))
+    axes = zip(
+        sizes[2:],
+        kernel,
+        strides,
+        dilations,
+        node.attribute("output_padding", [0] * len(kernel)),
+        wanted[-len(kernel) :],
+        strict=False,
+    )
+    return [
+        (size - 1) * stride + extra + (length - 1) * dilation + 1 - made
+        for size, length, stride, dilation, extra, made in axes
+    ]
+
+
+def pads_for_output_shape(facts: Facts, node: Node) -> Repair | None:
+    totals = cropped_by_output_shape(facts, node)
+    if totals is None or min(totals) < 0:
+        return None
+    smaller, larger = [total // 2 for total in totals], [total - total // 2 for total in totals]
+
+    def apply(editor: Editor) -> None:
+        editor.set_attribute(
+            node, "pads", smaller + larger if node.attribute("auto_pad") == "SAME_UPPER" else larger + smaller
+        )
+        editor.set_attribute(node, "auto_pad", None)
+        editor.set_attribute(node, "output_shape", None)
+
+    return Repair(FIXER, f"give {node} pads in place of its output_shape", apply, [node])

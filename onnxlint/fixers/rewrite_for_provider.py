@@ -1,6 +1,7 @@
 """Compute the same thing in a form that a provider is not known to fail on.
 
-A node runs at another rank between Reshapes, or gets its weights the other way round.
+A node runs at another rank between Reshapes, gets its weights the other way round, or is built from
+ops that the provider does handle: a 3-D convolution from 2-D ones, a wide Split from Slices.
 """
 
 import math

@@ -8,10 +8,10 @@
 - In the same way it keeps a partition on the CPU whose work is not worth the copies.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from onnx import helper
+from onnx import TypeProto, helper
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.types import shape_of
@@ -63,11 +63,16 @@ def keep_on_cpu(facts: Facts, node: Node, witness: Witness | None = None) -> Rep
         for value in filter(None, node.outputs):
             _declare_rank(facts, editor, value)
 
-    return Repair(FIXER, f"keep {node} on the CPU", apply, [node], witness=witness)
+    return Repair(FIXER, f"keep {node} on the CPU", apply, [node], witness=witness, leaves_provider=True)
 
 
-def keep_all_on_cpu(facts: Facts, nodes: Sequence[Node], summary: str) -> Repair | None:
-    """For nodes of the main graph, in its order. One Expand serves a whole run of them."""
+def keep_all_on_cpu(
+    facts: Facts, nodes: Sequence[Node], known: Mapping[str, TypeProto], summary: str
+) -> Repair | None:
+    """For nodes of the main graph, in its order. One Expand serves a whole run of them.
+
+    `known` has the types that ONNX Runtime inferred, which the nodes after them must still get.
+    """
     inside = set(nodes)
     hidden: set[Value] = set()
     if not nodes or facts.graph.opsets[""] < _FIRST_OPSET:
@@ -89,7 +94,10 @@ def keep_all_on_cpu(facts: Facts, nodes: Sequence[Node], summary: str) -> Repair
                 )
                 editor.set_input(node, position, copies[value])
             for output in (output for output in node.outputs if output and output not in hidden):
-                _declare_rank(facts, editor, output)
+                if output.name in known:
+                    editor.annotate(output, known[output.name])
+                else:
+                    _declare_rank(facts, editor, output)
 
     return Repair(FIXER, summary, apply, nodes)
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+from onnx import helper
+
+from onnxlint.facts import dtypes
 from onnxlint.fixers import Repair, split_partition
 from onnxlint.model.graph import Node
 from onnxlint.placement.patches import Patcher
@@ -35,7 +38,7 @@ def worthwhile_patches(
     # A rewrite that only adds a slight partition, or changes nothing, is left out again.
     groups = sorted(_groups(repairs), key=lambda group: all(repairs[node].safety == "safe" for node in group))
     spare = CLEAR_SHARE / 2
-    for group in groups:
+    for group in groups if not plan.counts_fallbacks else ():
         nodes = {node for original in group for node in seen[original]}
         if (
             (share := plan.share_of(nodes)) <= spare
@@ -77,7 +80,14 @@ def retreat(plan: Plan) -> Repair | None:
         ):
             chosen.update(originals)
             spare, count = spare - share, count + 1
+    seen = plan.view.facts
+    shapes = {value: seen.types.shape(value) for value in seen.graph.values.values() if value.producer}
+    known = {
+        value.name: helper.make_tensor_type_proto(dtypes.number_of(seen.types.dtype(value) or ""), shape)
+        for value, shape in shapes.items()
+        if shape is not None
+    }
     summary = f"keep {plural(count, 'partition')} with {_SLIGHT_IN_ALL - spare:.2%} of the compute on the CPU"
     return split_partition.keep_all_on_cpu(
-        written, [node for node in written.graph.nodes if node in chosen], summary
+        written, [node for node in written.graph.nodes if node in chosen], known, summary
     )

@@ -1,16 +1,17 @@
 """Models of execution providers: what each takes, by release, and how ONNX Runtime partitions the result."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
 from onnxlint.facts.kernels import Binding
 from onnxlint.model.graph import Node
+from onnxlint.providers import kernel_based
 from onnxlint.providers.coreml import options as coreml_options
 from onnxlint.providers.coreml import planner as coreml
 from onnxlint.providers.observed import observed_plan
-from onnxlint.providers.plan import Plan, Refusal
+from onnxlint.providers.plan import Plan, Refusal, count_waves
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import why_unavailable
 from onnxlint.target import PROVIDER_TITLES, Target
@@ -18,8 +19,6 @@ from onnxlint.target import PROVIDER_TITLES, Target
 
 @dataclass(frozen=True)
 class Provider:
-    options: Mapping[str, tuple[str, ...] | None]
-    """Each option with its values; None where any value goes."""
     plan: Callable[[Runtimes, Facts, Target], Plan]
     count_partitions: Callable[[Plan, Container[Node]], int]
     """How many there would be if it took these nodes too."""
@@ -35,15 +34,20 @@ class Provider:
     """For such a provider, the opset at which it has the most of the model's kernels."""
 
 
+_KERNEL_BASED = Provider(
+    kernel_based.plan,
+    count_waves,
+    kernel_based.refusal,
+    kernel_based.caveats,
+    accepts_types=kernel_based.accepts_types,
+    best_opset=kernel_based.best_opset,
+)
 MODELLED = {
     "coreml": Provider(
-        coreml_options.OPTIONS,
-        coreml.plan,
-        coreml.count_partitions,
-        coreml.refusal,
-        coreml_options.caveats,
-        coreml.other_format,
-    )
+        coreml.plan, coreml.count_partitions, coreml.refusal, coreml_options.caveats, coreml.other_format
+    ),
+    "cuda": _KERNEL_BASED,
+    "dml": _KERNEL_BASED,
 }
 
 

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
+from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence
 from onnxlint.model.graph import Node
-from onnxlint.providers.partitioner import group_in_waves
-from onnxlint.providers.plan import Failure, Partition, Plan, Refusal
+from onnxlint.providers.plan import Failure, Partition, Plan, Refusal, waves
 from onnxlint.providers.viewer import Viewer, with_node_names
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import run_session
@@ -23,10 +23,14 @@ def observed_plan(runtimes: Runtimes, written: Facts, target: Target, predicted:
     )
     # Later levels fuse the nodes on the CPU under new names, and change nothing for the provider.
     level = target.at_level("disable" if target.session.opt_level == "disable" else "basic")
-    session = run_session(runtimes, with_node_names(written.model), level, placement=True)
+    session = run_session(runtimes, with_node_names(written.model), level, may_fall_back=True)
     if not session.ok:
         failure = Failure("error" if session.status == "error" else "crash", "observed", str(session))
         return replace(predicted or Plan(target, view), failures=[failure], evidence=Evidence.OBSERVED)
+    if session.uses_provider is None:
+        raise SetupError(
+            f"ONNX Runtime {target.release} does not tell here where it places nodes; 1.24 and later do"
+        )
     # Only the CPU's nodes are sure to be listed, and by name.
     on_cpu = {re.sub(r"_token_\d+$", "", name) for name, _ in session.on_cpu} | {
         name for name, _ in session.on_cpu
@@ -42,6 +46,6 @@ def observed_plan(runtimes: Runtimes, written: Facts, target: Target, predicted:
     unexplained = Refusal("observed", f"{PROVIDER_TITLES[target.ep]} did not take it")
     reasons = predicted.refusals if predicted else {}
     refusals = {node: reasons.get(node, unexplained) for node in view.facts.nodes if is_on_cpu(node)}
-    taken = {node for node in view.facts.nodes if node not in refusals}
-    groups = [group for scope in view.facts.graph.scopes() for group in group_in_waves(scope, taken)]
-    return Plan(target, view, [Partition(group) for group in groups], refusals, evidence=Evidence.OBSERVED)
+    result = Plan(target, view, refusals=refusals, evidence=Evidence.OBSERVED)
+    result.partitions = [Partition(group) for group in waves(result)]
+    return result

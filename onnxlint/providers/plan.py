@@ -21,6 +21,9 @@ class Refusal:
     is_certain: bool = True
 
 
+BY_DESIGN = Refusal("by_design", "it is shape arithmetic, which ONNX Runtime keeps on the CPU by design")
+
+
 @dataclass(frozen=True)
 class Failure:
     """Why session creation does not succeed."""
@@ -58,6 +61,8 @@ class Plan:
     refusals: dict[Node, Refusal] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     evidence: Evidence = Evidence.PREDICTED
+    counts_fallbacks: bool = False
+    """Whether each node on the CPU costs copies of its own, whatever the partitions."""
 
     @property
     def outcome(self) -> Outcome:
@@ -90,6 +95,7 @@ class Plan:
             self._compute,
             cost.peak_memory,
             cost.weight_bytes,
+            sum(refusal is not BY_DESIGN for refusal in self.refusals.values()) * self.counts_fallbacks,
         )
 
     def about(self, written: Facts) -> "Plan":
@@ -106,7 +112,19 @@ class Plan:
         return Plan(self.target, view, [Partition(group) for group in groups if group], refusals)
 
 
+def waves(plan: Plan, also_taken: Container[Node] = ()) -> list[list[Node]]:
+    """The partitions with these nodes too, for a provider that drops none."""
+    facts = plan.view.facts
+    passing = {
+        node for node in facts.nodes if node in also_taken or plan.refusals.get(node, BY_DESIGN) is BY_DESIGN
+    }
+    groups = (group for scope in facts.graph.scopes() for group in group_in_waves(scope, passing))
+    return list(
+        filter(
+            None, ([node for node in group if plan.refusals.get(node) is not BY_DESIGN] for group in groups)
+        )
+    )
+
+
 def count_waves(plan: Plan, also_taken: Container[Node]) -> int:
-    """How many partitions there would be with these nodes too, for a provider that drops none."""
-    taken = {node for node in plan.view.facts.nodes if node in also_taken or node not in plan.refusals}
-    return sum(len(group_in_waves(scope, taken)) for scope in plan.view.facts.graph.scopes())
+    return len(waves(plan, also_taken))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from onnxlint.findings import Evidence, Finding, Safety, Severity
 from onnxlint.reporters.commands import fix_command
-from onnxlint.reporters.terminal import Terminal
+from onnxlint.reporters.terminal import Piece, Terminal
 from onnxlint.reports import CheckReport, FixReport, PartitionReport, Placement, SplitReport, Trial
-from onnxlint.target import PROVIDER_TITLES, describe_targets
+from onnxlint.target import PROVIDER_TITLES, Target, describe_targets
 from onnxlint.text import listing, plural, quote, size
 
 _EVIDENCE = {
@@ -45,8 +45,24 @@ def check_summary(out: Terminal, reports: Sequence[CheckReport]) -> None:
         return
     targets = describe_targets(target for report in reports for target in report.targets)
     counts = _counts([finding for report in reports for finding in report.findings])
+    if len(rows := _by_target(reports)) > 1:
+        out.table([[(word, "dim") for word in ("target", "errors", "warnings", "notes", "placement")], *rows])
+        targets = plural(len(rows), "target")
     style = "good" if all(report.ok for report in reports) else "error"
     out.line((counts or "no findings", style), f" in {plural(len(reports), 'file')} ({targets})")
+
+
+def _by_target(reports: Sequence[CheckReport]) -> list[list[Piece]]:
+    """A row for each provider and release; releases that fare alike share one."""
+    rows: dict[tuple[object, ...], list[Target]] = {}
+    for target in dict.fromkeys(target for report in reports for target in report.targets):
+        own = [finding for report in reports for finding in report.findings if target in finding.targets]
+        counts = (str(sum(finding.severity is severity for finding in own)) for severity in Severity)
+        placements = [report.placements[target] for report in reports if target in report.placements]
+        where = "not checked" if any(finding.code == "EP001" for finding in own) else ""
+        where = _spread(placements[0], target.ep) if len(placements) == len(reports) == 1 else where
+        rows.setdefault((target.provider_title, *counts, where), []).append(target)
+    return [[describe_targets(targets), *map(str, key[1:])] for key, targets in rows.items()]
 
 
 def _counts(findings: Sequence[Finding]) -> str:

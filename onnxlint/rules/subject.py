@@ -11,7 +11,7 @@ from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
 from onnxlint.reports import Diagnosis
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, SessionResult, is_available
+from onnxlint.runtime.session import Feeds, SessionResult, why_unavailable
 from onnxlint.target import Target
 
 
@@ -57,7 +57,7 @@ class Subject(Context):
     @cached_property
     def probed_target(self) -> Target:
         """The target itself where its provider is available, else the CPU of the same release."""
-        return self.target if is_available(self.runtimes, self.target) else self.target.on_cpu()
+        return self.target.on_cpu() if why_unavailable(self.runtimes, self.target) else self.target
 
     @cached_property
     def session(self) -> SessionResult | None:

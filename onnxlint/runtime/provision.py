@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from onnxlint.errors import SetupError
@@ -29,17 +29,31 @@ def interpreter_in(environment: Path) -> Path:
     return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-def provision(release: Release, *, offline: bool, notify: Callable[[str], None]) -> Path:
-    """The interpreter of the cached environment for `release`, which is installed on first use."""
-    home = cache_folder() / "environments" / f"onnxruntime-{release}-{sys.platform}-{platform.machine()}"
+def provision(
+    release: Release,
+    *,
+    offline: bool,
+    notify: Callable[[str], None],
+    build: str = "",
+    packages: Sequence[str] = (),
+) -> Path:
+    """The interpreter of the cached environment for `release`, which is installed on first use.
+
+    A `build` with its `packages` is an environment of its own, for a provider.
+    """
+    parts = ("onnxruntime", build, str(release), sys.platform, platform.machine())
+    home, what = (
+        cache_folder() / "environments" / "-".join(filter(None, parts)),
+        packages[0] if packages else f"ONNX Runtime {release}",
+    )
     if interpreter_in(home).exists():
         return interpreter_in(home)
     if offline:
-        raise SetupError(f"ONNX Runtime {release} is not in the cache, and --offline forbids installing it")
-    notify(f"installing ONNX Runtime {release} into {home} (once)")
+        raise SetupError(f"{what} is not in the cache, and --offline forbids installing it")
+    notify(f"installing {what} into {home} (once)")
     numpy = "numpy<2" if release.minor < 19 else "numpy"
     try:
-        _install(home, _python_for(release), [f"onnxruntime=={release}", numpy])
+        _install(home, _python_for(release), [*(packages or [f"onnxruntime=={release}"]), numpy])
     except OSError as error:
         raise SetupError(
             f"cannot write the cache {quote(str(home.parent))}: {error.strerror}; set ONNXLINT_CACHE_DIR"

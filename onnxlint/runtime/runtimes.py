@@ -10,6 +10,7 @@ from typing import Any, Self
 from onnxlint import releases
 from onnxlint.errors import SetupError
 from onnxlint.releases import Release
+from onnxlint.runtime import live
 from onnxlint.runtime.provision import cache_folder, interpreter_in, provision
 from onnxlint.runtime.worker import Answer, Worker
 from onnxlint.target import Target
@@ -45,7 +46,7 @@ class Runtimes:
         self.installed = releases.installed()
         self._workers: dict[Path, Worker] = {}
         self._builds: dict[Path, Build] = {}
-        self._unavailable: dict[Release, SetupError] = {}
+        self._unavailable: dict[tuple[str, Release], SetupError] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -99,14 +100,19 @@ class Runtimes:
     def python_of(self, target: Target) -> Path:
         if target.python:
             return target.python
-        if target.release == self.installed:
+        ep = target.ep if target.ep in live.LIVE else ""
+        if target.release == self.installed and (not ep or live.is_installed(ep)):
             return Path(sys.executable)
-        if target.release not in self._unavailable:
+        if (ep, target.release) not in self._unavailable:
             try:
-                return provision(target.release, offline=self.offline, notify=self.notify)
+                packages = live.requirements(ep, target.release) if ep else []
+                build = ep and ep + (live.LIVE[ep].version or "")
+                return provision(
+                    target.release, offline=self.offline, notify=self.notify, build=build, packages=packages
+                )
             except SetupError as error:
-                self._unavailable[target.release] = error
-        raise self._unavailable[target.release]
+                self._unavailable[ep, target.release] = error
+        raise self._unavailable[ep, target.release]
 
     def _worker(self, python: Path) -> Worker:
         worker = self._workers.pop(python, None) or _new_worker(python)

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import onnx.parser
+
 from onnxlint.errors import SetupError
 from onnxlint.model.model import Model
+from onnxlint.runtime.child.plugins import NO_VULKAN
 from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.staging import stage, write_copy
@@ -19,6 +22,7 @@ Feeds = dict[str, Any]
 Outputs = dict[str, Any]
 
 _CPU = "CPUExecutionProvider"
+_SMALLEST = '<ir_version: 7, opset_import: ["" : 13]> g (float[1] x) => (float[1] y) { y = Relu(x) }'
 # Before 1.21 the Python binding reads CoreML's options from one string of flags.
 _COREML_FLAGS = {
     ("ModelFormat", "MLProgram"): "COREML_FLAG_CREATE_MLPROGRAM",
@@ -39,7 +43,8 @@ class SessionResult:
     """The sets of inputs that ran, one for each of `outputs`."""
     on_cpu: frozenset[tuple[str, str]] = frozenset()
     """Where the placement was asked for, the name and op of each node on the CPU."""
-    uses_provider: bool = True
+    uses_provider: bool | None = None
+    """None where that was not asked, or the build does not tell."""
 
     @property
     def ok(self) -> bool:
@@ -66,7 +71,7 @@ def run_session(
     config: Mapping[str, str] | None = None,
     save_as: Path | None = None,
     enough: int | None = None,
-    placement: bool = False,
+    may_fall_back: bool = False,
 ) -> SessionResult:
     """Load `model` on exactly this target and run it once for each set of inputs.
 
@@ -92,13 +97,22 @@ def run_session(
             save_as=save_as and str(save_as),
             feeds=list(feeds),
             enough=enough,
-            placement=placement,
+            placement=target.ep != "cpu",
         )
     if answer.results and target.provider_name not in answer.results[0]["providers"]:
         return SessionResult(
             "error", "load", f"{target.provider_name} did not start; the session fell back to the CPU"
         )
     result = _result(answer, feeds)
+    if (
+        target.ep == "webgpu"
+        and not result.loaded
+        and re.search(r"(?i)adapter|vulkan", result.message + answer.log)
+    ):
+        raise SetupError(NO_VULKAN)
+    if result.uses_provider is False and not may_fall_back:
+        message = f"{target.provider_name} takes none of the nodes; the session fell back to the CPU"
+        return SessionResult("error", "load", message, uses_provider=False)
     skipped_some = any(ran is not fed for ran, fed in zip(result.feeds, feeds, strict=False))
     if result.ok and skipped_some and isinstance(model, Model) and is_random(model):
         # The runs that failed drew numbers too, which a session that skips them would not.
@@ -131,11 +145,11 @@ def is_available(runtimes: Runtimes, target: Target) -> bool:
 
 def why_unavailable(runtimes: Runtimes, target: Target) -> str | None:
     try:
-        return (
-            None
-            if is_available(runtimes, target)
-            else "this build of ONNX Runtime does not have the provider"
-        )
+        if not is_available(runtimes, target):
+            return "this build of ONNX Runtime does not have the provider"
+        if target.ep == "webgpu":  # it lists a device with or without a driver
+            run_session(runtimes, Model(onnx.parser.parse_model(_SMALLEST)), target, may_fall_back=True)
+        return None
     except SetupError as error:
         return str(error)
 
@@ -145,7 +159,9 @@ def _provider_options(target: Target) -> dict[str, str]:
         return {
             "flags": "|".join(_COREML_FLAGS[option] for option in target.options if option in _COREML_FLAGS)
         }
-    return dict(target.options)
+    return ({"device_type": "CPU"} if target.ep == "openvino" and target.release.minor > 17 else {}) | dict(
+        target.options
+    )
 
 
 def _result(answer: Answer, feeds: Sequence[Feeds]) -> SessionResult:
@@ -155,7 +171,7 @@ def _result(answer: Answer, feeds: Sequence[Feeds]) -> SessionResult:
     on_cpu = frozenset((name, op_type) for name, op_type in created.get("on_cpu", ()))
     stage: Literal["load", "run"] = "run" if answer.results else "load"
     return SessionResult(
-        answer.status, stage, tidy(answer.detail), outputs, fed, on_cpu, created.get("uses_provider", True)
+        answer.status, stage, tidy(answer.detail), outputs, fed, on_cpu, created.get("uses_provider")
     )
 
 

@@ -25,6 +25,8 @@ class Request:
     name: str
     at: Literal
     options: Known
+    is_sole: bool
+    """Whether it is the only name that this place in the list can hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +59,27 @@ class Script:
                             if isinstance(entry, Items) and len(entry.items) == 2
                             else (entry, beside)
                         )
-                        yield from (Request(call, str(text.value), text, own) for text in strings(name))
+                        is_sole = isinstance(name, Literal) and (
+                            own is not beside or (entry is item and given is providers)
+                        )
+                        yield from (
+                            Request(call, str(text.value), text, own, is_sole) for text in strings(name)
+                        )
 
     def before(self, call: Call) -> list[Event]:
         return self.events[: self.events.index(call)]
+
+    def calls(self, name: str) -> list[Call]:
+        """Of a function or method with this last name."""
+        return [
+            event
+            for event in self.events
+            if isinstance(event, Call) and event.name.rpartition(".")[2] == name
+        ]
+
+    def is_sure_to_precede(self, one: Call, other: Call) -> bool:
+        """The order of functions that only other code calls is not known."""
+        return one.run == other.run and self.events.index(one) < self.events.index(other)
 
     def asks_what_is_available(self) -> bool:
         """Code that does so may name providers that only some builds have."""
@@ -69,6 +88,10 @@ class Script:
             for node in ast.walk(self.tree)
         )
         return "get_available_providers" in names
+
+
+def position_of(tree: ast.expr) -> tuple[int, int]:
+    return tree.lineno, tree.col_offset + 1
 
 
 def read_script(path: Path) -> Script:

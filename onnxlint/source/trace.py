@@ -40,7 +40,8 @@ def trace(tree: ast.Module) -> list[Event]:
     # What the module does not call itself runs later, for whoever imports it.
     for function in tracer.functions:
         if function.definition not in tracer.visits:
-            tracer.enter(function, None)
+            tracer.run += 1
+            _let_escape(tracer.enter(function, None))
     return tracer.events
 
 
@@ -52,6 +53,7 @@ class _Tracer:
         self._names: list[dict[str, Known]] = [{}]
         self._returned: list[list[Known]] = []
         self._is_conditional = False
+        self.run = 0
 
     def block(self, statements: Iterable[ast.stmt]) -> None:
         for statement in statements:
@@ -238,7 +240,7 @@ class _Tracer:
             if method
             else self._value(tree.func)
         )
-        call = Call(callee.name if isinstance(callee, Imported) else method, tree)
+        call = Call(callee.name if isinstance(callee, Imported) else method, tree, run=self.run)
         for part in tree.args:
             call.has_unseen_arguments |= isinstance(part, ast.Starred)
             value = self._value(part)
@@ -259,6 +261,14 @@ class _Tracer:
         if isinstance(owner, Items | Entries | Either):
             self._mutate(owner, call)
             return None
+        if (
+            call.name not in _READ_ONLY
+            and not call.name.startswith("onnxruntime.")
+            and method != "set_providers"
+        ):
+            for value in (*call.arguments, *call.keywords.values()):
+                if isinstance(value, Items):
+                    value.is_exact = False  # unseen code may add to it
         call.receiver = owner if isinstance(owner, Call) else None
         self.events.append(call)
         if not call.name.startswith("onnxruntime.") and call.name not in _READ_ONLY:

@@ -60,6 +60,8 @@ class Call:
     has_unseen_arguments: bool = False
     has_escaped: bool = False
     """Whether code that is not seen here got hold of the result."""
+    run: int = 0
+    """0 while the module itself runs; a number for each function that only other code calls."""
 
     def argument(self, position: int, keyword: str) -> Known:
         return self.arguments[position] if position < len(self.arguments) else self.keywords.get(keyword)

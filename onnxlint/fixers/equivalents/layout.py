@@ -1,11 +1,11 @@
 """Ops that only move data, from other ones."""
 
 import math
-from itertools import accumulate, pairwise
 
 import numpy as np
 
 from onnxlint.fixers.equivalents.site import Site, form, require
+from onnxlint.fixers.equivalents.workarounds import split_as_slices
 from onnxlint.fixers.permuting import permuted
 
 _MOST_COPIES = 16
@@ -57,13 +57,7 @@ def _tile(site: Site) -> str:
     return result
 
 
-@form("Split")
-def _split(site: Site) -> list[str]:
-    """Slices"""
-    axis = site.axis()
-    sizes = [(site.facts.types.shape(value) or [None] * site.rank)[axis] or 0 for value in site.node.outputs]
-    require(all(sizes))
-    return [site.slice(site.x, axis, start, end) for start, end in pairwise([0, *accumulate(sizes)])]
+form("Split")(split_as_slices)
 
 
 @form("Slice")

@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from onnxlint.findings import Safety, Severity
 from onnxlint.fixers import Repair, dequantize, equivalents, lower_rank, split_partition, take_branch
 from onnxlint.placement.choosing import worthwhile_patches
-from onnxlint.providers import MODELLED
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import listing, plural
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    if subject.target.ep not in MODELLED or subject.plan.failures:
+    if subject.plan.failures:
         return
     plan, provider = subject.plan, PROVIDER_TITLES[subject.target.ep]
     repairs, partitions = worthwhile_patches(plan, unsafe=False, is_ignored=lambda node: False)
@@ -49,5 +48,5 @@ RULE = Rule(
     __doc__,
     check,
     fixers=(equivalents.FIXER, lower_rank.FIXER, take_branch.FIXER, dequantize.FIXER, split_partition.FIXER),
-    eps=tuple(MODELLED),
+    eps=("coreml",),
 )

@@ -9,16 +9,24 @@ from collections.abc import Iterator
 from onnxlint.findings import Severity
 from onnxlint.providers import MODELLED
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.runtime.live import LIVE
+from onnxlint.runtime.session import why_unavailable
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     target = subject.target
     if target.ep == "cpu" or target.ep in MODELLED or (subject.probe and subject.probed_target == target):
         return
-    advice = "run with --probe in an environment that has the provider (--python)"
+    is_live = target.ep in LIVE
+    advice = "--probe would check it" + (
+        ", and installs the provider for that"
+        if is_live
+        else ", in an environment that has the provider (--python)"
+    )
     yield Problem(
-        f"placement on {target.provider_title} was not checked; only the general rules ran",
-        because=f"this build of ONNX Runtime has no {target.provider_name}" if subject.probe else None,
+        f"placement on {target.provider_title} was not checked; only the general "
+        f"rules{' and its own' * is_live} ran",
+        because=why_unavailable(subject.runtimes, target) if subject.probe else None,
         advice=advice,
     )
 

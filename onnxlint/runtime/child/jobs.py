@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from . import plugins
 from .health import installation, self_test
 from .placement import placed
 
@@ -21,7 +22,7 @@ LEVELS = {
 def describe() -> Iterator[dict[str, Any]]:
     import onnxruntime as ort
 
-    yield {"version": ort.__version__, "providers": ort.get_available_providers()}
+    yield {"version": ort.__version__, "providers": ort.get_available_providers() + plugins.installed(ort)}
 
 
 def session(
@@ -49,16 +50,18 @@ def session(
         options.add_session_config_entry(key, value)
     for library in libraries:
         options.register_custom_ops_library(library)
+    chosen = {"providers": [name for name, _ in providers], "provider_options": [own for _, own in providers]}
+    if plugins.add_to(ort, options, *providers[0]):
+        chosen = {}
     create = partial(
         ort.InferenceSession,
         model,
         options,
-        providers=[name for name, _ in providers],
-        provider_options=[provider_options for _, provider_options in providers],
+        **chosen,
         disabled_optimizers=set(disabled_optimizers),
         enable_fallback=False,
     )
-    created, where = placed(ort, options, create) if placement else (create(), {})
+    created, where = placed(ort, options, create, providers[0][0]) if placement else (create(), {})
     created.disable_fallback()
     names = [output.name for output in created.get_outputs()]
     yield {"providers": created.get_providers(), **where}

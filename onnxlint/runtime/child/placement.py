@@ -11,17 +11,17 @@ from typing import Any
 _CPU = "CPUExecutionProvider"
 
 
-def placed(ort: Any, options: Any, create: Callable[[], Any]) -> tuple[Any, dict[str, Any]]:
+def placed(ort: Any, options: Any, create: Callable[[], Any], provider: str) -> tuple[Any, dict[str, Any]]:
     """The session, the name and op of each node on the CPU, and whether any node is elsewhere."""
-    if hasattr(ort.InferenceSession, "get_provider_graph_assignment_info"):
+    is_left_out = provider == "WebGpuExecutionProvider" and 27 <= int(ort.__version__.split(".")[1]) <= 30
+    if hasattr(ort.InferenceSession, "get_provider_graph_assignment_info") and not is_left_out:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         session = create()
         parts = session.get_provider_graph_assignment_info()
         on_cpu = [
             (node.name, node.op_type) for part in parts if part.ep_name == _CPU for node in part.get_nodes()
         ]
-        # Some releases leave out the nodes of WebGPU.
-        return session, {"on_cpu": on_cpu, "uses_provider": True}
+        return session, {"on_cpu": on_cpu, "uses_provider": any(part.ep_name != _CPU for part in parts)}
     options.log_severity_level = 0
     with tempfile.TemporaryFile() as log:
         saved = os.dup(2)
@@ -46,6 +46,4 @@ def _from_log(text: str) -> dict[str, Any]:
             node := re.search(r"VerifyEachNodeIsAssignedToAnEp\] +(\w+) \((.*)\)", line)
         ):
             on_cpu.append((node[2], node[1]))
-    if not provider:
-        raise RuntimeError("this build does not log where it places nodes")
-    return {"on_cpu": on_cpu, "uses_provider": True}
+    return {"on_cpu": on_cpu, "uses_provider": True if provider else None}

@@ -1,0 +1,1 @@
+"""Valid models that fail on the OpenVINO provider."""

@@ -1,0 +1,46 @@
+"""OpenVINO reads an attribute differently from ONNX Runtime, and gives wrong values with no error.
+
+- Softmax at opset 11 or 12 works on one axis, not on all the axes from that one on.
+- ConvTranspose with an `output_shape` that crops puts the padding on other sides.
+- The indices of a MaxPool ignore `storage_order`.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import explicit_attributes
+from onnxlint.fixers.equivalents import workarounds
+from onnxlint.rules.provider_fault import Fault, rule, spatial_rank
+
+
+def find(facts: Facts) -> Iterator[Fault]:
+    for node in facts.nodes_of("Softmax"):
+        shape, axis = facts.shapes.of(node.input(0)) or (), node.attribute("axis", 1)
+        if node.opset in (11, 12) and any(size != 1 for size in shape[axis % (len(shape) or 1) + 1 :]):
+            yield Fault(
+                node,
+                "wrong",
+                f"at opset {node.opset} it spans all axes from {axis} on, and OpenVINO takes only that one",
+                workarounds.softmax_at_rank_2,
+            )
+    for node in facts.nodes_of("ConvTranspose"):
+        cropped = explicit_attributes.cropped_by_output_shape(facts, node) or []
+        is_same = node.attribute("auto_pad", "").startswith("SAME")
+        if any(total > 0 and (total % 2 or not is_same) for total in cropped):
+            yield Fault(
+                node,
+                "wrong",
+                "OpenVINO derives other pads from its output_shape",
+                explicit_attributes.pads_for_output_shape(facts, node),
+            )
+    for node in facts.nodes_of("MaxPool"):
+        if node.attribute("storage_order") and node.output(1) and spatial_rank(facts, node) > 1:
+            yield Fault(
+                node,
+                "wrong",
+                "OpenVINO ignores storage_order=1 for the indices",
+                workarounds.max_pool_with_indices,
+            )
+
+
+RULE = rule("OVN002", "openvino-miscomputes", __doc__, "openvino", find)

@@ -1,0 +1,26 @@
+"""The OpenVINO provider takes a node that OpenVINO then cannot convert, so the model does not load.
+
+That holds for convolutions over more than three spatial dims, and for ScatterND with a `reduction`.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts
+from onnxlint.fixers.equivalents import workarounds
+from onnxlint.rules.provider_fault import Fault, rule, spatial_rank
+
+
+def find(facts: Facts) -> Iterator[Fault]:
+    for node in facts.nodes_of("Conv", "ConvTranspose"):
+        if spatial_rank(facts, node) > 3:
+            yield Fault(
+                node, "load", "OpenVINO convolves over at most 3 dims", workarounds.convolution_by_slices
+            )
+    for node in facts.nodes_of("ScatterND"):
+        if node.attribute("reduction", "none") != "none":
+            yield Fault(
+                node, "load", "OpenVINO's ScatterND has no reduction", workarounds.scatter_by_elements
+            )
+
+
+RULE = rule("OVN001", "openvino-cannot-convert", __doc__, "openvino", find)

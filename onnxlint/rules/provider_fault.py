@@ -1,0 +1,77 @@
+"""What the rules about faults of OpenVINO, QNN and WebGPU share.
+
+Each fault was seen on the real provider, in the version that `runtime.live` names.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from onnxlint.facts import Facts
+from onnxlint.findings import Severity
+from onnxlint.fixers import Repair, explicit_attributes, rewrite_for_provider
+from onnxlint.fixers.equivalents import workarounds
+from onnxlint.fixers.equivalents.site import Make
+from onnxlint.model.graph import Node
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.target import PROVIDER_TITLES
+
+_EFFECTS = {
+    "load": "keeps the model from loading",
+    "run": "fails every run",
+    "crash": "crashes",
+    "wrong": "gives wrong values",
+}
+
+
+class Fault(NamedTuple):
+    node: Node
+    effect: Literal["load", "run", "crash", "wrong"]
+    because: str
+    repair: Make | Repair | None = None
+    condition: str = ""
+    """For a fault that shows only on some devices or values: which."""
+
+
+def rule(
+    code: str, name: str, explanation: str | None, ep: str, find: Callable[[Facts], Iterator[Fault]]
+) -> Rule:
+    def check(subject: Subject) -> Iterator[Problem]:
+        facts = subject.facts
+        for node, effect, because, given, condition in find(facts):
+            if node.scope in facts.shapes.dead or all(map(facts.flow.is_constant, node.reads())):
+                continue  # folded on the CPU before the provider is asked
+            repair = rewrite_for_provider.rewritten(facts, node, given) if callable(given) else given
+            yield Problem(
+                f"{node} {_EFFECTS[effect]} on {PROVIDER_TITLES[ep]}" + f", {condition}" * bool(condition),
+                node,
+                because=because,
+                repair=repair
+                and replace(
+                    repair,
+                    is_miscomputed=effect == "wrong",
+                    leaves_provider=given is workarounds.without_empty_inputs,
+                ),
+                severity=Severity.WARNING if condition else None,
+                cause=(node.op_type, because),
+            )
+
+    fixers = (rewrite_for_provider.FIXER, explicit_attributes.FIXER)
+    return Rule(code, name, Severity.ERROR, explanation, check, fixers=fixers, eps=(ep,), vagueness=2)
+
+
+def spatial_rank(facts: Facts, node: Node) -> int:
+    return len(facts.shapes.of(node.input(1)) or facts.shapes.of(node.input(0)) or (0, 0)) - 2
+
+
+def is_float(facts: Facts, node: Node) -> bool:
+    return facts.types.dtype(node.input(0)) in ("float", "float16")
+
+
+def empty_inputs(facts: Facts, node: Node) -> list[int]:
+    """The positions of computed inputs that never hold an element."""
+    return [
+        at
+        for at, v in enumerate(node.inputs)
+        if 0 in (facts.shapes.of(v) or ()) and not facts.flow.is_constant(v)
+    ]

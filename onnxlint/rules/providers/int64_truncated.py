@@ -1,0 +1,71 @@
+"""OpenVINO and QNN compute int64 as int32, so larger values come out wrong with no error.
+
+It is a warning where a constant is out of that range and takes part in the arithmetic or reaches an
+output. Otherwise it is one note, since indices and sizes mostly fit. Bounds that only clamp, such as
+the end of a Slice, are fine. Hashes, timestamps and 64-bit ids belong in a stage on the CPU.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import dtypes
+from onnxlint.findings import Severity
+from onnxlint.model.graph import Node
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.target import PROVIDER_TITLES
+from onnxlint.text import listing, quote
+
+_CARRYING = (
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Sum",
+    "Concat",
+    "Where",
+    "Equal",
+    "Cast",
+    "MatMul",
+    "Pow",
+    "BitwiseAnd",
+    "BitwiseXor",
+)
+_MOST_READ = 2**22
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts, title = subject.facts, PROVIDER_TITLES[subject.target.ep]
+    is_alarmed = False
+    for node in facts.nodes_of(*_CARRYING, "Gather"):
+        if all(map(facts.flow.is_constant, node.reads())) or _only_bounds(subject, node):
+            continue
+        for value in node.inputs[: 1 if node.op_type == "Gather" else None]:
+            array = facts.flow.constant(value, _MOST_READ) if facts.types.dtype(value) == "int64" else None
+            is_taken = node.op_type != "Gather" or subject.target.ep == "openvino"
+            if value and array is not None and is_taken and not dtypes.holds_exactly(array, "int32"):
+                is_alarmed = True
+                yield Problem(
+                    f"{node} gives wrong values on {title}, which truncates int64 to int32",
+                    node,
+                    value.name,
+                    because=f"constant {quote(value.name)} holds {max(array.ravel().tolist(), key=abs)}",
+                    cause=value,
+                )
+    inputs = [
+        value
+        for value in facts.graph.inputs
+        if facts.types.dtype(value) == "int64" and value.initializer is None and value.readers
+    ]
+    if inputs and not is_alarmed:
+        names = listing(quote(value.name) for value in inputs)
+        message = f"{title} truncates int64 to int32, so the values of {names} must stay within 2^31"
+        yield Problem(message, tensor=inputs[0].name, severity=Severity.INFO)
+
+
+def _only_bounds(subject: Subject, node: Node) -> bool:
+    uses = subject.facts.flow.uses(node.output())
+    return bool(uses) and all(use.node.is_op("Slice") and use.position for use in uses)
+
+
+RULE = Rule(
+    "EP005", "int64-truncated", Severity.WARNING, __doc__, check, eps=("openvino", "qnn"), vagueness=2
+)

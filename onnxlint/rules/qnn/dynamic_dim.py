@@ -1,0 +1,43 @@
+"""An input has a dynamic dim, and QNN takes only nodes whose shapes are static.
+
+Every node that sees the dim runs on the CPU, which is mostly the whole model, and nothing fails. Pin
+the dim.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.fixers import pin_dims
+from onnxlint.model.dims import InputDim
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.text import listing, plural
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts = subject.facts
+    nodes = [node for node in facts.nodes if not node.is_op("Constant")]
+    origins = {
+        node: [o for value in node.reads() for o in facts.origins.of_value(value) if isinstance(o, InputDim)]
+        for node in nodes
+    }
+    dynamic = [node for node in nodes if origins[node]]
+    if dims := list(dict.fromkeys(dim for node in dynamic for dim in origins[node])):
+        yield Problem(
+            f"{len(dynamic)} of {plural(len(nodes), 'node')} silently run on the CPU, as QNN needs "
+            "static shapes",
+            dynamic[0],
+            because=f"{listing(map(str, dims))} {'is' if len(dims) == 1 else 'are'} dynamic",
+            repair=pin_dims.suggestion(dims),
+        )
+
+
+RULE = Rule(
+    "QNN003",
+    "qnn-dynamic-dim",
+    Severity.WARNING,
+    __doc__,
+    check,
+    fixers=(pin_dims.FIXER,),
+    eps=("qnn",),
+    vagueness=2,
+)

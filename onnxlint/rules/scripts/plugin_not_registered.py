@@ -1,0 +1,45 @@
+"""Python code uses a plugin provider before, or without, registering its library.
+
+A provider from a package of its own, such as `onnxruntime_qnn`, exists only after
+`register_execution_provider_library`. Before that, `get_ep_devices` does not list it, and a session that
+names it runs on the CPU. The rule applies to files that import such a package or register a library.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.rules import Context, Problem, Rule
+from onnxlint.runtime.child.plugins import MODULES
+from onnxlint.source.script import Script, position_of
+from onnxlint.source.trace import Import
+from onnxlint.source.values import strings
+from onnxlint.text import quote
+
+_REGISTER = "register_execution_provider_library"
+
+
+def check_script(script: Script, context: Context) -> Iterator[Problem]:
+    registrations = script.calls(_REGISTER)
+    imported = {event.module.partition(".")[0] for event in script.events if isinstance(event, Import)}
+    plugins = {name for name, module in MODULES.items() if module in imported}
+    plugins |= {
+        str(name.value) for call in registrations for name in strings(call.argument(0, "registration_name"))
+    }
+    uses = [(request.call, quote(request.name)) for request in script.requests() if request.name in plugins]
+    if plugins or registrations:
+        uses += [(call, "get_ep_devices()") for call in script.calls("get_ep_devices")[-1:]]
+    for call, what in uses:
+        if all(script.is_sure_to_precede(call, registration) for registration in registrations) and (
+            registrations or call.run == 0
+        ):
+            yield Problem(
+                f"{what} is used {'before' if registrations else 'without'} registering the plugin",
+                because="until then ONNX Runtime does not have the provider, and the session runs on the CPU",
+                advice=f"move the call on line {registrations[0].at.lineno} up"
+                if registrations
+                else f"call onnxruntime.{_REGISTER} first",
+                position=position_of(call.at),
+            )
+
+
+RULE = Rule("SRC004", "plugin-not-registered", Severity.ERROR, __doc__, check_script=check_script)
