@@ -82,6 +82,80 @@ def pools():
     )
 
 
+def borders():
+    for op, (size, kernel, pad) in itertools.product(
+        ("MaxPool", "AveragePool"), [(2, 3, 1), (5, 3, 0), (6, 2, 0), (4, 3, 0)]
+    ):
+        yield case(
+            f"{op} ceil {size} {kernel} {pad}",
+            f"float[1,2,{size},{size}] x",
+            f"y = {op}<kernel_shape = {[kernel] * 2}, strides = [3, 3], pads = {[pad] * 4}, ceil_mode = 1>(x)",
+        )
+    for (kernel, pad, size), counted in itertools.product(
+        [(3, 1, 6), (3, 1, 2), (3, 2, 6), (5, 2, 5), (2, 1, 6)], (0, 1)
+    ):
+        yield case(
+            f"average {kernel} pad {pad} on {size} counted {counted}",
+            f"float[1,2,{size},{size}] x",
+            f"y = AveragePool<kernel_shape = {[kernel] * 2}, pads = {[pad] * 4}, count_include_pad = {counted}>(x)",
+        )
+    for op, mode, kernel in itertools.product(
+        ("AveragePool", "MaxPool"), ("SAME_UPPER", "SAME_LOWER"), (2, 3)
+    ):
+        yield case(
+            f"{op} {mode} {kernel}",
+            "float[1,3,32,32] x",
+            f'y = {op}<kernel_shape = {[kernel] * 2}, auto_pad = "{mode}">(x)',
+        )
+    for extra in (0, 1):
+        yield case(
+            f"output_padding {extra}",
+            "float[1,2,3,3] x",
+            f"y = ConvTranspose<strides = [3, 2], output_padding = [{extra}, {extra}]>(x, w)",
+            w=(2, 2, 3, 3),
+        )
+    yield case(
+        "output_padding within the pads",
+        "float[1,2,3,3] x",
+        "y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 1]>(x, w)",
+        w=(2, 2, 3, 3),
+    )
+    for scales in ("1, 2, 1, 1", "2, 1, 2, 2"):
+        yield case(
+            f"Resize {scales}", "float[1,2,4,4] x", 'y = Resize(x, "", s)', f"float[4] s = {{{scales}}}"
+        )
+    for fill in (0, 0.5):
+        yield case(
+            f"Pad {fill} before Conv",
+            "float[1,2,4,4] x",
+            "p = Pad(x, k, v) y = Conv<pads = [1, 1, 1, 1]>(p, w)",
+            f"int64[8] k = {{0, 0, 1, 0, 0, 0, 1, 0}}, float v = {{{fill}}}",
+            w=(2, 2, 3, 3),
+        )
+
+
+def fusions():
+    for op, (shape, joined, axis, keeps) in itertools.product(
+        ("ReduceMax", "ReduceMin", "ReduceSum"),
+        [
+            ([2, 6], "x, z", 1, 1),
+            ([2, 6], "x, z", 1, 0),
+            ([2, 6], "x, z", 0, 1),
+            ([2, 1], "x, z", 1, 1),
+            ([2, 6], "x, z, x", 1, 1),
+        ],
+    ):
+        yield case(
+            f"Concat {op} {shape} {joined} {axis} {keeps}",
+            f"float{shape} x, float{shape} z",
+            f"c = Concat<axis = 1>({joined}) y = {op}<keepdims = {keeps}>(c, k)",
+            f"int64[1] k = {{{axis}}}",
+            opset=18,
+        )
+    for op in ("Max", "Sum"):
+        yield case(f"{op} of one input", "float[2,4] x", f"y = {op}(x)")
+
+
 def scatters():
     for reduction in ("none", "add", "mul", "max", "min"):
         yield case(
@@ -210,4 +284,16 @@ def dynamic():
     yield case("dynamic batch", "float[batch,3,8,8] x", "c = Conv(x, w) y = Relu(c)", w=(4, 3, 3, 3))
 
 
-FAMILIES = (convolutions, pools, scatters, softmaxes, empties, samplers, wide_nodes, integers, dynamic)
+FAMILIES = (
+    convolutions,
+    pools,
+    borders,
+    fusions,
+    scatters,
+    softmaxes,
+    empties,
+    samplers,
+    wide_nodes,
+    integers,
+    dynamic,
+)

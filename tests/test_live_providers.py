@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(
     reason="set ONNXLINT_TEST_PROVIDERS=1 to install and run OpenVINO, QNN, WebGPU and CUDA",
 )
 SEEDS = int(os.environ.get("ONNXLINT_TEST_SEEDS", "25"))
-MIXED = "g (float[1,3,8,8] x) => (float[1,3,8,8] y) { [first] a = Relu(x) [odd] b = Hardmax(a) [last] y = Add(a, b) }"
+MIXED = "g (float[1,3,8,8] x) => (float[1,3,8,8] y) { [first] a = MatMul(x, x) [also] r = Relu(a) [odd] b = Hardmax(r) [last] m = MatMul(r, b) [end] y = Relu(m) }"
 
 
 @pytest.fixture(scope="module", params=["openvino", "qnn", "webgpu"])
@@ -39,6 +39,10 @@ def works(job, proto):
     return seen.ok or seen.session.uses_provider is False
 
 
+def is_erratic(job, proto):
+    return job.options["ep"] == "qnn" and bool(onnxlint.check(proto, ep="qnn", select="QNN005").findings)
+
+
 def alarms(job, proto):
     return [
         found
@@ -52,9 +56,9 @@ def test_what_fails_on_the_provider_is_reported_and_runs_there_once_repaired(job
     wrong = []
     for name, proto in family():
         found = alarms(job, proto)
-        if works(job, proto) == bool(found):
+        if works(job, proto) == bool(found) and not is_erratic(job, proto):
             wrong.append((name, [each.rule.code for each in found]))
-        elif found and found[0].problem.repair:
+        elif found and all(each.problem.repair for each in found):
             report = fix_model(job, Model(proto), FixRequest())
             on_provider = {trial.status for trial in report.trials if trial.target.ep != "cpu"}
             if not report.ok or (on_provider != {"passed"} and family is not provider_cases.empties):
@@ -66,7 +70,8 @@ def test_generated_graphs_give_the_results_of_the_cpu(job):
     graphs = {
         seed: graph_generator.valid_graph(random.Random(seed), control_flow=False) for seed in range(SEEDS)
     }
-    assert [seed for seed, proto in graphs.items() if works(job, proto) == bool(alarms(job, proto))] == []
+    wrong = [seed for seed, proto in graphs.items() if works(job, proto) == bool(alarms(job, proto))]
+    assert [seed for seed in wrong if not is_erratic(job, graphs[seed])] == []
 
 
 @pytest.mark.parametrize(("ep", "code"), [("openvino", "OVN001"), ("qnn", "QNN002"), ("webgpu", "WEB001")])
@@ -86,7 +91,13 @@ def test_from_the_command_line_a_model_fails_is_repaired_and_runs(ep, code):
 def test_partitions_reads_the_real_placement(ep, release):
     report = onnxlint.partitions(parse(MIXED), ep=ep, ort=release)
     assert report.evidence == "observed"
-    assert {node.name: node.partition for node in report.nodes} == {"first": 0, "odd": None, "last": 1}
+    assert {node.name: node.partition for node in report.nodes} == {
+        "first": 0,
+        "also": 0,
+        "odd": None,
+        "last": 1,
+        "end": 1,
+    }
 
 
 def test_a_silent_fall_back_to_the_cpu_is_a_failure():

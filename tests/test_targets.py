@@ -26,12 +26,12 @@ def test_a_provider_without_a_model_is_never_passed_as_clean():
 
 
 def test_a_rewrite_for_one_provider_may_not_make_another_worse():
-    """For CoreML the Max becomes a MaxPool, which CUDA 1.21 lacks at this opset."""
+    """For CoreML the Max becomes a MaxPool, which CUDA 1.23 lacks at this opset."""
     model = parse(
         "g (float[1,2,4,4] x) => (float[] y) { a = Tanh(x) r = Max(a, x) y = Tanh(r) }", opset=22, ir=10
     )
-    assert onnxlint.fix(model, ep="coreml", ort="1.21").changes
-    both = onnxlint.fix(save(model), ep=["coreml", "cuda"], ort="1.21")
+    assert onnxlint.fix(model, ep="coreml", ort="1.23").changes
+    both = onnxlint.fix(save(model), ep=["coreml", "cuda"], ort="1.23")
     assert not both.changes
     assert "worse for CUDA" in both.notes[0]
 

@@ -5,6 +5,7 @@ inside the rank. The node computes what it did before.
 """
 
 import math
+from typing import NamedTuple
 
 from onnxlint.facts import Facts
 from onnxlint.fixers import Fixer, Repair
@@ -104,3 +105,26 @@ def pads_for_output_shape(facts: Facts, node: Node) -> Repair | None:
         editor.set_attribute(node, "output_shape", None)
 
     return Repair(FIXER, f"give {node} pads in place of its output_shape", apply, [node])
+
+
+class WindowCount(NamedTuple):
+    rounded_down: int
+    rounded_up: int
+    kept: int
+    """Rounded up, but without a window that starts in the padding."""
+
+
+def window_counts(facts: Facts, node: Node) -> list[WindowCount]:
+    """For each spatial dim of a pool with `ceil_mode=1` and a static input."""
+    kernel, pads, sizes = kernel_of(facts, node), pads_of(facts, node), facts.shapes.static(node.input(0))
+    if not (kernel and pads and sizes and node.attribute("ceil_mode")):
+        return []
+    strides, dilations = (node.attribute(name, [1] * len(kernel)) for name in ("strides", "dilations"))
+    counts = []
+    for size, length, stride, dilation, before, after in zip(
+        sizes[2:], kernel, strides, dilations, pads, pads[len(kernel) :], strict=False
+    ):
+        steps = (size + before + after - (length - 1) * dilation - 1) / max(stride, 1)
+        most = math.ceil(steps) + 1
+        counts.append(WindowCount(math.floor(steps) + 1, most, most - ((most - 1) * stride >= size + before)))
+    return counts

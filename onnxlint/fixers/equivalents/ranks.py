@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from onnxlint.fixers.equivalents.site import Site, form, require
-from onnxlint.fixers.explicit_attributes import pads_of
+from onnxlint.fixers.explicit_attributes import pads_of, window_counts
 from onnxlint.fixers.permuting import permuted
 
 
@@ -25,8 +25,8 @@ def _pool_1d(site: Site) -> str:
 
 
 @form("MaxPool", "AveragePool")
-def _pool_rounding_up(site: Site) -> str:
-    """the same pool with more padding for ceil_mode"""
+def pool_rounding_up(site: Site) -> str:
+    """the same pool with pads in place of ceil_mode"""
     pads, kernel = pads_of(site.facts, site.node) or [], site.get("kernel_shape")
     require(
         site.get("ceil_mode") and pads and not site.get("count_include_pad") and len(site.node.outputs) == 1
@@ -34,7 +34,7 @@ def _pool_rounding_up(site: Site) -> str:
     require(set(site.get("dilations", [1])) == {1})
     sizes = zip(
         site.shape()[2:],
-        site.result_shape()[2:],
+        [count.kept for count in window_counts(site.facts, site.node)],
         kernel,
         site.get("strides", [1] * len(kernel)),
         pads,

@@ -5,6 +5,7 @@ from functools import reduce
 from itertools import accumulate, pairwise, product
 
 import numpy as np
+from onnx import numpy_helper
 
 from onnxlint.facts import dtypes
 from onnxlint.fixers.equivalents.site import Site, require
@@ -49,12 +50,12 @@ def without_empty_inputs(site: Site) -> str:
         ("MatMul", "Gemm", "ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare"), 0
     )
     require(shape is not None and len(site.node.outputs) == 1 and (0 in shape or op in fills))
-    result = site.constant(np.full(shape or (), fills.get(op, 0)), site.facts.types.dtype(site.node.output()))
-    return (
-        site.op("Add", result, site.scaled(site.inputs[2], site.get("beta", 1)))
-        if op == "Gemm" and site.has(2)
-        else result
+    values = np.full(shape or (), fills.get(op, 0)) + (
+        site.array(2) * site.get("beta", 1) if op == "Gemm" and site.has(2) else 0
     )
+    # A Constant is no node to a provider; QNN fails on a partition without inputs.
+    dtype = site.facts.types.dtype(site.node.output()) or site.dtype
+    return site.op("Constant", value=numpy_helper.from_array(dtypes.convert(np.asarray(values), dtype)))
 
 
 def scatter_by_elements(site: Site) -> str:
@@ -218,3 +219,19 @@ def grid_sample_by_planes(site: Site) -> str:
         site.op("Relu", site.op("Sub", site.number(1), distance)),
     )
     return site.reshape(site.reduce("ReduceSum", weighted, [2]), shape)
+
+
+def reduce_each_part(site: Site) -> str:
+    """a reduction of each part of the Concat before it"""
+    concat = site.facts.flow.producer(site.node.input(0), "Concat")
+    parts = [
+        site.same_op(name, *site.inputs[1:])
+        for name in (concat.proto.input if concat and concat.scope is site.node.scope else ())
+    ]
+    require(parts)
+    return site.op(site.node.op_type.removeprefix("Reduce"), *parts)
+
+
+def as_identity(site: Site) -> str:
+    """Identity"""
+    return site.op("Identity", site.x)

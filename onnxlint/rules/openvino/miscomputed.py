@@ -1,8 +1,10 @@
-"""OpenVINO reads an attribute differently from ONNX Runtime, and gives wrong values with no error.
+"""OpenVINO gives other values than the CPU, with no error.
 
 - Softmax at opset 11 or 12 works on one axis, not on all the axes from that one on.
 - ConvTranspose with an `output_shape` that crops puts the padding on other sides.
 - The indices of a MaxPool ignore `storage_order`.
+- ReduceMax or ReduceMin over a Concat of two becomes their elementwise Max or Min, whatever their sizes.
+- Max, Min or Sum of one operand, from an input straight to an output, leaves that output unwritten.
 """
 
 from collections.abc import Iterator
@@ -41,6 +43,39 @@ def find(facts: Facts) -> Iterator[Fault]:
                 "OpenVINO ignores storage_order=1 for the indices",
                 workarounds.max_pool_with_indices,
             )
+    for node in facts.nodes_of("Max", "Min", "Sum"):
+        source = facts.flow.source(node.input(0))
+        if len(node.inputs) == 1 and source and source.is_input and facts.flow.is_returned(node.output()):
+            yield Fault(
+                node,
+                "wrong",
+                "it only copies an input to an output, which OpenVINO then does not write",
+                workarounds.as_identity,
+            )
+    yield from _reductions(facts)
+
+
+def _reductions(facts: Facts) -> Iterator[Fault]:
+    for node in facts.nodes_of("ReduceMax", "ReduceMin"):
+        concat, given = facts.flow.producer(node.input(0), "Concat"), facts.flow.constant(node.input(1))
+        axes, rank = (
+            node.attribute("axes", [] if given is None else given.ravel().tolist()),
+            len(facts.shapes.of(node.input(0)) or ()),
+        )
+        if (
+            concat
+            and rank
+            and len(concat.inputs) == 2
+            and [axis % rank for axis in axes] == [concat.attribute("axis", 0) % rank]
+        ):
+            shapes = {facts.shapes.of(value) for value in concat.inputs}
+            if len(shapes) == 1 and (shapes.pop() or (1,) * rank)[axes[0]] != 1:
+                yield Fault(
+                    node,
+                    "wrong",
+                    "OpenVINO takes the two parts of the Concat before it for single elements",
+                    workarounds.reduce_each_part,
+                )
 
 
 RULE = rule("OVN002", "openvino-miscomputes", __doc__, "openvino", find)

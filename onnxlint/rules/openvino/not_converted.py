@@ -1,6 +1,7 @@
 """The OpenVINO provider takes a node that OpenVINO then cannot convert, so the model does not load.
 
-That holds for convolutions over more than three spatial dims, and for ScatterND with a `reduction`.
+That holds for convolutions over more than three spatial dims, for ScatterND with a `reduction`, and for
+a Resize that changes the batch together with later dims.
 """
 
 from collections.abc import Iterator
@@ -21,6 +22,15 @@ def find(facts: Facts) -> Iterator[Fault]:
             yield Fault(
                 node, "load", "OpenVINO's ScatterND has no reduction", workarounds.scatter_by_elements
             )
+    for node in facts.nodes_of("Resize"):
+        before, after = facts.shapes.static(node.input(0)) or (), facts.shapes.static(node.output()) or ()
+        if (
+            len(before) == len(after) == 4
+            and before[0] != after[0]
+            and before[2] != after[2]
+            and before[3] != after[3]
+        ):
+            yield Fault(node, "load", "OpenVINO resizes only spatial dims")
 
 
 RULE = rule("OVN001", "openvino-cannot-convert", __doc__, "openvino", find)
