@@ -12,10 +12,11 @@ from onnxlint.reports import (
     ProbeReport,
     ReduceReport,
     SplitReport,
+    Unreadable,
 )
 
 if TYPE_CHECKING:
-    from onnxlint.api import check, doctor, fix, partitions, probe, reduce, split
+    from onnxlint.api import check, check_many, doctor, fix, partitions, probe, reduce, split
     from onnxlint.pipeline import Pipeline
 
 __version__ = "0.1.0"
@@ -36,8 +37,10 @@ __all__ = [
     "SetupError",
     "Severity",
     "SplitReport",
+    "Unreadable",
     "UsageError",
     "check",
+    "check_many",
     "doctor",
     "fix",
     "partitions",

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
+from onnxlint.config.files import excluder
 from onnxlint.config.options import Options, StrPath, as_list
-from onnxlint.engine.check import check_model, check_script
+from onnxlint.engine.check import check_model
 from onnxlint.engine.doctor import examine
-from onnxlint.engine.files import is_script
+from onnxlint.engine.files import expand
 from onnxlint.engine.fix import FixRequest, fix_model
 from onnxlint.engine.job import Job
+from onnxlint.engine.many import against, baseline_for, check_files
 from onnxlint.engine.partitions import partition_model, partitioned_targets
 from onnxlint.engine.probe import probe_model
 from onnxlint.engine.reduce import reduce_model
@@ -29,9 +31,12 @@ from onnxlint.reports import (
     ProbeReport,
     ReduceReport,
     SplitReport,
+    Unreadable,
 )
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     import onnx
     import onnx_graphsurgeon
     import onnx_ir
@@ -41,10 +46,29 @@ ModelLike: TypeAlias = "StrPath | onnx.ModelProto | onnx_ir.Model | onnx_graphsu
 
 def check(model: ModelLike, *, probe: bool = False, **options: Unpack[Options]) -> CheckReport:
     """The findings in a model, or in a Python file."""
+    if isinstance(model, str | PathLike):
+        [report] = against(baseline_for(options), check_files([Path(model)], options, probe=probe))
+        if isinstance(report, Unreadable):
+            raise report.kind(report.error)
+        return report
     with Job(options) as job:
-        if isinstance(model, str | PathLike) and is_script(Path(model)):
-            return check_script(job, Path(model))
         return check_model(job, to_model(model), probe=probe)
+
+
+def check_many(
+    paths: Iterable[StrPath],
+    *,
+    executor: Executor | None = None,
+    probe: bool = False,
+    **options: Unpack[Options],
+) -> list[CheckReport | Unreadable]:
+    """A report for each file, in order; folders stand for the files in them.
+
+    One bad file does not stop the others. With an `executor`, each file that is not in the cache is
+    one task, whose arguments and result can be pickled.
+    """
+    files = expand(map(Path, paths), excluder(options.get("config", True)), scripts=True)
+    return list(against(baseline_for(options), check_files(files, options, probe=probe, executor=executor)))
 
 
 def partitions(model: ModelLike, **options: Unpack[Options]) -> PartitionReport:

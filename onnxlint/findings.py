@@ -65,3 +65,10 @@ class Finding:
     """How many places share this cause; `node` is the first."""
     fix: Fix | None = None
     targets: tuple[Target, ...] = ()
+    op_type: str | None = None
+    """Of `node`."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Baselines store it, so it leaves out what a re-export or a new wording changes."""
+        return f"{self.code}/{self.severity}/{self.op_type or ''}".rstrip("/")

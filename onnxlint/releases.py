@@ -4,7 +4,6 @@ import operator
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from importlib import metadata
 from typing import NamedTuple
 
 from onnxlint.errors import UsageError
@@ -47,6 +46,8 @@ def parse_version(version: str) -> Release | None:
 
 def installed() -> Release | None:
     """The release in this environment, found without importing it."""
+    from importlib import metadata  # slow to import, and a cached check does not need it
+
     for suffix in _DISTRIBUTIONS:
         try:
             return parse_version(metadata.version(f"onnxruntime{suffix}"))

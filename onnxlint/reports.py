@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from onnxlint.errors import OnnxlintError
 from onnxlint.findings import Evidence, Finding, Safety, Severity
 from onnxlint.target import OptLevel, Target
 from onnxlint.text import listing
@@ -21,6 +22,7 @@ class Unreadable:
 
     path: str
     error: str
+    kind: type[OnnxlintError] = OnnxlintError
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class CheckReport:
     """The `--dim` and `--shape` arguments that were in force."""
     placements: dict[Target, Placement] = field(default_factory=dict)
     """For the targets whose provider is modelled."""
+    baselined: int = 0
+    """How many findings a baseline took out."""
 
     @property
     def ok(self) -> bool:

@@ -18,12 +18,12 @@ from onnxlint import releases
 from onnxlint.runtime.provision import provision
 
 _ALLOCATE = "(void **out, size_t size) { *out = aligned_alloc(256, (size + 511) / 256 * 256); return 0; }"
-_FREE = "(void *block) { free(block); return 0; }"
-_COPY = "(void *to, void *from, size_t size) { memmove(to, from, size); return 0; }"
 _BODIES = {
     **dict.fromkeys(("cudaMalloc", "cudaMallocHost", "cudaHostAlloc"), _ALLOCATE),
-    **dict.fromkeys(("cudaFree", "cudaFreeHost"), _FREE),
-    **dict.fromkeys(("cudaMemcpy", "cudaMemcpyAsync"), _COPY),
+    "cudnnCreate": "(void **out) { *out = malloc(8); return 0; }",
+    "cudnnDropoutGetStatesSize": "(void *handle, size_t *out) { *out = 256; return 0; }",
+    "cudnnGetTensorNdDescriptor": "(void *of, int rank, int *type, int *found, int *dims, int *strides) "
+    "{ while (rank--) dims[rank] = strides[rank] = 1; return 0; }",
     "cudaGetDeviceCount": "(int *out) { *out = 1; return 0; }",
     "cudaGetDevice": "(int *out) { *out = 0; return 0; }",
     "cudaMemGetInfo": "(size_t *left, size_t *all) { *left = *all = 1UL << 34; return 0; }",
@@ -71,6 +71,11 @@ def _build(capi: Path, folder: Path) -> None:
                 symbols[version or ("libcuda.so.1" if name.startswith("cu") else "libnvinfer.so.10")].add(
                     name
                 )
+        # cuDNN and cuFFT are looked up by name at run time.
+        for prefix, soname in ((b"cudnn", "libcudnn.so.9"), (b"cufft", "libcufft.so.12")):
+            symbols[soname] |= {
+                name.decode() for name in re.findall(rb"\0(%b[A-Z]\w+)(?=\0)" % prefix, library.read_bytes())
+            }
     for soname, names in symbols.items():
         functions = "".join(f"long {name}{_BODIES.get(name, '() { return 0; }')}\n" for name in names)
         command = [

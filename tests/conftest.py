@@ -13,6 +13,14 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def results_folder(tmp_path_factory, monkeypatch):
+    """Each test has its own cached results; the installed releases stay shared."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("onnxlint.cache.cache_folder", lambda: folder)
+    return folder / "results"
+
+
 @pytest.fixture(scope="session")
 def runtimes():
     with Runtimes() as shared:

@@ -1,5 +1,7 @@
 """Every example in rules/ and fixers/ does what its name says."""
 
+from pathlib import Path
+
 import onnx
 import pytest
 from generate_catalogue import after_of, flags_of, pages
@@ -18,6 +20,7 @@ def examples(pattern):
 
 
 def check(path, flags):
+    flags = [Path(path).parent / flag if flag.endswith(".toml") else flag for flag in flags]
     done = onnxlint_cli("check", path, *flags, "--format", "json")
     assert done.code != 2, done.err
     return done.findings

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(
     reason="set ONNXLINT_TEST_PROVIDERS=1 to install and run OpenVINO, QNN, WebGPU and CUDA",
 )
 SEEDS = int(os.environ.get("ONNXLINT_TEST_SEEDS", "25"))
-MIXED = "g (float[1,3,8,8] x) => (float[1,3,8,8] y) { [first] a = MatMul(x, x) [also] r = Relu(a) [odd] b = Hardmax(r) [last] m = MatMul(r, b) [end] y = Relu(m) }"
+MIXED = "g (float[1,3,8,8] x) => (float[1,3,8,8] y) { [first] a = MatMul(x, x) [also] s = Relu(a) [third] r = Tanh(s) [odd] b = Hardmax(r) [last] m = MatMul(r, b) [more] t = Tanh(m) [end] y = Relu(t) }"
 
 
 @pytest.fixture(scope="module", params=["openvino", "qnn", "webgpu"])
@@ -58,7 +58,7 @@ def test_what_fails_on_the_provider_is_reported_and_runs_there_once_repaired(job
         found = alarms(job, proto)
         if works(job, proto) == bool(found) and not is_erratic(job, proto):
             wrong.append((name, [each.rule.code for each in found]))
-        elif found and all(each.problem.repair for each in found):
+        elif found and all(each.problem.repair for each in found) and not is_erratic(job, proto):
             report = fix_model(job, Model(proto), FixRequest())
             on_provider = {trial.status for trial in report.trials if trial.target.ep != "cpu"}
             if not report.ok or (on_provider != {"passed"} and family is not provider_cases.empties):
@@ -94,7 +94,9 @@ def test_partitions_reads_the_real_placement(ep, release):
     assert {node.name: node.partition for node in report.nodes} == {
         "first": 0,
         "also": 0,
+        "third": 0,
         "odd": None,
+        "more": 1,
         "last": 1,
         "end": 1,
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from support import DETECTOR, ROOT, save
+from support import DETECTOR, ROOT, dense, save
 from uv import find_uv_bin
 
 from onnxlint.runtime.provision import interpreter_in
@@ -78,3 +78,10 @@ def test_the_hooks_under_pre_commit(repository, tmp_path):
     assert "TYP001" in done.stdout and "git lfs pull" in done.stdout, done.stdout + done.stderr
     assert "files were modified by this hook" in done.stdout
     assert onnx.load(mixed, format="protobuf").graph.node[0].op_type == "Cast"
+
+    save(dense(), "project/large.onnx", save_as_external_data=True, location="weights")
+    commit_all("project")
+    Path("project/weights").write_bytes(b"cut off")
+    command[-1:] = ["onnxlint", "--files", "weights"]
+    done = call(*command, cwd="project", env=os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "home")})
+    assert "large.onnx: error STR" in done.stdout, done.stdout + done.stderr

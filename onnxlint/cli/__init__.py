@@ -28,6 +28,7 @@ for command in (
     probe.doctor,
     catalogue.rules,
     catalogue.rule,
+    catalogue.schema,
 ):
     app.command()(command)
 

@@ -1,4 +1,4 @@
-"""onnxlint rules, onnxlint rule"""
+"""onnxlint rules, onnxlint rule, onnxlint schema"""
 
 import sys
 from typing import Annotated
@@ -49,3 +49,17 @@ def rule(
     else:
         entry, page = catalogue.entry(found[0]), catalogue.rule_page(found[0])
     print(json.dumps(entry) if output_format is Format.JSON else page.rstrip())
+
+
+def schema() -> None:
+    """Print the JSON schema of the settings."""
+    import json
+
+    from onnxlint.config.schema import Config
+
+    print(
+        json.dumps(
+            {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()},
+            indent=2,
+        )
+    )

@@ -1,17 +1,21 @@
 """onnxlint check"""
 
+import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from onnxlint.cli.flags import Format, FormatFlag, SaveOptimizedFlag, with_shared_flags
-from onnxlint.cli.running import attempt, leave, report_each
-from onnxlint.config.options import Options
+from onnxlint.cli.flags import CheckFormat, SaveOptimizedFlag, with_shared_flags
+from onnxlint.cli.running import leave, report_each
+from onnxlint.config.options import Options, notifier
 from onnxlint.errors import UsageError
 from onnxlint.reporters.terminal import Terminal
 from onnxlint.reports import CheckReport
+
+_BATCHES_PER_JOB = 4
 
 
 @with_shared_flags
@@ -19,32 +23,61 @@ def check(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Models, Python files and folders.")],
     probe: Annotated[bool, typer.Option("--probe", help="Also create and run real sessions.")] = False,
     save_optimized: SaveOptimizedFlag = None,
-    output_format: FormatFlag = Format.TEXT,
+    jobs: Annotated[
+        int, typer.Option("--jobs", "-j", min=0, help="Files at a time; 0 is one for each core.")
+    ] = 1,
+    baseline: Annotated[
+        Path | None, typer.Option("--baseline", metavar="FILE", help="Report only findings that it lacks.")
+    ] = None,
+    update_baseline: Annotated[
+        bool, typer.Option("--update-baseline", help="Accept the findings into the baseline.")
+    ] = False,
+    changed: Annotated[
+        bool,
+        typer.Option(
+            "--changed", help="The paths are any changed files: pass over those that concern no model."
+        ),
+    ] = False,
+    output_format: Annotated[
+        CheckFormat, typer.Option("--format", case_sensitive=False, help="The output format.")
+    ] = CheckFormat.TEXT,
     *,
     options: Options,
 ) -> None:
     """Find what will go wrong on the target, and why."""
-    from onnxlint.engine.check import check_model, check_script
-    from onnxlint.engine.files import expand, is_script
-    from onnxlint.engine.job import Job
-    from onnxlint.model.read import read_model
+    from onnxlint.config.files import excluder
+    from onnxlint.engine.files import expand, is_script, with_owners
+    from onnxlint.engine.many import against, baseline_for, check_files
     from onnxlint.reporters import text
 
-    def work(path: Path) -> list[CheckReport]:
-        return [
-            check_script(job, path)
-            if is_script(path)
-            else check_model(job, read_model(path), probe=probe, save_as=save_optimized)
-        ]
+    accepted = baseline_for(
+        {**options, "baseline": baseline} if baseline else options, may_be_new=update_baseline
+    )
+    files = expand(
+        with_owners(paths, drop_others=changed), excluder(options.get("config", True)), scripts=True
+    )
+    if save_optimized and sum(not is_script(path) for path in files) != 1:
+        raise UsageError("--save-optimized takes one model")
+    if not files and not changed:
+        notifier(options)("there is no model or Python file to check")
+    with ExitStack() as stack:
+        executor, count = None, min(jobs or os.cpu_count() or 1, len(files))
+        if count > 1:
+            from onnxlint.cli.pool import process_pool
 
-    with Job(options) as job:
-        files = expand(paths, job.resolver.excludes, scripts=True)
-        if save_optimized and sum(not is_script(path) for path in files) != 1:
-            raise UsageError("--save-optimized takes one model")
-        if not files:
-            job.notify("there is no model or Python file to check")
-        job.share_pins_among(path for path in files if not is_script(path))
-        reports = report_each((attempt(path, work) for path in files), output_format, text.check)
-    if output_format is Format.TEXT:
+            executor = stack.enter_context(process_pool(count))
+        size = max(len(files) // (max(count, 1) * _BATCHES_PER_JOB), 1)
+        results = check_files(
+            files, options, probe=probe, save_as=save_optimized, executor=executor, batch_size=size
+        )
+        if accepted and update_baseline:
+            from onnxlint.model.save import write_whole
+
+            results = iter(every := list(results))
+            accepted.accept(report for report in every if isinstance(report, CheckReport))
+            write_whole(accepted.path, accepted.dumps().encode())
+            notifier(options)(f"wrote {accepted.path}")
+        reports = report_each(([result] for result in against(accepted, results)), output_format, text.check)
+    if output_format is CheckFormat.TEXT:
         text.check_summary(Terminal(sys.stdout), [r for r in reports if isinstance(r, CheckReport)])
     leave(reports)

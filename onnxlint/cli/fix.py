@@ -35,6 +35,7 @@ def fix(
     """Repair a model, prove the result with real sessions, and write it."""
     if output and (in_place or len(paths) > 1):
         raise UsageError("-o takes one model, and cannot go with --in-place")
+    from onnxlint.config.files import excluder
     from onnxlint.engine.fix import FixRequest, fix_model
     from onnxlint.engine.job import Job
     from onnxlint.model.read import read_model
@@ -48,7 +49,8 @@ def fix(
         ]
 
     with Job(options) as job:
-        files = [path for path in paths if not (in_place and job.resolver.excludes(path))]
+        excludes = excluder(options.get("config", True))
+        files = [path for path in paths if not (in_place and excludes(path))]
         job.share_pins_among(files)
         reports = report_each((attempt(path, work) for path in files), output_format, text.fix)
     leave(reports)

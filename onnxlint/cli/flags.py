@@ -13,12 +13,21 @@ from onnxlint.cli import progress
 from onnxlint.config.options import Options
 from onnxlint.errors import UsageError
 from onnxlint.findings import Severity
+from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import quote
 
 
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+
+
+class CheckFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
+    MARKDOWN = "markdown"
 
 
 class PageFormat(StrEnum):
@@ -41,15 +50,21 @@ SaveOptimizedFlag = Annotated[
 ]
 
 
-def _flag(kind: Any, name: str, metavar: str | None, text: str) -> Any:
+def _flag(kind: Any, name: str, metavar: str | None, text: str, **more: Any) -> Any:
     return Annotated[
-        kind, typer.Option(name, metavar=metavar, help=text, case_sensitive=False, show_default=False)
+        kind, typer.Option(name, metavar=metavar, help=text, case_sensitive=False, show_default=False, **more)
     ]
 
 
 _MANY = list[str] | None
 _SHARED = {
-    "ep": _flag(_MANY, "--ep", "NAME", "Execution provider; repeatable. Default: cpu."),
+    "ep": _flag(
+        _MANY,
+        "--ep",
+        "NAME",
+        "Execution provider; repeatable. Default: cpu.",
+        autocompletion=lambda: list(PROVIDER_TITLES),
+    ),
     "ep_options": _flag(_MANY, "--ep-option", "KEY=VALUE", "Provider option, such as ModelFormat=MLProgram."),
     "ort": _flag(str | None, "--ort", "RELEASE", "1.18, 1.18.1 or '>=1.18'. Default: the installed release."),
     "python": _flag(str | None, "--python", "PATH", "Use the ONNX Runtime of this interpreter."),

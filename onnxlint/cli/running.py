@@ -1,7 +1,6 @@
 """Do a job on each file, so that one bad file does not stop the others."""
 
 import importlib
-import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -11,7 +10,6 @@ import typer
 
 from onnxlint.cli import progress
 from onnxlint.cli.flags import Format
-from onnxlint.errors import OnnxlintError
 from onnxlint.reporters.terminal import Terminal
 from onnxlint.reports import Unreadable
 
@@ -29,18 +27,11 @@ def complain(message: str) -> None:
 
 
 def attempt(path: Path, work: Callable[[Path], Iterable[R]]) -> list[R | Unreadable]:
-    try:
-        progress.show(str(path))
-        return list(work(path))
-    except OnnxlintError as error:
-        return [Unreadable(str(path), str(error))]
-    except Exception as error:
-        if os.environ.get("ONNXLINT_TRACEBACK"):
-            raise
-        cause = f"{type(error).__name__}: {error}"
-        return [Unreadable(str(path), f"a fault in onnxlint ({cause}); ONNXLINT_TRACEBACK=1 shows where")]
-    finally:
-        progress.clear()
+    from onnxlint.engine.batch import guarded
+
+    progress.show(str(path))
+    result = guarded(path, lambda: list(work(path)))
+    return [result] if isinstance(result, Unreadable) else [*result]
 
 
 def report_each(

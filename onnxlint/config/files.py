@@ -1,7 +1,10 @@
 """Find and read the settings file."""
 
+import re
 import tomllib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,35 @@ _NAMES = ("onnxlint.toml", ".onnxlint.toml", "pyproject.toml")
 class ConfigFile:
     path: Path
     table: dict[str, Any]
+
+    def names(self, path: Path, patterns: Sequence[str]) -> bool:
+        """A pattern names a file, or a folder above it: by name, or by its path from the settings."""
+        base, full = self.path.parent.resolve(), path.parent.resolve() / path.name
+        relative = full.relative_to(base) if full.is_relative_to(base) else Path(path.name)
+        names = [text for part in (relative, *relative.parents[:-1]) for text in (part.as_posix(), part.name)]
+        cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]
+        return any(matches(name, p) or matches(name, p.replace("**/", "")) for name in names for p in cleaned)
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Only * and ? are special: brackets are common in the names of nodes."""
+    return _compiled(pattern).fullmatch(name) is not None
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", "."), re.DOTALL)
+
+
+def excluder(choice: StrPath | bool) -> Callable[[Path], bool]:
+    """Whether the settings exclude a file.
+
+    An `exclude` of the wrong kind is refused when they are validated.
+    """
+    file = find_config(choice)
+    given = file.table.get("exclude") if file else None
+    patterns = [pattern for pattern in given if isinstance(pattern, str)] if isinstance(given, list) else []
+    return lambda path: bool(file and patterns and file.names(path, patterns))
 
 
 def find_config(choice: StrPath | bool) -> ConfigFile | None:

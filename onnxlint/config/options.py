@@ -1,10 +1,13 @@
 """The options that the command line and the API share."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
 from onnxlint.target import OptLevel
+from onnxlint.text import printable
 
 StrPath = str | PathLike[str]
 
@@ -27,6 +30,7 @@ class Options(TypedDict, total=False):
     fail_on: Literal["error", "warning", "info"]
     config: StrPath | bool
     """A settings file; False for none. By default it is looked for from the current folder upward."""
+    baseline: StrPath
     offline: bool
     cache: bool
     timeout: float
@@ -40,3 +44,9 @@ def as_list(value: str | Sequence[str] | None) -> list[str]:
     """One name or many; a name may itself be a list with commas."""
     items = [value] if isinstance(value, str) else value or []
     return [part.strip() for item in items for part in item.split(",") if part.strip()]
+
+
+def notifier(options: Options) -> Callable[[str], None]:
+    """Gives each notice once."""
+    notify = options.get("notify", lambda message: print(f"onnxlint: {printable(message)}", file=sys.stderr))
+    return cache(lambda message: notify(message))  # noqa: PLW0108  # the callback need not be hashable

@@ -59,6 +59,10 @@ class Layer(_Table):
     severity: dict[str, SeverityName] = Field({}, description="Another severity for a rule's findings.")
     fail_on: SeverityName | None = Field(None, description="The least severity that gives exit code 1.")
     ignore_nodes: list[NodeIgnore] = Field([], description="Findings to drop, by node.")
+    max_partitions: int | None = Field(None, ge=0, description="The most partitions that a provider may get.")
+    min_compute_share: float | None = Field(
+        None, ge=0, le=1, description="The least share of the compute on a provider, from 0 to 1."
+    )
 
 
 class Override(Layer):
@@ -71,6 +75,7 @@ class Config(Layer):
     model_config = ConfigDict(title="onnxlint settings")
 
     exclude: list[str] = Field([], description="Files and folders that `check` passes over.")
+    baseline: str | None = Field(None, description="A file of accepted findings.")
     overrides: list[Override] = Field([], description="Settings for some models only; later ones win.")
 
 

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxlint import registry
-from onnxlint.config.files import find_config
+from onnxlint.config.files import find_config, matches
 from onnxlint.config.options import Options, as_list
 from onnxlint.config.targets import Wish, overridden, targets_of
 from onnxlint.errors import ConfigError, UsageError
 from onnxlint.findings import Severity
 from onnxlint.model.dims import Pins, parse_shape, parse_size
 from onnxlint.rules import Rule
+from onnxlint.rules.subject import Budget
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import SessionSettings, Target, provider_key
 from onnxlint.text import did_you_mean, quote
@@ -34,6 +33,7 @@ class Settings:
     severities: Mapping[Rule, Severity] = field(default_factory=dict)
     fail_on: Severity = Severity.ERROR
     ignored_nodes: tuple[tuple[str, Rule], ...] = ()
+    budget: Budget = field(default_factory=Budget)
 
     def ignores(self, rule: Rule, names: Iterable[str]) -> bool:
         patterns = [pattern for pattern, ignored in self.ignored_nodes if ignored is rule]
@@ -53,6 +53,7 @@ class Resolver:
         self._config: Config | None = None
         self.optional_pins: frozenset[str] = frozenset()
         """Of the dims and shapes in the options, those that some other file of the job has."""
+        self.adjust: Callable[[Settings], Settings] = lambda settings: settings
         if self._file:
             from onnxlint.config.schema import validate  # imports pydantic
 
@@ -65,13 +66,12 @@ class Resolver:
                 raise ConfigError(f"{self._file.path}: {error}") from error
         self.settings(None)
 
-    def excludes(self, path: Path) -> bool:
-        return self._config is not None and self._is_named(path, self._config.exclude)
-
     def settings(self, path: Path | None) -> Settings:
         settings, wishes, options = Settings(rules=registry.all_rules()), [Wish()], self._options
         if self._config:
-            overrides = [o for o in self._config.overrides if path and self._is_named(path, o.models)]
+            overrides = [
+                o for o in self._config.overrides if path and self._file and self._file.names(path, o.models)
+            ]
             for layer in (self._config, *overrides):
                 settings = self._layered(settings, layer)
                 wishes = [self._wish(table) for table in layer.targets or []] or wishes
@@ -81,7 +81,7 @@ class Resolver:
         except ValueError as error:
             raise UsageError(f"fail_on is error, warning or info, not {options['fail_on']!r}") from error
         select = as_list(options["select"]) if "select" in options else None
-        return replace(
+        resolved = replace(
             settings,
             targets=targets_of(overridden(wishes, options), self._runtimes),
             rules=_selected(settings.rules, select, as_list(options.get("ignore"))),
@@ -91,6 +91,7 @@ class Resolver:
             inputs=inputs if inputs is None or isinstance(inputs, Mapping) else Path(inputs),
             fail_on=fail_on,
         )
+        return self.adjust(resolved)
 
     def _layered(self, below: Settings, layer: Layer) -> Settings:
         # The top level serves every model, so a model need not have all of its dims.
@@ -111,6 +112,10 @@ class Resolver:
             severities={**below.severities, **severities},
             fail_on=Severity(layer.fail_on or below.fail_on),
             ignored_nodes=(*below.ignored_nodes, *ignored),
+            budget=replace(
+                below.budget,
+                **layer.model_dump(include={"max_partitions", "min_compute_share"}, exclude_none=True),
+            ),
         )
 
     def _wish(self, table: TargetTable) -> Wish:
@@ -124,25 +129,6 @@ class Resolver:
     def _beside_file(self, relative: str) -> Path:
         assert self._file
         return self._file.path.parent / Path(relative).expanduser()
-
-    def _is_named(self, path: Path, patterns: Sequence[str]) -> bool:
-        """A pattern names a file, or a folder above it: by name, or by its path from the settings."""
-        assert self._file
-        base, full = self._file.path.parent.resolve(), path.parent.resolve() / path.name
-        relative = full.relative_to(base) if full.is_relative_to(base) else Path(path.name)
-        names = [text for part in (relative, *relative.parents[:-1]) for text in (part.as_posix(), part.name)]
-        cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]
-        return any(matches(name, p) or matches(name, p.replace("**/", "")) for name in names for p in cleaned)
-
-
-def matches(name: str, pattern: str) -> bool:
-    """Only * and ? are special: brackets are common in the names of nodes."""
-    return _compiled(pattern).fullmatch(name) is not None
-
-
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", "."), re.DOTALL)
 
 
 def _selected(below: Iterable[Rule], select: Sequence[str] | None, ignore: Sequence[str]) -> tuple[Rule, ...]:

@@ -8,8 +8,9 @@ import numpy as np
 from onnxlint.diagnosis.divergence import Divergence, first_divergence, first_non_finite
 from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
+from onnxlint.facts.cost import require_foldable
 from onnxlint.reports import Verdict
-from onnxlint.runtime.compare import Difference, compare, has_non_finite, tolerance_of, tolerance_on
+from onnxlint.runtime.compare import Difference, compare, has_non_finite, tolerance_when_optimized
 from onnxlint.runtime.inputs import NoInputs, candidate_feeds
 from onnxlint.runtime.instrument import exposing, measurable
 from onnxlint.runtime.runtimes import Runtimes
@@ -43,6 +44,7 @@ class Observation:
 class Bench:
     def __init__(self, runtimes: Runtimes, facts: Facts, controls: list[Target], feeds: Feeds | None) -> None:
         """The control is the CPU with optimizations off, on the first of `controls` where that runs."""
+        require_foldable(facts)
         self.runtimes, self.facts, self.has_real_inputs = runtimes, facts, feeds is not None
         self.model = measurable(facts.model)
         self._controls = list(dict.fromkeys(target.on_cpu().at_level("disable") for target in controls))
@@ -102,7 +104,7 @@ class Bench:
             return Observation(session.stage if session.status == "error" else session.status, session)
         if self.control is None:
             return Observation("ok", session)
-        tolerance = tolerance_on(target, tolerance_of(self.facts))
+        tolerance = tolerance_when_optimized(self.facts, target)
         # What made-up inputs drive to NaN or infinity says nothing about the target.
         differences = [
             compare([got], [wanted], only_finite=not self.has_real_inputs)

@@ -1,15 +1,22 @@
 """`check`: the findings in a model or a Python file."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from onnxlint.cache import Checked
 from onnxlint.config.settings import Settings
+from onnxlint.engine.files import is_script
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Found, Linter, to_findings
 from onnxlint.engine.probe import save_optimized_graphs
+from onnxlint.errors import ModelError
+from onnxlint.model import tensors
 from onnxlint.model.dims import with_pins
-from onnxlint.model.model import Model
+from onnxlint.model.model import Model, all_tensors
+from onnxlint.model.read import read_model
 from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
+from onnxlint.registry import plugin_files
 from onnxlint.reports import CheckReport
 from onnxlint.rules import Context
 from onnxlint.source.script import read_script
@@ -23,6 +30,31 @@ def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | 
         save_optimized_graphs(job, pinned, settings.targets, save_as)
     feeds = user_feeds(pinned, settings) if probe else None
     return report_on(job, Linter(pinned, settings, job.runtimes, probe=probe, feeds=feeds))
+
+
+def check_file(job: Job, path: Path, *, probe: bool, save_as: Path | None) -> Checked:
+    job.held_notices, job.is_repeatable = [], True
+    if is_script(path):
+        report, files = check_script(job, path), []
+    else:
+        model = read_model(path)
+        report, files = check_model(job, model, probe=probe, save_as=save_as), _data_files(model)
+    # What another interpreter or TVM answers may change unseen.
+    is_repeatable = job.is_repeatable and not any(t.python or t.ep in ("tvm", "stvm") for t in report.targets)
+    libraries = [library for target in report.targets for library in target.session.custom_op_libraries]
+    return Checked(report, job.held_notices, [*files, *libraries, *plugin_files()] if is_repeatable else None)
+
+
+def _data_files(model: Model) -> list[Path]:
+    files = []
+    for tensor in filter(tensors.is_external, all_tensors(model.proto)):
+        with suppress(ModelError):  # STR005 reports it, from the model alone
+            files += (
+                [tensors.file_of(model, found.location).absolute()]
+                if (found := tensors.reference(tensor))
+                else []
+            )
+    return list(dict.fromkeys(files))
 
 
 def report_on(job: Job, linter: Linter) -> CheckReport:
@@ -47,6 +79,7 @@ def give_caveats(job: Job, plan: Plan) -> None:
     for caveat in MODELLED[plan.target.ep].caveats(plan.target):
         job.notify(caveat)
     if plan.view.approximate:
+        job.is_repeatable = False
         path, provider = label(plan.view.written.model), PROVIDER_TITLES[plan.target.ep]
         job.notify(f"{path}: the {provider} prediction is approximate: {plan.view.approximate}")
 

@@ -2,10 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+from onnxlint.errors import ModelError
 
 MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson")
 SCRIPT_SUFFIXES = (".py", ".pyw")
+_MOST_FOLDERS_UP = 3
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
@@ -29,3 +34,34 @@ def _walk(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
 
 def _is_foreign(folder: Path) -> bool:
     return folder.name.startswith(".") or folder.name in _FOREIGN_FOLDERS or (folder / "pyvenv.cfg").exists()
+
+
+def with_owners(paths: Iterable[Path], *, drop_others: bool) -> list[Path]:
+    """A data file stands for the models that keep their weights in it, beside it or in a folder above."""
+    found: list[Path] = []
+    data_of = cache(_data_files)
+    for path in paths:
+        if path.is_dir() or path.suffix.lower() in MODEL_SUFFIXES + SCRIPT_SUFFIXES:
+            found.append(path)
+            continue
+        folders = [path.parent, *path.parents[1:_MOST_FOLDERS_UP]]
+        models = (
+            file for folder in folders for file in _files_in(folder) if file.suffix.lower() in MODEL_SUFFIXES
+        )
+        found += [model for model in models if path in data_of(model)] or [path] * (not drop_others)
+    return found
+
+
+def _files_in(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return sorted(folder.iterdir())
+    return []
+
+
+def _data_files(path: Path) -> set[Path]:
+    from onnxlint.model.read import read_model
+    from onnxlint.model.tensors import data_locations
+
+    with suppress(ModelError):
+        return {path.parent / location for location in data_locations(read_model(path))}
+    return set()

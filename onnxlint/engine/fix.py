@@ -24,7 +24,7 @@ from onnxlint.placement.search import Search
 from onnxlint.providers import MODELLED
 from onnxlint.reports import Change, FixReport, PlanChange, Trial
 from onnxlint.rules import Rule
-from onnxlint.rules.providers import cpu_fallback, needless_fallback
+from onnxlint.rules.providers import budget_exceeded, cpu_fallback, needless_fallback
 from onnxlint.target import Target
 from onnxlint.text import plural
 
@@ -62,7 +62,11 @@ class _Fix:
             return FixReport(label(self._original), report_on(self._job, self._before), failure=str(error))
         remaining = report_on(self._job, final.linter)
         report = FixReport(label(self._original), remaining, tuple(self._changes), notes=tuple(self._notes))
-        if errors := [finding for finding in remaining.findings if finding.severity is Severity.ERROR]:
+        if errors := [
+            finding
+            for finding in remaining.findings
+            if finding.severity is Severity.ERROR and finding.code != budget_exceeded.RULE.code
+        ]:
             return replace(report, failure=f"{plural(len(errors), 'error')} cannot be repaired")
         if final.model is not self._original:
             names = (label(self._original), str(self._request.output or "fixed"))

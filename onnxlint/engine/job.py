@@ -1,12 +1,11 @@
 """What the files of one command or API call share: settings and workers."""
 
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from onnxlint.config.options import Options
+from onnxlint.config.options import Options, notifier
 from onnxlint.config.settings import Resolver, Settings
 from onnxlint.errors import ModelError, UsageError
 from onnxlint.model.dims import input_dims
@@ -15,7 +14,7 @@ from onnxlint.model.read import read_model
 from onnxlint.runtime.inputs import load_feeds
 from onnxlint.runtime.runtimes import DEFAULT_TIMEOUT, Runtimes
 from onnxlint.runtime.session import Feeds
-from onnxlint.text import did_you_mean, printable, quote
+from onnxlint.text import did_you_mean, quote
 
 
 class Job:
@@ -25,8 +24,11 @@ class Job:
         if not 0 < timeout < 10**6:
             raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
         self.options = options
-        self._told: set[str] = set()
-        self.runtimes = Runtimes(offline=options.get("offline", False), timeout=timeout, notify=self.notify)
+        self._notify = notifier(options)
+        self.held_notices: list[str] | None = None
+        """While this is a list, the notices about a file collect in it."""
+        self.is_repeatable = True
+        self.runtimes = Runtimes(offline=options.get("offline", False), timeout=timeout, notify=self._notify)
         self.runtimes.progress = options.get("progress", self.runtimes.progress)
         self.runtimes.is_tolerant = tolerant
         try:
@@ -42,10 +44,7 @@ class Job:
         self.runtimes.close()
 
     def notify(self, message: str) -> None:
-        """Each notice is given once."""
-        if message not in self._told:
-            self._told.add(message)
-            self.options.get("notify", _to_stderr)(message)
+        (self._notify if self.held_notices is None else self.held_notices.append)(message)
 
     def settings(self, model: Model) -> Settings:
         settings = self.resolver.settings(model.path)
@@ -79,7 +78,3 @@ def _pinnable_names(model: Model) -> set[str]:
     dims = input_dims(model.proto.graph)
     by_axis = {f"{name}[{axis}]" for dim in dims for name, axis in dim.axes}
     return {dim.name for dim in dims} | by_axis | {info.name for info in model.proto.graph.input}
-
-
-def _to_stderr(message: str) -> None:
-    print(f"onnxlint: {printable(message)}", file=sys.stderr)

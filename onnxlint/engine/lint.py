@@ -45,7 +45,9 @@ class Linter:
 
     def subject(self, target: Target) -> Subject:
         if target not in self._subjects:
-            self._subjects[target] = Subject(target, self._runtimes, self.facts, self._probe, self._feeds)
+            self._subjects[target] = Subject(
+                target, self._runtimes, self.facts, self._probe, self._feeds, self.settings.budget
+            )
         return self._subjects[target]
 
     def find(
@@ -135,6 +137,7 @@ def _finding(group: list[Found], settings: Settings) -> Finding:
         problem.message,
         problem.evidence or rule.evidence,
         node=problem.node.name if problem.node else None,
+        op_type=problem.node.op_type if problem.node else None,
         tensor=problem.tensor,
         scope=problem.node.scope.path if problem.node else None,
         line=line,

@@ -17,7 +17,7 @@ from onnxlint.model.dims import with_pins
 from onnxlint.model.model import Model
 from onnxlint.model.save import serialize, write_whole
 from onnxlint.reports import ReduceReport
-from onnxlint.runtime.compare import tolerance_of, tolerance_on
+from onnxlint.runtime.compare import tolerance_when_optimized
 from onnxlint.runtime.session import why_unavailable
 from onnxlint.text import quote
 
@@ -49,7 +49,7 @@ def reduce_model(job: Job, model: Model, output: Path, *, random_weights: bool =
             archive, *(np.asarray(v, str) if np.asarray(v).dtype == object else v for v in feeds.values())
         )
         write_whole(inputs, archive.getvalue())
-    tolerance = tolerance_on(target, tolerance_of(Facts(small))) if seen.verdict == "differs" else None
+    tolerance = tolerance_when_optimized(Facts(small), target) if seen.verdict == "differs" else None
     text = reproduction.script(
         target, str(seen), output.name, inputs.name if inputs else None, list(feeds), tolerance
     )

@@ -11,6 +11,7 @@ from onnxlint.diagnosis.extract import extract
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
+from onnxlint.facts.cost import require_foldable
 from onnxlint.fixers.pin_dims import pin
 from onnxlint.manifest import MANIFEST, Manifest, StageEntry
 from onnxlint.model.dims import fed_inputs
@@ -35,6 +36,7 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
     if len(settings.targets) > 1:
         raise UsageError("split takes one provider and one release at a time")
     [target], facts = settings.targets, Facts(pin(original, settings.pins))
+    require_foldable(facts)
     provider = MODELLED.get(target.ep)
     stage_of = (
         cut_at_tensors(facts, at)

@@ -9,6 +9,7 @@ import numpy as np
 from onnxlint.engine.rewrites import compare_at, rewritten_tensors
 from onnxlint.errors import SetupError, UsageError
 from onnxlint.facts import Facts
+from onnxlint.facts.cost import require_foldable
 from onnxlint.facts.dtypes import type_name
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.violations import forbidden_types, form_errors
@@ -55,6 +56,7 @@ class Verifier:
         feeds: Feeds | None,
     ) -> None:
         """`facts` are the fixed model's. `is_sound` says whether the original is right on a target."""
+        require_foldable(facts)
         self._runtimes, self._facts, self._targets = runtimes, facts, targets
         self._original = measurable(original)
         self._repairs, self._is_sound, self._user_feeds = repairs, is_sound, feeds

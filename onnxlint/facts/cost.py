@@ -6,6 +6,7 @@ import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from onnxlint.errors import ModelError
 from onnxlint.facts import dtypes
 from onnxlint.facts.expressions import size_at
 from onnxlint.model.dims import InputDim
@@ -14,6 +15,20 @@ from onnxlint.model.graph import Node, Value
 if TYPE_CHECKING:
     from onnxlint.facts import Facts
 
+MAX_FOLDED = 2**30
+_GROWING = (
+    "ConstantOfShape",
+    "Expand",
+    "Tile",
+    "Range",
+    "Concat",
+    "Pad",
+    "Resize",
+    "OneHot",
+    "MatMul",
+    "Add",
+    "Gather",
+)
 _ASSUMED_SIZE = 128
 VIEWS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 _NO_ARITHMETIC = (
@@ -163,3 +178,26 @@ def usual_size(facts: Facts, dim: InputDim) -> int:
     if "batch" in dim.name.lower() or (axis == 0 and rank > 1):
         return 1
     return 256 if rank >= 4 else 512 if rank < 2 else 128
+
+
+def require_foldable(facts: Facts) -> None:
+    """ONNX Runtime computes every constant when it loads a model, however large a few bytes make it."""
+    folded: set[Node | None] = set()
+    total = 0
+    for node in facts.nodes:
+        if (
+            not node.is_op("Constant")
+            and node.inputs
+            and all(v.producer in folded or facts.constants.tensor(v) is not None for v in node.reads())
+        ):
+            folded.add(node)
+            if node.is_op(*_GROWING):
+                shapes = [
+                    facts.types.shape(value) or facts.shapes.static(value) or () for value in node.outputs
+                ]
+                total += sum(math.prod(size or 1 for size in shape) for shape in shapes)
+            if total > MAX_FOLDED:
+                raise ModelError(
+                    f"{node} takes the model's computed constants past {MAX_FOLDED:,} elements; no "
+                    "session is tried"
+                )

@@ -26,7 +26,8 @@ from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.model.tensors import Array
 from onnxlint.text import listing
 
-logging.getLogger("onnx_shape_inference").addHandler(logging.NullHandler())
+for library in ("onnx_ir", "onnx_shape_inference"):
+    logging.getLogger(library).addHandler(logging.NullHandler())
 
 Dim = int | ir.SymbolicDim
 SymbolicShape = tuple[Dim, ...]

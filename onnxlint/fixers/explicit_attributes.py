@@ -17,6 +17,9 @@ FIXER = Fixer("explicit-attributes", __doc__)
 
 def kernel_of(facts: Facts, node: Node) -> list[int] | None:
     kernel = node.attribute("kernel_shape") or (facts.types.shape(node.input(1)) or ())[2:]
+    shape = facts.types.shape(node.input(0))
+    if not isinstance(kernel, list | tuple) or (shape is not None and len(shape) != len(kernel) + 2):
+        return None
     return [size or 0 for size in kernel] if kernel and None not in kernel else None
 
 

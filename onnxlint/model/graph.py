@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from onnxlint.errors import ModelError
-from onnxlint.model.model import Body, Model
+from onnxlint.model.model import Body, Model, nested
 from onnxlint.text import quote
 
-MAX_NODES = 2_000_000
+MAX_NODES = 1_000_000
 MAX_DEPTH = 100
 _DEFAULT_OPSET = 19  # where a model imports only other domains, ONNX Runtime takes its own newest
 
@@ -177,8 +177,27 @@ class Scope:
 
 
 def index_model(model: Model) -> Scope:
+    if _expanded_size(model) > MAX_NODES:
+        raise ModelError(f"the model has more than {MAX_NODES:,} nodes once its functions are expanded")
     opsets = {"": _DEFAULT_OPSET} | opsets_of(model.proto.opset_import)
     return _Indexer(model).scope(model.proto.graph, opsets, None, "", {})
+
+
+def _expanded_size(model: Model) -> int:
+    """Counted without expanding anything: a few functions that each call the next twice make billions."""
+    functions = {(f.domain, f.name, f.overload): f for f in model.proto.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+
+    def size(root: Body, depth: int) -> int:
+        if depth > MAX_DEPTH:
+            raise ModelError(f"local functions are nested more than {MAX_DEPTH} deep")
+        calls = [(n.domain, n.op_type, n.overload) for body in nested(root) for n in body.node]
+        for call in (call for call in calls if call in functions and call not in sizes):
+            sizes[call] = 0  # one that calls itself is refused by name later
+            sizes[call] = size(functions[call], depth + 1)
+        return sum(1 + sizes.get(call, 0) for call in calls)
+
+    return size(model.proto.graph, 0) if functions else len(model.proto.graph.node)
 
 
 def opsets_of(imports: Iterable[Any]) -> dict[str, int]:
@@ -193,7 +212,6 @@ class _Indexer:
     def __init__(self, model: Model) -> None:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.proto.functions}
         self._calling: list[tuple[str, str, str]] = []
-        self._node_count = 0
 
     def scope(
         self,
@@ -203,9 +221,6 @@ class _Indexer:
         role: str,
         bound: dict[str, AttributeProto],
     ) -> Scope:
-        self._node_count += len(body.node)
-        if self._node_count > MAX_NODES:
-            raise ModelError(f"the model has more than {MAX_NODES:,} nodes once its functions are expanded")
         scope = Scope(body, opsets, owner, role)
         _define_inputs(scope)
         scope.nodes = [_define_node(scope, proto, bound) for proto in body.node]

@@ -12,7 +12,9 @@ from google.protobuf.message import DecodeError
 from onnxlint.errors import ModelError
 from onnxlint.model import wire
 from onnxlint.model.model import Model
+from onnxlint.model.names import parse_with_text_names
 
+_MAX_TEXT_DEPTH = 100
 TEXT_FORMATS = {
     ".onnxtxt": "onnxtxt",
     ".onnxtext": "onnxtxt",
@@ -51,6 +53,8 @@ def require_graph(proto: onnx.ModelProto) -> None:
 
 
 def _parse(path: Path) -> onnx.ModelProto:
+    if path.exists() and not path.is_file() and not path.is_dir():
+        raise ModelError("it is a pipe or a device, not a file")
     with path.open("rb") as file:
         head = file.read(64)
         if not head:
@@ -66,7 +70,7 @@ def _parse(path: Path) -> onnx.ModelProto:
 
 def _parse_binary(data: wire.Buffer) -> onnx.ModelProto:
     try:
-        return onnx.ModelProto.FromString(wire.strip_weights(data))
+        return parse_with_text_names(wire.strip_weights(data))
     except (wire.WireError, DecodeError) as error:
         # Every exporter writes the IR version first.
         if isinstance(error, wire.CutOffError) and data[0] == 0x08:
@@ -79,10 +83,29 @@ def _parse_text(content: bytes, text_kind: str) -> onnx.ModelProto:
         is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # what PowerShell's `>` writes
         text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
         if text_kind == "onnxtxt":
+            _require_shallow(text)
             return onnx.parser.parse_model(text)
         return onnx.load_model_from_string(text.encode(), format=text_kind)
-    except (ValueError, IndexError, onnx.parser.ParseError, json_format.Error, text_format.Error) as error:
+    except (
+        ValueError,
+        IndexError,
+        DecodeError,
+        RecursionError,
+        RuntimeError,
+        onnx.parser.ParseError,
+        json_format.Error,
+        text_format.Error,
+    ) as error:
         detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         raise ModelError(
             f"not a model in the {text_kind} format: {' '.join(detail.split())[:300]}"
         ) from error
+
+
+def _require_shallow(text: str) -> None:
+    """onnx's parser recurses without a limit, and would take the process down."""
+    depth = 0
+    for token in re.findall(r'"(?:[^"\\]|\\.)*"|#.*|[<>{}()]|=>', text):
+        depth += (token in "<{(") - (token in ">})")
+        if depth > _MAX_TEXT_DEPTH:
+            raise ModelError(f"the model is nested more than {_MAX_TEXT_DEPTH} deep")

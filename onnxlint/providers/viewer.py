@@ -12,6 +12,7 @@ from onnx import GraphProto, helper
 
 from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
+from onnxlint.facts.cost import require_foldable
 from onnxlint.facts.kernels import has_kernel
 from onnxlint.model.edit import Editor, remove_where
 from onnxlint.model.graph import Node, index_model
@@ -35,6 +36,7 @@ class Viewer:
 
     def first_view(self, written: Facts, takes: Callable[[Facts, Node], bool]) -> View:
         """`takes` says whether the provider takes a node of the graph as it is written."""
+        require_foldable(written)
         level = self.target.at_level("disable" if self.target.session.opt_level == "disable" else "basic")
         named = with_node_names(written.model)
         try:

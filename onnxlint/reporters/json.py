@@ -33,7 +33,12 @@ def plain(item: Any) -> Any:
         case Unreadable():
             return {"path": item.path, "error": item.error, "findings": []}
         case CheckReport():
-            return {"path": item.path, "findings": plain(item.findings), "targets": plain(item.targets)}
+            return {
+                "path": item.path,
+                "findings": plain(item.findings),
+                "targets": plain(item.targets),
+                "baselined": item.baselined,
+            }
         case FixReport():
             own = {
                 f.name: plain(getattr(item, f.name))

@@ -30,26 +30,44 @@ def _finding(out: Terminal, report: CheckReport, finding: Finding) -> None:
     more = f" (and {finding.count - 1} more like it)" if finding.count > 1 else ""
     heading = (f"{finding.severity} {finding.code}", str(finding.severity))
     out.line((f"{place}: ", "bold"), heading, f" {finding.message}{more}")
+    for name, text in explanation(report, finding):
+        out.field("", f"will {text}") if name == "will" else out.field(name, text)
+
+
+def explanation(report: CheckReport, finding: Finding) -> list[tuple[str, str]]:
+    """The lines under a finding's message, each with its heading."""
     fixed_in = f"; fixed in {finding.fixed_in}" if finding.fixed_in else ""
-    out.field("target", describe_targets(finding.targets) + fixed_in + _EVIDENCE[finding.evidence])
-    out.field("in", finding.scope)
-    out.field("because", finding.because)
-    if finding.fix:
-        out.field("fix", fix_command(report, finding))
-        out.field("", f"will {finding.fix.summary}")
-    out.field("or" if finding.fix else "advice", finding.advice)
+    lines = [
+        ("target", describe_targets(finding.targets) + fixed_in + _EVIDENCE[finding.evidence]),
+        ("in", finding.scope),
+        ("because", finding.because),
+        *([("fix", fix_command(report, finding)), ("will", finding.fix.summary)] if finding.fix else []),
+        ("or" if finding.fix else "advice", finding.advice),
+    ]
+    return [(name, text) for name, text in lines if text]
 
 
 def check_summary(out: Terminal, reports: Sequence[CheckReport]) -> None:
     if not reports:
         return
-    targets = describe_targets(target for report in reports for target in report.targets)
-    counts = _counts([finding for report in reports for finding in report.findings])
     if len(rows := _by_target(reports)) > 1:
         out.table([[(word, "dim") for word in ("target", "errors", "warnings", "notes", "placement")], *rows])
-        targets = plural(len(rows), "target")
-    style = "good" if all(report.ok for report in reports) else "error"
-    out.line((counts or "no findings", style), f" in {plural(len(reports), 'file')} ({targets})")
+    counts, where = summary_of(reports)
+    out.line((counts, "good" if all(report.ok for report in reports) else "error"), where)
+
+
+def summary_of(reports: Sequence[CheckReport]) -> tuple[str, str]:
+    counts, accepted = (
+        _counts([f for report in reports for f in report.findings]),
+        sum(r.baselined for r in reports),
+    )
+    targets = describe_targets(target for report in reports for target in report.targets)
+    where = (
+        f" in {plural(len(reports), 'file')}"
+        + f" ({targets})" * bool(targets)
+        + f"; {accepted} in the baseline" * bool(accepted)
+    )
+    return counts or ("no new findings" if accepted else "no findings"), where
 
 
 def _by_target(reports: Sequence[CheckReport]) -> list[list[Piece]]:

@@ -15,6 +15,12 @@ from onnxlint.runtime.session import Feeds, SessionResult, why_unavailable
 from onnxlint.target import Target
 
 
+@dataclass(frozen=True)
+class Budget:
+    max_partitions: int | None = None
+    min_compute_share: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Context:
     target: Target
@@ -30,6 +36,7 @@ class Subject(Context):
     """Whether real sessions may be created and run."""
     feeds: Feeds | None = None
     """The user's own inputs."""
+    budget: Budget = Budget()
 
     @cached_property
     def plan(self) -> Plan:

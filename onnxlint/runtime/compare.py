@@ -52,6 +52,16 @@ def tolerance_on(target: Target, tolerance: float) -> float:
     return tolerance if target.ep == "cpu" else max(tolerance, HALF_PRECISION)
 
 
+def tolerance_when_optimized(facts: Facts, target: Target) -> float:
+    """By design, a MatMul with quantized weights is fused into one that rounds its input to 8 bits."""
+    is_fused = target.session.opt_level in ("extended", "all") and any(
+        facts.flow.producer(node.input(1), "DequantizeLinear")
+        and not facts.flow.producer(node.input(0), "DequantizeLinear")
+        for node in facts.nodes_of("MatMul", "Gemm")
+    )
+    return max(tolerance_on(target, tolerance_of(facts)), _TOLERANCES["bfloat16"] * is_fused)
+
+
 def compare(got: Sequence[Outputs], wanted: Sequence[Outputs], *, only_finite: bool = False) -> Difference:
     """`only_finite` leaves out the places where the wanted value is NaN or infinite."""
     differences = [Difference()]

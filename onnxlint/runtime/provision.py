@@ -10,19 +10,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from onnxlint.errors import SetupError
+from onnxlint.folders import cache_folder
 from onnxlint.releases import Release
 from onnxlint.text import quote
 
 # The first minor release with wheels for each Python 3.x.
 _FIRST_WHEEL = {11: 15, 12: 17, 13: 20, 14: 24}
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("ONNXLINT_CACHE_DIR"):
-        return Path(chosen).absolute()
-    import platformdirs
-
-    return platformdirs.user_cache_path("onnxlint", appauthor=False)
 
 
 def interpreter_in(environment: Path) -> Path:

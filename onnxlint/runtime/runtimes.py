@@ -9,9 +9,10 @@ from typing import Any, Self
 
 from onnxlint import releases
 from onnxlint.errors import SetupError
+from onnxlint.folders import cache_folder
 from onnxlint.releases import Release
 from onnxlint.runtime import live
-from onnxlint.runtime.provision import cache_folder, interpreter_in, provision
+from onnxlint.runtime.provision import interpreter_in, provision
 from onnxlint.runtime.worker import Answer, Worker
 from onnxlint.target import Target
 from onnxlint.text import quote

@@ -36,7 +36,7 @@ class Answer:
 class Worker:
     def __init__(self, python: Path, *, isolated: bool = False) -> None:
         """`isolated` keeps PYTHONPATH and the user's site packages out, for cached environments."""
-        self._command = [str(python), *["-I"] * isolated, str(child.__file__)]
+        self._command = [str(python), *["-I"] * isolated, str(child.__file__), str(os.getpid())]
         self._process: _Process | None = None
 
     def start(self) -> "_Process":

@@ -221,15 +221,12 @@ def grid_sample_by_planes(site: Site) -> str:
     return site.reshape(site.reduce("ReduceSum", weighted, [2]), shape)
 
 
-def reduce_each_part(site: Site) -> str:
-    """a reduction of each part of the Concat before it"""
+def reduce_elementwise(site: Site) -> str:
+    """the reduction of an elementwise Max or Min, in place of the Concat before it"""
     concat = site.facts.flow.producer(site.node.input(0), "Concat")
-    parts = [
-        site.same_op(name, *site.inputs[1:])
-        for name in (concat.proto.input if concat and concat.scope is site.node.scope else ())
-    ]
+    parts = concat.proto.input if concat and concat.scope is site.node.scope else ()
     require(parts)
-    return site.op(site.node.op_type.removeprefix("Reduce"), *parts)
+    return site.same_op(site.op(site.node.op_type.removeprefix("Reduce"), *parts), *site.inputs[1:])
 
 
 def as_identity(site: Site) -> str:

@@ -74,7 +74,7 @@ def _reductions(facts: Facts) -> Iterator[Fault]:
                     node,
                     "wrong",
                     "OpenVINO takes the two parts of the Concat before it for single elements",
-                    workarounds.reduce_each_part,
+                    workarounds.reduce_elementwise,
                 )
 
 

@@ -26,10 +26,11 @@ def main() -> None:
     package = sys.modules["onnxlint_worker"] = types.ModuleType("onnxlint_worker")
     package.__path__ = [str(here)]
     messages = importlib.import_module("onnxlint_worker.messages")
+    importlib.import_module("onnxlint_worker.lifetime").end_with(int(sys.argv[1]))
     jobs = importlib.import_module("onnxlint_worker.jobs")
 
     while request := messages.receive(sys.stdin.buffer):
-        # If onnxlint is killed while a session hangs, nobody else would end this process.
+        # The last resort, if onnxlint is killed while a session holds the interpreter's lock.
         faulthandler.dump_traceback_later(request.pop("timeout") + 10, exit=True)
         try:
             for reply in jobs.JOBS[request.pop("job")](**request):

@@ -1,0 +1,50 @@
+"""Check some files with one set of workers. `check_batch` is what an executor runs."""
+
+import os
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from onnxlint.cache import Checked
+from onnxlint.config.options import Options
+from onnxlint.engine.files import is_script
+from onnxlint.errors import OnnxlintError
+from onnxlint.reports import Unreadable
+
+T = TypeVar("T")
+
+
+def guarded(path: Path, work: Callable[[], T]) -> T | Unreadable:
+    """One bad file does not stop the others."""
+    try:
+        return work()
+    except OnnxlintError as error:
+        return Unreadable(str(path), str(error), type(error))
+    except RecursionError:
+        return Unreadable(str(path), "its functions and subgraphs are nested too deeply")
+    except Exception as error:
+        if os.environ.get("ONNXLINT_TRACEBACK"):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        return Unreadable(str(path), f"a fault in onnxlint ({cause}); ONNXLINT_TRACEBACK=1 shows where")
+
+
+def checking(
+    paths: Sequence[Path], options: Options, among: Sequence[Path], probe: bool, save_as: Path | None
+) -> Generator[Checked | Unreadable, None, None]:
+    """`among` are all the files that the dims and shapes in the options are for."""
+    from onnxlint.engine.check import check_file
+    from onnxlint.engine.job import Job
+
+    with Job(options) as job:
+        job.share_pins_among(path for path in among if not is_script(path))
+        for path in paths:
+            job.runtimes.progress(str(path))
+            yield guarded(path, partial(check_file, job, path, probe=probe, save_as=save_as))
+
+
+def check_batch(
+    paths: Sequence[Path], options: Options, among: Sequence[Path], probe: bool, save_as: Path | None
+) -> list[Checked | Unreadable]:
+    return list(checking(paths, options, among, probe, save_as))

@@ -1,0 +1,49 @@
+"""What a third-party rule or fixer is written against."""
+
+from collections.abc import Callable
+from typing import Any
+
+from onnxlint.findings import Evidence, Safety, Severity
+from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers.building import Builder
+from onnxlint.model import tensors
+from onnxlint.model.adapters import restore_annotations
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+from onnxlint.rules import Problem, Rule, Subject
+
+__all__ = [
+    "Builder",
+    "Editor",
+    "Evidence",
+    "Fixer",
+    "Node",
+    "Problem",
+    "Repair",
+    "Rule",
+    "Safety",
+    "Severity",
+    "Subject",
+    "Value",
+    "with_graphsurgeon",
+]
+
+
+def with_graphsurgeon(rewrite: Callable[[Any], object]) -> Callable[[Editor], None]:
+    """The `apply` of a Repair without `nodes`, from a function that changes a graphsurgeon Graph in place.
+
+    The metadata, doc strings and versions that graphsurgeon's export drops are put back.
+    """
+
+    def apply(editor: Editor) -> None:
+        import onnx_graphsurgeon as gs
+
+        original = tensors.whole(editor.model).proto
+        graph = gs.import_onnx(original)
+        rewrite(graph)
+        result = gs.export_onnx(graph.toposort(), do_type_check=False)
+        result.ir_version = original.ir_version
+        restore_annotations(result, original)
+        editor.model.proto.CopyFrom(result)
+
+    return apply

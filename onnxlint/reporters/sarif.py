@@ -1,0 +1,92 @@
+"""Findings as SARIF 2.1.0, for code scanning."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from onnxlint.findings import Finding, Severity
+from onnxlint.folders import relative_to, repository_root
+from onnxlint.reporters.text import explanation
+from onnxlint.reports import CheckReport, Unreadable
+from onnxlint.text import printable
+
+_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
+
+
+def document(reports: Sequence[object]) -> str:
+    from onnxlint import __version__
+
+    checked = [report for report in reports if isinstance(report, CheckReport)]
+    failed = [report for report in reports if isinstance(report, Unreadable)]
+    rules = _rules({finding.code for report in checked for finding in report.findings})
+    notifications = [
+        {"level": "error", "message": _message(r.error), "locations": [_location(r.path)]} for r in failed
+    ]
+    run = {
+        "tool": {"driver": {"name": "onnxlint", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": not failed, "toolExecutionNotifications": notifications}],
+        "results": [result for report in checked for result in _results(report)],
+    }
+    schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _rules(codes: set[str]) -> list[dict[str, Any]]:
+    if not codes:
+        return []
+    from onnxlint.registry import all_rules
+    from onnxlint.reporters.catalogue import summary
+
+    return [
+        {
+            "id": rule.code,
+            "name": rule.name,
+            "shortDescription": {"text": summary(rule.explanation)},
+            "help": {"text": rule.explanation or "", "markdown": rule.explanation or ""},
+            "defaultConfiguration": {"level": _LEVELS[rule.severity]},
+        }
+        for rule in all_rules()
+        if rule.code in codes
+    ]
+
+
+def _results(report: CheckReport) -> Iterator[dict[str, Any]]:
+    seen: Counter[str] = Counter()
+    for finding in report.findings:
+        seen[finding.fingerprint] += 1
+        mark = f"{finding.fingerprint}:{seen[finding.fingerprint]}"
+        location = _location(report.path, finding)
+        if name := finding.node or finding.tensor:
+            location["logicalLocations"] = [{"name": name, "kind": "element"}]
+        yield {
+            "ruleId": finding.code,
+            "level": _LEVELS[finding.severity],
+            "message": _message(
+                finding.message, *(f"{name}: {text}" for name, text in explanation(report, finding))
+            ),
+            "locations": [location],
+            # GitHub reads only the first key, and cannot compute it for a binary file.
+            "partialFingerprints": {"primaryLocationLineHash": mark, "onnxlint/v1": mark},
+            "occurrenceCount": finding.count,
+        }
+
+
+def _location(path: str, finding: Finding | None = None) -> dict[str, Any]:
+    relative = relative_to(path, repository_root())
+    is_inside = not relative.startswith("../") and not Path(relative).is_absolute()
+    uri = quote(relative, errors="surrogateescape") if is_inside else Path(path).absolute().as_uri()
+    region = (
+        {"startLine": finding.line, "startColumn": finding.column}
+        if finding and finding.line
+        else {"startLine": 1}
+    )
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+
+
+def _message(*lines: str) -> dict[str, str]:
+    """In SARIF's plain text, `[a](b)` is a link and `{0}` a placeholder."""
+    text = "\n".join(map(printable, lines)).replace("](", "] (")
+    return {"text": text.replace("{", "{{").replace("}", "}}")}

@@ -1,0 +1,47 @@
+"""The plan for a provider is outside the budget in the settings: `max-partitions` or `min-compute-share`.
+
+A budget keeps a new export from quietly falling apart into many partitions. It applies to the providers
+whose placement is predicted, and with `--probe` to any that is available.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.providers import MODELLED, best_plan
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.subject import Budget
+from onnxlint.target import PROVIDER_TITLES
+from onnxlint.text import plural
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    target, budget = subject.target, subject.budget
+    if target.ep == "cpu" or budget == Budget():
+        return
+    title, advice = (
+        PROVIDER_TITLES[target.ep],
+        "`onnxlint partitions` ranks the causes, and `onnxlint fix` removes what it can",
+    )
+    if subject.probe and subject.probed_target == target:
+        plan = best_plan(subject.runtimes, subject.facts, target)
+    elif target.ep in MODELLED:
+        plan = subject.plan
+    else:
+        yield Problem(f"the budget was not checked for {title}; that needs --probe", severity=Severity.INFO)
+        return
+    placement = plan.placement
+    if budget.max_partitions is not None and placement.partitions > budget.max_partitions:
+        message = (
+            f"{title} gets {plural(placement.partitions, 'partition')}, and max-partitions is "
+            f"{budget.max_partitions}"
+        )
+        yield Problem(message, advice=advice, evidence=plan.evidence)
+    if budget.min_compute_share is not None and placement.compute_share < budget.min_compute_share:
+        message = (
+            f"{title} gets {placement.compute_share:.1%} of the compute, and "
+            f"min-compute-share is {budget.min_compute_share:.1%}"
+        )
+        yield Problem(message, advice=advice, evidence=plan.evidence)
+
+
+RULE = Rule("EP007", "budget-exceeded", Severity.ERROR, __doc__, check, vagueness=5)
