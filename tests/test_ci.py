@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import sarif_om
 from support import ROOT, onnxlint_cli, save
 
 from onnxlint.baseline import FORMAT_VERSION
@@ -102,9 +103,28 @@ def project(monkeypatch):
     monkeypatch.chdir("my models")
 
 
+SARIF_CLASSES = {
+    "runs": "Run", "driver": "ToolComponent", "rules": "ReportingDescriptor", "help": "MultiformatMessageString",
+    "shortDescription": "MultiformatMessageString", "defaultConfiguration": "ReportingConfiguration",
+    "toolExecutionNotifications": "Notification",
+}  # fmt: skip
+
+
+def build_sarif(item, kind):
+    """With the classes that are generated from the schema, which refuse unknown and missing properties."""
+    if isinstance(item, list):
+        return [build_sarif(each, kind) for each in item]
+    if not isinstance(item, dict) or kind == "partialFingerprints":
+        return item
+    made = getattr(sarif_om, SARIF_CLASSES.get(kind, kind[0].upper() + kind[1:].removesuffix("s")))
+    names = {field.metadata["schema_property_name"]: field.name for field in made.__attrs_attrs__}
+    return made(**{names[key]: build_sarif(value, key) for key, value in item.items()})
+
+
 def test_sarif(project):
     done = onnxlint_cli("check", ".", "--format", "sarif")
     log = json.loads(done.out)
+    assert build_sarif(log, "SarifLog").version == "2.1.0"
     [run] = log["runs"]
     places = [result["locations"][0]["physicalLocation"] for result in run["results"]]
     assert [(place["artifactLocation"]["uri"], place["region"]["startLine"]) for place in places] == [

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs only when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -62,6 +64,9 @@ def main() -> None:
             )  # a model's names may not fit the console's encoding
     # Leave through the `finally` clauses, which remove drafts and end workers.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Imports and graphs make many objects and little garbage: the usual collections cost a third of the time.
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="onnxlint")
     except OnnxlintError as error:

@@ -36,19 +36,20 @@ def fix(
     if output and (in_place or len(paths) > 1):
         raise UsageError("-o takes one model, and cannot go with --in-place")
     from onnxlint.config.files import excluder
-    from onnxlint.engine.fix import FixRequest, fix_model
     from onnxlint.engine.job import Job
-    from onnxlint.model.read import read_model
     from onnxlint.reporters import text
 
     def work(path: Path) -> list[FixReport]:
+        from onnxlint.engine.fix import FixRequest, fix_model
+        from onnxlint.model.read import read_model
+
         model = read_model(path)
         default = path if in_place else None if diff else path.with_name(f"{path.stem}.fixed.onnx")
         return [
             fix_model(job, model, FixRequest(output or default, output is not None, unsafe, simplify, diff))
         ]
 
-    with Job(options) as job:
+    with Job(options, needs_sessions=True) as job:
         excludes = excluder(options.get("config", True))
         files = [path for path in paths if not (in_place and excludes(path))]
         job.share_pins_among(files)

@@ -22,13 +22,14 @@ def partitions(
     options: Options,
 ) -> None:
     """Show which nodes the provider takes, and why not the others."""
-    from onnxlint.engine.files import expand
     from onnxlint.engine.job import Job
-    from onnxlint.engine.partitions import partition_model
-    from onnxlint.model.read import read_model
-    from onnxlint.reporters import text
 
-    with Job(options) as job:
+    with Job(options, needs_sessions=True) as job:
+        from onnxlint.engine.files import expand
+        from onnxlint.engine.partitions import partition_model
+        from onnxlint.model.read import read_model
+        from onnxlint.reporters import text
+
         files = expand(paths, lambda path: False, scripts=False)
         job.share_pins_among(files)
         results = (attempt(path, lambda path: partition_model(job, read_model(path))) for path in files)

@@ -1,25 +1,29 @@
-"""What the files of one command or API call share: settings and workers."""
+"""What the files of one command or API call share: settings and workers. It imports onnx late."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from onnxlint.config.options import Options, notifier
-from onnxlint.config.settings import Resolver, Settings
 from onnxlint.errors import ModelError, UsageError
-from onnxlint.model.dims import input_dims
-from onnxlint.model.model import Model
-from onnxlint.model.read import read_model
-from onnxlint.runtime.inputs import load_feeds
 from onnxlint.runtime.runtimes import DEFAULT_TIMEOUT, Runtimes
-from onnxlint.runtime.session import Feeds
 from onnxlint.text import did_you_mean, quote
+
+if TYPE_CHECKING:
+    from onnxlint.config.settings import Settings
+    from onnxlint.model.model import Model
+    from onnxlint.runtime.session import Feeds
 
 
 class Job:
-    def __init__(self, options: Options, *, tolerant: bool = False) -> None:
-        """`tolerant` admits a broken environment, for examining it."""
+    def __init__(self, options: Options, *, tolerant: bool = False, needs_sessions: bool = False) -> None:
+        """`tolerant` admits a broken environment, for examining it.
+
+        With `needs_sessions`, the worker starts on another core while onnx and the rules are imported.
+        """
         timeout = options.get("timeout", DEFAULT_TIMEOUT)
         if not 0 < timeout < 10**6:
             raise UsageError(f"the timeout must be a positive number of seconds, not {timeout}")
@@ -32,6 +36,10 @@ class Job:
         self.runtimes.progress = options.get("progress", self.runtimes.progress)
         self.runtimes.is_tolerant = tolerant
         try:
+            if needs_sessions and "ort" not in options and "python" not in options:
+                self.runtimes.warm_up()
+            from onnxlint.config.settings import Resolver
+
             self.resolver = Resolver(options, self.runtimes)
         except BaseException:
             self.runtimes.close()
@@ -56,6 +64,8 @@ class Job:
 
     def share_pins_among(self, paths: Iterable[Path]) -> None:
         """With several models, a dim or shape is a mistake only if none of them has it."""
+        from onnxlint.model.read import read_model
+
         wanted = {*self.options.get("dims", {}), *self.options.get("shapes", {})}
         found: set[str] = set()
         for path in paths:
@@ -71,10 +81,14 @@ def label(model: Model) -> str:
 
 
 def user_feeds(model: Model, settings: Settings) -> Feeds | None:
+    from onnxlint.runtime.inputs import load_feeds
+
     return None if settings.inputs is None else load_feeds(settings.inputs, model.proto.graph)
 
 
 def _pinnable_names(model: Model) -> set[str]:
+    from onnxlint.model.dims import input_dims
+
     dims = input_dims(model.proto.graph)
     by_axis = {f"{name}[{axis}]" for dim in dims for name, axis in dim.axes}
     return {dim.name for dim in dims} | by_axis | {info.name for info in model.proto.graph.input}

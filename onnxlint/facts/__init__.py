@@ -10,7 +10,7 @@ from onnxlint.facts.cost import Cost
 from onnxlint.facts.flow import Flow
 from onnxlint.facts.origins import DimOrigins
 from onnxlint.facts.types import Types
-from onnxlint.model.graph import Node, Scope, index_model
+from onnxlint.model.graph import Node, Scope, Value, index_model
 from onnxlint.model.model import Model
 
 if TYPE_CHECKING:
@@ -28,6 +28,9 @@ class Facts:
         self.graph: Scope = index_model(model)
         self.constants = Constants(model)
         self._shapes_are_final = shapes_are_final
+        self.type_sources: dict[Value, Value] = {}
+        self.expected_types: dict[Value, str | None] = {}
+        """What `provenance` has found, so that it walks a long chain only once."""
 
     @cached_property
     def nodes(self) -> list[Node]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Literal
 
@@ -27,6 +27,8 @@ class Demand:
     right: tuple[Dim, ...]
     dims: tuple[InputDim, ...]
     axis: int | None = None
+    others: list[Node] = field(default_factory=list, compare=False)
+    """Later nodes that make the same demand."""
 
 
 class Demands:
@@ -34,17 +36,20 @@ class Demands:
         self._shapes = shapes
         self.all: list[Demand] = []
         """Each distinct demand once, at the first node that makes it."""
-        seen = set()
+        seen: dict[object, Demand] = {}
         for node in nodes:
             if any(owner.subgraphs for owner in node.scope.owners):
                 continue  # a branch may guard against the sizes that it cannot take
             for relation, left, right, axis in self._of(node):
                 key = (relation, str(left), str(right))
+                if key in seen:
+                    seen[key].others.append(node)
+                    continue
                 sources = list(dict.fromkeys(s for dim in (*left, *right) for s in shapes.sources(dim)))
                 dims = tuple(source for source in sources if isinstance(source, InputDim))
-                if dims and len(dims) == len(sources) and key[1] != key[2] and key not in seen:
-                    seen.add(key)
-                    self.all.append(Demand(node, relation, left, right, dims, axis))
+                if dims and len(dims) == len(sources) and key[1] != key[2]:
+                    seen[key] = Demand(node, relation, left, right, dims, axis)
+                    self.all.append(seen[key])
 
     def size(self, factors: Sequence[Dim], sizes: Sizes) -> int | None:
         """The product at these input sizes; None where it cannot be worked out."""

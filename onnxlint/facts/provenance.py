@@ -14,7 +14,8 @@ def type_source(facts: Facts, value: Value) -> Value:
     seen = set()
     while value not in seen:
         seen.add(value)
-        value = _inherited_from(facts, value) or value
+        value = facts.type_sources.get(value) or _inherited_from(facts, value) or value
+    facts.type_sources |= dict.fromkeys(seen, value)
     return value
 
 
@@ -59,11 +60,21 @@ def _same_typed(node: Node, value: Value) -> list[Value]:
 
 def expected_type(facts: Facts, value: Value) -> str | None:
     """The type that the nearest annotation or operand downstream asks of `value`."""
+    passed: list[Value] = []
+    found = _nearest_expectation(facts, value, passed)
+    facts.expected_types |= dict.fromkeys(passed, found)
+    return found
+
+
+def _nearest_expectation(facts: Facts, value: Value, passed: list[Value]) -> str | None:
     queue, seen = deque([value]), {value}
     while queue:
         current = queue.popleft()
-        if declared := dtypes.type_name(current.declared):
-            return declared
+        if known := dtypes.type_name(current.declared) or facts.expected_types.get(current):
+            return known
+        if current in facts.expected_types:
+            continue
+        passed.append(current)
         for follower in _followers(current):
             if facts.constants.tensor(follower) is not None:
                 continue  # it may be as wrong as the constant that caused the conflict

@@ -19,8 +19,9 @@ from onnx import GraphProto, helper, numpy_helper
 from onnxlint.facts import dtypes
 from onnxlint.facts.constants import SMALL, Constants
 from onnxlint.facts.evaluate import FOLDABLE, evaluate
+from onnxlint.facts.inference import InferenceFailure, infer_with_onnx
 from onnxlint.facts.schemas import signature_of
-from onnxlint.facts.types import InferenceFailure, Types, infer_with_onnx, shape_of
+from onnxlint.facts.types import Types, shape_of
 from onnxlint.model.dims import InputDim, input_dims
 from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.model.tensors import Array

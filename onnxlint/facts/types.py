@@ -1,16 +1,16 @@
 """Type and shape inference of ONNX Runtime's strength, node by node, so that no error stops it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import onnx
-from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
+from onnx import GraphProto, TensorProto, TypeProto, helper
 
 from onnxlint.facts import dtypes
 from onnxlint.facts.constants import SMALL, Constants
+from onnxlint.facts.inference import InferenceFailure, infer_with_onnx
 from onnxlint.facts.schemas import Signature, signature_of
 from onnxlint.model.dims import static_size
 from onnxlint.model.graph import Node, Scope, Use, Value
@@ -55,6 +55,7 @@ class Types:
         self._shapes_are_final = shapes_are_final
         self._types: dict[Value, TypeProto] = {}
         self._names: dict[Value, str | None] = {}
+        self._shapes: dict[Value | None, Shape | None] = {}
         self._guessed: set[Value] = set()
         self._infer_scope(graph, [])
 
@@ -70,7 +71,9 @@ class Types:
 
     def shape(self, value: Value | None) -> Shape | None:
         """None for an unknown rank; a dim is None where it is dynamic."""
-        return shape_of(self.of(value))
+        if value not in self._shapes:
+            self._shapes[value] = shape_of(self.of(value))
+        return self._shapes[value]
 
     def conflicts_of(self, value: Value) -> list[TypeConflict]:
         return self._conflicts_by_value.get(value, [])
@@ -280,39 +283,12 @@ def loop_layout(node: Node) -> LoopLayout:
     return LoopLayout(skipped, skipped, len(node.inputs) - skipped - node.attribute("num_scan_inputs", 0), 0)
 
 
-class InferenceFailure(Exception):
-    """onnx's inference objects to a node."""
-
-
-def infer_with_onnx(
-    node: Node, signature: Signature, inputs: dict[str, TypeProto], data: Mapping[str, TensorProto]
-) -> dict[str, TypeProto]:
-    """The output types by onnx's inference for this one node; nothing for a contrib op."""
-    if signature.schema is None:
-        return {}
-    proto = node.resolved_proto()
-    if proto.domain != node.domain or any(value and value.is_omitted for value in node.inputs):
-        names = ["" if value is None or value.is_omitted else value.name for value in node.inputs]
-        proto = NodeProto(
-            op_type=node.op_type,
-            domain=node.domain,
-            input=names,
-            output=proto.output,
-            attribute=proto.attribute,
-        )
-    opsets = [helper.make_opsetid(domain, version) for domain, version in node.scope.opsets.items()]
-    try:
-        return onnx.shape_inference.infer_node_outputs(
-            signature.schema, proto, inputs, dict(data), None, opsets
-        )
-    except Exception as error:  # onnx's C++ raises many kinds
-        raise InferenceFailure(str(error)) from error
-
-
 def shape_of(proto: TypeProto | None) -> Shape | None:
     if proto is None or not proto.tensor_type.HasField("shape"):
         return None
-    return tuple(static_size(dim) for dim in proto.tensor_type.shape.dim)
+    return tuple(
+        [dim.dim_value if dim.dim_value > 0 else static_size(dim) for dim in proto.tensor_type.shape.dim]
+    )
 
 
 def _copy(proto: TypeProto) -> TypeProto:

@@ -16,7 +16,7 @@ from onnxlint.facts.cost import require_foldable
 from onnxlint.facts.kernels import has_kernel
 from onnxlint.model.edit import Editor, remove_where
 from onnxlint.model.graph import Node, index_model
-from onnxlint.model.model import Model, nested
+from onnxlint.model.model import Model, all_nodes, nested
 from onnxlint.providers import inlining, stand_ins
 from onnxlint.providers.approximate import approximate_graph
 from onnxlint.providers.cpu_casts import undo_cpu_casts
@@ -116,8 +116,9 @@ class Viewer:
 def with_node_names(model: Model) -> Model:
     """Names let nodes be recognized after the optimizer has renamed their outputs."""
     copy = model.copy()
-    for number, node in enumerate(index_model(copy).walk()):
-        node.proto.name = node.proto.name or f"{UNNAMED}{number}"
+    if not all(node.name for node in all_nodes(copy.proto)):
+        for number, node in enumerate(index_model(copy).walk()):
+            node.proto.name = node.proto.name or f"{UNNAMED}{number}"
     return copy
 
 

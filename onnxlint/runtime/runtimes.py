@@ -59,6 +59,9 @@ class Runtimes:
         for worker in self._workers.values():
             worker.close()
 
+    def warm_up(self) -> None:
+        self._worker(Path(sys.executable)).warm_up()
+
     def ask(self, target: Target, job: str, **arguments: Any) -> Answer:
         """Run a job in the target's environment. Raises SetupError if that cannot be had."""
         python = self.python_of(target)

@@ -19,6 +19,7 @@ from onnxlint.text import quote
 
 Status = Literal["ok", "error", "crash", "hang"]
 
+_WARM_UP_SECONDS = 120
 _WINDOWS_FAULTS = {0xC0000005: "access violation", 0xC0000409: "abort", 0xC00000FD: "stack overflow"}
 
 
@@ -44,6 +45,10 @@ class Worker:
             self._process = _Process(self._command)
         return self._process
 
+    def warm_up(self) -> None:
+        """Have it import ONNX Runtime while the caller goes on."""
+        self.start().send_ahead({"job": "describe", "timeout": _WARM_UP_SECONDS})
+
     def ask(self, job: str, timeout: float, **arguments: Any) -> Answer:
         process = self.start()
         was_fresh = process.is_fresh
@@ -68,6 +73,7 @@ class Worker:
 class _Process:
     def __init__(self, command: list[str]) -> None:
         self.is_fresh = True
+        self._sent_ahead = 0
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # closed in end()
         self._replies: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
@@ -79,6 +85,11 @@ class _Process:
             self._log.close()
             raise SetupError(f"cannot start {quote(command[0])}: {error.strerror}") from error
         threading.Thread(target=self._read_replies, args=[self._popen.stdout], daemon=True).start()
+
+    def send_ahead(self, request: dict[str, Any]) -> None:
+        """A small request whose answer nobody wants."""
+        self._sent_ahead += 1
+        self._write(request)
 
     def ask(self, request: dict[str, Any], timeout: float) -> Answer:
         self.is_fresh &= request["job"] == "describe"
@@ -93,9 +104,12 @@ class _Process:
                 return Answer("hang", results, f"no answer after {timeout:g} s")
             if reply is None:
                 return Answer("crash", results, _describe_exit(self._popen.wait()), self._last_line())
-            if reply.get("done"):
+            if self._sent_ahead:
+                self._sent_ahead -= "done" in reply
+            elif reply.get("done"):
                 return Answer("error", results, reply["error"]) if "error" in reply else Answer("ok", results)
-            results.append(reply)
+            else:
+                results.append(reply)
 
     def end(self) -> None:
         self._popen.kill()

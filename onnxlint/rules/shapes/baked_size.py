@@ -8,6 +8,7 @@ Export again with the shape computed from the input, or pin the dim so that the 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from onnxlint.facts import Facts
 from onnxlint.facts.limits import Limit
@@ -35,9 +36,11 @@ def check(subject: Subject) -> Iterator[Problem]:
                 repair=free_reshape.free(facts, node, {dim: size}),
                 cause=dim,
             )
-    for limit in facts.limits:
-        if is_baked(facts, limit) and merged.isdisjoint(limit.dims):
-            yield _problem(facts, limit)
+    for first in facts.limits:
+        alike = [node for node in first.demand.others if node.is_op("Reshape")]
+        for limit in (first, *(replace(first, demand=replace(first.demand, node=node)) for node in alike)):
+            if is_baked(facts, limit) and merged.isdisjoint(limit.dims):
+                yield _problem(facts, limit)
 
 
 def is_baked(facts: Facts, limit: Limit) -> bool:
