@@ -19,3 +19,9 @@ class ModelError(OnnxlintError):
 
 class SetupError(OnnxlintError):
     """The ONNX Runtime release that the job needs cannot be installed or started."""
+
+
+def refused_by_system(error: OSError) -> SetupError:
+    """For what no caller expects, such as a full disk under the temporary folder."""
+    path = f": {error.filename}" if error.filename else ""
+    return SetupError(f"the system refused: {error.strerror or error}{path}")

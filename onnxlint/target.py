@@ -17,7 +17,9 @@ _PROVIDERS = (
     *("Nnapi", "Xnnpack", "ROCM", "MIGraphX", "Dnnl", "ACL", "ArmNN", "CANN", "VitisAI", "Rknpu"),
     *("SNPE", "VSINPU", "Azure", "Js", "Tvm", "Stvm"),
 )
-PROVIDER_TITLES = {name.lower(): name for name in _PROVIDERS}
+PROVIDER_NAMES = {name.lower(): f"{name}ExecutionProvider" for name in _PROVIDERS}
+_BRANDS = ("TensorRT", "WebGPU", "NNAPI", "XNNPACK", "ROCm", "RKNPU", "TVM", "STVM")
+PROVIDER_TITLES = {name.lower(): name for name in (*_PROVIDERS, *_BRANDS)} | {"dml": "DirectML"}
 _ALIASES = {"directml": "dml", "trt": "tensorrt", "onednn": "dnnl"}
 
 
@@ -50,7 +52,7 @@ class Target:
     @property
     def provider_name(self) -> str:
         """The name that ONNX Runtime knows the provider by."""
-        return f"{PROVIDER_TITLES[self.ep]}ExecutionProvider"
+        return PROVIDER_NAMES[self.ep]
 
     @property
     def provider_title(self) -> str:

@@ -77,6 +77,16 @@ def test_a_full_disk_is_named_and_leaves_nothing(is_external, room):
     assert files() == before
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs a limit on file size")
+@pytest.mark.parametrize("arguments", [["doctor"], ["partitions", "model.onnx", "--ep", "coreml"]], ids=str)
+def test_a_full_temporary_folder_is_named(arguments):
+    save(dense())
+    command = [sys.executable, "-B", "-c", FULL, "0", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, "No usable temporary directory" in line) == (2, True), line
+
+
 @pytest.mark.parametrize("flags", [[], ["--jobs", "2"]], ids=["alone", "jobs"])
 def test_no_process_outlives_a_killed_onnxlint(flags):
     save(ENDLESS, "a.onnx"), save(ENDLESS, "b.onnx")

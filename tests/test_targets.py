@@ -15,7 +15,7 @@ def test_a_finding_lists_the_targets_that_it_affects_and_the_summary_has_a_row_f
     }
     assert by_code["WEB001"] == ["webgpu"]
     rows = [line.split() for line in onnxlint_cli("check", CONV_4D, *flags).out.splitlines()[-4:-1]]
-    assert [(row[0], row[4]) for row in rows] == [("CUDA,", "0"), ("QNN,", "0"), ("WebGpu,", "1")]
+    assert [(row[0], row[4]) for row in rows] == [("CUDA,", "0"), ("QNN,", "0"), ("WebGPU,", "1")]
 
 
 def test_a_provider_without_a_model_is_never_passed_as_clean():

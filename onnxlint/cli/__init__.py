@@ -11,7 +11,7 @@ import typer
 
 from onnxlint.cli import catalogue, check, fix, partitions, probe, split
 from onnxlint.cli.running import complain
-from onnxlint.errors import OnnxlintError
+from onnxlint.errors import OnnxlintError, refused_by_system
 
 app = typer.Typer(
     name="onnxlint",
@@ -69,6 +69,6 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app(prog_name="onnxlint")
-    except OnnxlintError as error:
-        complain(str(error))
+    except (OnnxlintError, OSError) as error:
+        complain(str(refused_by_system(error) if isinstance(error, OSError) else error))
         sys.exit(2)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from onnxlint.cache import Checked
 from onnxlint.config.options import Options
 from onnxlint.engine.files import is_script
-from onnxlint.errors import OnnxlintError
+from onnxlint.errors import OnnxlintError, SetupError, refused_by_system
 from onnxlint.reports import Unreadable
 
 T = TypeVar("T")
@@ -21,6 +21,8 @@ def guarded(path: Path, work: Callable[[], T]) -> T | Unreadable:
         return work()
     except OnnxlintError as error:
         return Unreadable(str(path), str(error), type(error))
+    except OSError as error:
+        return Unreadable(str(path), str(refused_by_system(error)), SetupError)
     except RecursionError:
         return Unreadable(str(path), "its functions and subgraphs are nested too deeply")
     except Exception as error:

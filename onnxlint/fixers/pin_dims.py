@@ -16,7 +16,7 @@ from onnxlint.errors import UsageError
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.types import shape_of
 from onnxlint.fixers import Fixer, Repair
-from onnxlint.model.dims import InputDim, Pins, describe_pins, input_dims, with_pins
+from onnxlint.model.dims import InputDim, Pins, describe_dims, describe_pins, input_dims, with_pins
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
@@ -31,7 +31,7 @@ def suggestion(dims: Iterable[InputDim], sizes: Mapping[InputDim, int] | None = 
     """What a finding offers: the sizes are the user's to choose."""
     dims = list(dims)
     flags = [part for dim in dims for part in ("--dim", f"{dim.name}={(sizes or {}).get(dim, 'N')}")]
-    return Repair(FIXER, f"pin {listing(map(str, dims))}", None, flags=tuple(flags))
+    return Repair(FIXER, f"pin {describe_dims(dims)}", None, flags=tuple(flags))
 
 
 def pin(model: Model, pins: Pins) -> Model:

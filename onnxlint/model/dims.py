@@ -1,7 +1,7 @@
 """The dynamic dims of a model's inputs, and setting them to sizes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from onnx import GraphProto, TensorShapeProto, ValueInfoProto
@@ -24,8 +24,19 @@ class InputDim:
     is_named: bool
 
     def __str__(self) -> str:
-        input_name, axis = self.axes[0]
-        return f"dim {quote(self.name) if self.is_named else axis} of input {quote(input_name)}"
+        return describe_dims([self])
+
+
+def describe_dims(dims: Iterable[InputDim]) -> str:
+    """As in: dims 'height' and 'width' of input 'images'."""
+    by_input: dict[str, list[str]] = {}
+    for dim in dims:
+        input_name, axis = dim.axes[0]
+        by_input.setdefault(input_name, []).append(quote(dim.name) if dim.is_named else str(axis))
+    return listing(
+        f"dim{'s' * (len(names) > 1)} {listing(names)} of input {quote(name)}"
+        for name, names in by_input.items()
+    )
 
 
 @dataclass(frozen=True)

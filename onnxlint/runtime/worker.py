@@ -47,7 +47,8 @@ class Worker:
 
     def warm_up(self) -> None:
         """Have it import ONNX Runtime while the caller goes on."""
-        self.start().send_ahead({"job": "describe", "timeout": _WARM_UP_SECONDS})
+        with suppress(OSError):  # the first real request reports it
+            self.start().send_ahead({"job": "describe", "timeout": _WARM_UP_SECONDS})
 
     def ask(self, job: str, timeout: float, **arguments: Any) -> Answer:
         process = self.start()

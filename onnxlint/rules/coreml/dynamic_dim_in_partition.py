@@ -15,7 +15,7 @@ from onnxlint.facts.emptiness import why_empty
 from onnxlint.facts.origins import Origin
 from onnxlint.findings import Evidence, Severity
 from onnxlint.fixers import pin_dims
-from onnxlint.model.dims import InputDim
+from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node, Value
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.coreml.wording import describe_origin
@@ -41,10 +41,10 @@ def check(subject: Subject) -> Iterator[Problem]:
         if not found:
             continue
         reader, value = next(iter(entries[can_be_pinned].values()))
-        what = listing(describe_origin(plan, origin) for origin in found)
+        dims = [origin for origin in found if isinstance(origin, InputDim)]
+        what = describe_dims(dims) or listing(describe_origin(plan, origin) for origin in found)
         state = "dynamic" if can_be_pinned else "known only at run time"
         verbs = ("are", "reach") if len(found) > 1 else ("is", "reaches")
-        dims = [origin for origin in found if isinstance(origin, InputDim)]
         partitions = plural(len(entries[can_be_pinned]), "CoreML partition")
         tensor = f"{quote(value.name)} {seen.shapes.describe(value)}"
         yield Problem(

@@ -1,10 +1,9 @@
 """How the CoreML rules say why a node is where it is."""
 
 from onnxlint.facts.origins import DataDependent, Origin
-from onnxlint.model.dims import InputDim
+from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.providers.plan import Plan
-from onnxlint.text import listing
 
 
 def describe_origin(plan: Plan, origin: Origin) -> str:
@@ -23,7 +22,7 @@ def dims_that_refuse(plan: Plan, node: Node) -> list[InputDim]:
 def why_outside(plan: Plan, node: Node) -> str:
     label = plan.view.label(node)
     if dims := dims_that_refuse(plan, node):
-        return f"{listing(map(str, dims))} {'are' if dims[1:] else 'is'} dynamic, so {label} stays on the CPU"
+        return f"{describe_dims(dims)} {'are' if dims[1:] else 'is'} dynamic, so {label} stays on the CPU"
     if refusal := plan.refusals.get(node):
         return f"{label} stays on the CPU ({refusal.reason})"
     return f"{label} is in a later partition"

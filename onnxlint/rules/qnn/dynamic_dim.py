@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import pin_dims
-from onnxlint.model.dims import InputDim
+from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.text import listing, plural
+from onnxlint.text import plural
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -26,7 +26,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             f"{len(dynamic)} of {plural(len(nodes), 'node')} silently run on the CPU, as QNN needs "
             "static shapes",
             dynamic[0],
-            because=f"{listing(map(str, dims))} {'is' if len(dims) == 1 else 'are'} dynamic",
+            because=f"{describe_dims(dims)} {'is' if len(dims) == 1 else 'are'} dynamic",
             repair=pin_dims.suggestion(dims),
         )
 

@@ -13,11 +13,11 @@ from onnxlint.errors import UsageError
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.source.script import Script, position_of
-from onnxlint.target import PROVIDER_TITLES, provider_key
+from onnxlint.target import PROVIDER_NAMES, provider_key
 from onnxlint.text import quote
 
 _SUFFIX = "ExecutionProvider"
-_KNOWN = {title + _SUFFIX for title in PROVIDER_TITLES.values()}
+_KNOWN = set(PROVIDER_NAMES.values())
 # The first minor release without it, and what took its place. TVM has rules of its own.
 _REMOVED = {
     "Nuphar": (13, None),
@@ -54,13 +54,11 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
 def _meant(name: str) -> str | None:
     stem = name.lower().strip().removesuffix(_SUFFIX.lower())
     try:
-        return PROVIDER_TITLES[provider_key("cuda" if stem == "gpu" else stem)] + _SUFFIX
+        return PROVIDER_NAMES[provider_key("cuda" if stem == "gpu" else stem)]
     except UsageError:
         # The common ending would make every name near every other.
         endings = ("",) if stem != name.lower().strip() else ("", _SUFFIX.lower())
-        choices = {
-            key + ending: title + _SUFFIX for key, title in PROVIDER_TITLES.items() for ending in endings
-        }
+        choices = {key + ending: name for key, name in PROVIDER_NAMES.items() for ending in endings}
         return next(
             (choices[near] for near in difflib.get_close_matches(stem, choices, n=1, cutoff=0.75)), None
         )

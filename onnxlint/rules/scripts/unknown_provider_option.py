@@ -12,10 +12,10 @@ from onnxlint.providers.options import KNOWN_OPTIONS, Known
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.source.script import Script, position_of
 from onnxlint.source.values import Entries, Literal, alternatives, strings
-from onnxlint.target import PROVIDER_TITLES
+from onnxlint.target import PROVIDER_NAMES
 from onnxlint.text import did_you_mean, listing, quote
 
-_BY_NAME = {f"{PROVIDER_TITLES[ep]}ExecutionProvider": known for ep, known in KNOWN_OPTIONS.items()}
+_BY_NAME = {PROVIDER_NAMES[ep]: known for ep, known in KNOWN_OPTIONS.items()}
 
 
 def check_script(script: Script, context: Context) -> Iterator[Problem]:

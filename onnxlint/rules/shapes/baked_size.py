@@ -14,7 +14,7 @@ from onnxlint.facts import Facts
 from onnxlint.facts.limits import Limit
 from onnxlint.findings import Severity
 from onnxlint.fixers import free_reshape, pin_dims
-from onnxlint.model.dims import InputDim
+from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node, Value
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import listing
@@ -58,7 +58,7 @@ def is_baked(facts: Facts, limit: Limit) -> bool:
 
 
 def _problem(facts: Facts, limit: Limit) -> Problem:
-    node, dims = limit.demand.node, listing(map(str, limit.dims))
+    node, dims = limit.demand.node, describe_dims(limit.dims)
     is_one = len(limit.dims) == 1 and limit.kind == "fixed" and limit.size > 0
     baked = dict.fromkeys(limit.dims, limit.size) if is_one and not limit.least else {}
     sizes = f"from {limit.least} to {limit.size}" if limit.least else limit.size

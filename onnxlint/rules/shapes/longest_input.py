@@ -7,8 +7,8 @@ not name the table. Truncate inputs to the size that the finding gives.
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
+from onnxlint.model.dims import describe_dims
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.text import listing
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -16,7 +16,7 @@ def check(subject: Subject) -> Iterator[Problem]:
     for limit in sorted((limit for limit in limits if limit.kind == "at_most"), key=lambda limit: limit.size):
         node = limit.demand.node
         yield Problem(
-            f"{node} fails if {listing(map(str, limit.dims))} is above {limit.size}", node, cause=limit.dims
+            f"{node} fails if {describe_dims(limit.dims)} is above {limit.size}", node, cause=limit.dims
         )
 
 

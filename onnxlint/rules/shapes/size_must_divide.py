@@ -9,16 +9,16 @@ import math
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
+from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.shapes.baked_size import is_baked
-from onnxlint.text import listing
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     baked = {dim for limit in facts.limits if is_baked(facts, limit) for dim in limit.dims}
     limits = [limit for limit in facts.limits if limit.kind == "multiple" and baked.isdisjoint(limit.dims)]
-    steps: dict[object, int] = {}
+    steps: dict[InputDim, int] = {}
     for limit in limits:
         steps |= {dim: math.lcm(steps.get(dim, 1), limit.size) for dim in limit.dims}
     for step in dict.fromkeys(steps.values()):
@@ -31,7 +31,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         )
         relation = "is no multiple of" if first.demand.relation == "multiple" else "meets"
         yield Problem(
-            f"{node} fails at some sizes of {listing(map(str, dims))}"
+            f"{node} fails at some sizes of {describe_dims(dims)}"
             + f"; multiples of {step} work" * bool(step),
             node,
             because=f"at {size}, for one, a size of {next(sides)} {relation} {next(sides)} there",
