@@ -71,3 +71,13 @@ def test_made_up_inputs_respect_tables_masks_lengths_and_settings():
 )
 def test_which_conversions_lose_nothing(source, destination, widens):
     assert dtypes.widens(source, destination) is widens
+
+
+def test_nodes_that_differ_only_in_a_constant_an_attribute_or_a_type_get_their_own_inference():
+    facts = facts_of(
+        """g (float[2,6] x, int32[2,6] i) => (float[3,4] a) <int64[2] p = {3, 4}, int64[2] q = {4, 3}> {
+            a = Reshape(x, p) b = Reshape(x, q) c = Reshape(i, p) d = Flatten<axis = 0>(x) e = Flatten<axis = 2>(x) }"""
+    )
+    values = [facts.graph.values[name] for name in "abcde"]
+    assert [facts.types.shape(value) for value in values] == [(3, 4), (4, 3), (3, 4), (1, 12), (12, 1)]
+    assert facts.types.dtype(values[2]) == "int32"

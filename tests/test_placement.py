@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import ops, parse, run, save
+from support import ML_PROGRAM, ops, parse, run, save
 
 import onnxlint
 from onnxlint.engine.fix import FixRequest, fix_model
@@ -283,3 +283,15 @@ def test_a_result_that_the_release_miscomputes_is_not_excused_as_amplified_round
     """Up to 1.18, an unused node makes the memory pattern of the second run overlap two live tensors."""
     report = onnxlint.fix(between(IMAGE, "b_unused = Sigmoid(x) r = HardSwish(a)"), **target(NN, "1.18"))
     assert [trial.status for trial in report.trials if trial.status != "not run"] == ["failed"]
+
+
+@pytest.mark.parametrize("ep", ["coreml", "openvino", "qnn", "webgpu"])
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_a_window_of_another_rank_than_its_input_gets_no_repair(ep, op):
+    node = (
+        f'y = {op}<kernel_shape = [2, 2, 2], strides = [2, 2, 2], auto_pad = "SAME_UPPER", ceil_mode = 1>(x)'
+    )
+    options = ML_PROGRAM if ep == "coreml" else {"ep": ep}
+    report = onnxlint.check(parse(f"g (float[1,1,5,5] x) => (float[?,?,?,?] y) {{ {node} }}"), **options)
+    assert not report.ok
+    assert not any(finding.fix for finding in report.findings)

@@ -13,7 +13,7 @@ from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.text import listing
 
-MAX_ROUNDS = 100
+MAX_ROUNDS = 500  # a repair may uncover the next: a traced transformer takes two for each layer
 MAX_PLANNED_ROUNDS = 10  # those for a provider have ONNX Runtime optimize the model each time
 
 

@@ -1,0 +1,47 @@
+"""Graphs far deeper than Python's stack, and repairs that each uncover the next."""
+
+import numpy as np
+import pytest
+from support import alarms, ops, parse, run
+
+import onnxlint
+
+DEPTH = 1500
+
+
+def chain(signature, end, step="Tanh"):
+    return parse(f"g {signature} {{ {' '.join(f't{n + 1} = {step}(t{n})' for n in range(DEPTH))} {end} }}")
+
+
+def test_a_type_is_traced_back_along_the_whole_chain_and_repaired():
+    model = chain("(int32[4] t0, int64[4] b) => (int64[4] y)", f"y = Min(b, t{DEPTH})", step="Neg")
+    [finding] = onnxlint.check(model).findings
+    assert "input 't0'" in finding.because
+    fixed = onnxlint.fix(model).model
+    assert run(fixed, t0=np.arange(4, dtype=np.int32), b=np.full(4, 2))[0].tolist() == [0, 1, 2, 2]
+
+
+@pytest.mark.parametrize("ep", ["coreml", "cuda", "qnn"])
+def test_a_dim_is_followed_along_the_whole_chain(ep):
+    model = chain("(float[batch,4] t0) => (float[batch,4] y)", f"y = Atan(t{DEPTH})")
+    assert bool(alarms(onnxlint.check(model, ep=ep))) == (ep != "cuda")
+    assert not alarms(onnxlint.check(model, ep=ep, dims={"batch": 1}))
+
+
+def test_the_chain_is_split_and_its_end_rewritten():
+    model = chain("(float[1,4] t0) => (float[1,4] y)", f"s = Sum(t{DEPTH}, t0) y = Tanh(s)")
+    assert [stage.nodes for stage in onnxlint.split(model, "stages", at="t1000").stages] == [
+        1000,
+        DEPTH - 998,
+    ]
+    assert ops(onnxlint.fix(model, ep="coreml").model)[-2:] == ["Add", "Tanh"]
+
+
+@pytest.mark.slow
+def test_every_link_of_a_chain_of_baked_reshapes_is_freed():
+    links = " ".join(f"t{n + 1} = Reshape(t{n}, {'flat' if n % 2 else 'folded'})" for n in range(110))
+    model = parse(
+        f"g (float[N,6] t0) => (float[N,6] t110) <int64[2] flat = {{1, 6}}, int64[3] folded = {{1, 2, 3}}> {{ {links} }}"
+    )
+    rows = np.arange(18, dtype=np.float32).reshape(3, 6)
+    assert run(onnxlint.fix(model, unsafe_fixes=True).model, t0=rows)[0].tolist() == rows.tolist()
