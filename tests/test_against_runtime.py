@@ -23,7 +23,9 @@ SEEDS = int(os.environ.get("ONNXLINT_TEST_SEEDS", "150"))
 SILENTLY_WRONG = {"stale batch, measured later"}
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(
+    scope="module", params=[*(pytest.param(r, marks=pytest.mark.slow) for r in RELEASES[:-1]), RELEASES[-1]]
+)
 def job(request):
     with Job({"ort": request.param, "config": False}) as shared:
         yield shared
