@@ -1,5 +1,6 @@
+import numpy as np
 import pytest
-from support import parse
+from support import parse, run
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.emptiness import why_empty
@@ -81,3 +82,13 @@ def test_nodes_that_differ_only_in_a_constant_an_attribute_or_a_type_get_their_o
     values = [facts.graph.values[name] for name in "abcde"]
     assert [facts.types.shape(value) for value in values] == [(3, 4), (4, 3), (3, 4), (1, 12), (12, 1)]
     assert facts.types.dtype(values[2]) == "int32"
+
+
+@pytest.mark.parametrize(("start", "longest"), [(0, 6), (2, 4)])
+def test_a_table_that_is_read_at_counted_positions_limits_the_length(start, longest):
+    text = f"""g (float[T] x) => (float[1,?] y) <float[6] table = {{1, 2, 3, 4, 5, 6}}, int64[1] first = {{0}}, int64 start = {{{start}}}, int64 one = {{1}}> {{
+        length = Size(x) end = Add(length, start) positions = Range(start, end, one) row = Unsqueeze(positions, first) y = Gather(table, row) }}"""
+    assert [(limit.kind, limit.size) for limit in facts_of(text).limits] == [("at_most", longest)]
+    assert run(parse(text), x=np.ones(longest, np.float32))[0][0, -1] == 6
+    with pytest.raises(Exception, match="out of data bounds"):
+        run(parse(text), x=np.ones(longest + 1, np.float32))

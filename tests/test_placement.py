@@ -295,3 +295,24 @@ def test_a_window_of_another_rank_than_its_input_gets_no_repair(ep, op):
     report = onnxlint.check(parse(f"g (float[1,1,5,5] x) => (float[?,?,?,?] y) {{ {node} }}"), **options)
     assert not report.ok
     assert not any(finding.fix for finding in report.findings)
+
+
+@pytest.mark.parametrize(
+    ("mask", "is_dropped"),
+    [
+        ("m = Where(keep, zero, low)", True),
+        ("f = Cast<to = 1>(keep) m = Mul(f, low)", True),
+        ("m = Where(keep, zero, endless)", False),
+        ("m = Identity(bias)", False),
+    ],
+)
+def test_a_nan_guard_is_dropped_only_when_asked_and_no_mask_can_be_infinite(mask, is_dropped):
+    model = parse(
+        f"""g (float[1,4,4] x, bool[1,1,4] keep, float[1,1,4] bias) => (float[1,4,4] y)
+        <float zero = {{0}}, float low = {{-1e30}}, float endless = {{-inf}}> {{
+            {mask} s = MatMul(x, x) t = Add(s, m) p = Softmax(t) n = IsNaN(p) w = Where(n, zero, p) y = MatMul(w, x) }}"""
+    )
+    assert "IsNaN" in ops(onnxlint.fix(model, **target(ML)).model)
+    report = onnxlint.fix(model, unsafe_fixes=True, **target(ML))
+    assert report.ok
+    assert ("IsNaN" not in ops(report.model)) == is_dropped

@@ -9,12 +9,13 @@ from typing import Literal
 from onnxlint.facts.expressions import size_at
 from onnxlint.facts.shapes import BROADCASTING_OPS, Dim, Shapes
 from onnxlint.model.dims import InputDim
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Value
 
 Sizes = Mapping[InputDim, int]
-Relation = Literal["equal", "broadcast", "multiple", "at_least"]
+Relation = Literal["equal", "broadcast", "multiple", "at_least", "at_most"]
 
 _LARGEST_TRIED = 4096
+_MOST_VIEWS = 8
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class Demands:
             return right <= 0 or left % right == 0
         if demand.relation == "at_least":
             return left >= right
+        if demand.relation == "at_most":
+            return left <= right
         return left == right or (demand.relation == "broadcast" and 1 in (left, right))
 
     def fitting(self, preferred: Sizes) -> dict[InputDim, int]:
@@ -111,6 +114,24 @@ class Demands:
         ):
             rest = tuple(size for size in target if size != -1)
             yield "equal" if len(rest) == len(target) else "multiple", first, rest, None
+        elif node.is_op("Gather") and first and (counted := self._counted(node.input(1))):
+            rows, (start, length) = first[node.attribute("axis", 0) % len(first)], counted
+            if isinstance(rows, int) and len(self._shapes.sources(length)) == 1:
+                yield "at_most", (length,), (rows - start,), None
+
+    def _counted(self, indices: Value | None) -> tuple[int, Dim] | None:
+        """The first and the number of indices that count up by one, as positions do."""
+        for _ in range(_MOST_VIEWS):
+            if indices is None or (node := indices.producer) is None:
+                return None
+            if node.is_op("Range"):
+                start, step = (self._shapes.array(node.input(at)) for at in (0, 2))
+                shape = self._shapes.of(indices)
+                if start is None or step is None or not shape or step.tolist() != 1 or start.size != 1:
+                    return None
+                return int(start.item()), shape[0]
+            indices = node.input(0) if node.is_op("Unsqueeze", "Reshape", "Expand", "Identity") else None
+        return None
 
     def _target(self, node: Node, source: Sequence[Dim]) -> list[Dim] | None:
         """The sizes that a Reshape asks for, with each 0 replaced by the size that it copies."""

@@ -9,6 +9,7 @@ from onnxlint.fixers import (
     convert_opset,
     declare_rank,
     dequantize,
+    drop_nan_guard,
     embed_weights,
     lower_rank,
     take_branch,
@@ -29,6 +30,7 @@ def passes_for(plan: Plan, *, unsafe: bool) -> list[Pass]:
     wanted: list[tuple[object, Pass]] = [
         ("If" in ops, take_branch.known_branches),
         (unsafe and not ops.isdisjoint(dequantize.QUANTIZED_OPS), dequantize.to_float),
+        (unsafe and "IsNaN" in ops, drop_nan_guard.drop_idle),
         (
             conditions.intersection((*_TOO_OLD, "opset")) or "Upsample" in ops,
             lambda facts: _better_opset(facts, plan),

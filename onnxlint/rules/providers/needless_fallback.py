@@ -6,9 +6,18 @@ Runtime has optimized the result. Ignore this rule, and `fix` leaves the placeme
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from onnxlint.findings import Safety, Severity
-from onnxlint.fixers import Repair, dequantize, equivalents, lower_rank, split_partition, take_branch
+from onnxlint.fixers import (
+    Repair,
+    dequantize,
+    drop_nan_guard,
+    equivalents,
+    lower_rank,
+    split_partition,
+    take_branch,
+)
 from onnxlint.placement.choosing import worthwhile_patches
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.target import PROVIDER_TITLES
@@ -39,6 +48,14 @@ def check(subject: Subject) -> Iterator[Problem]:
             advice="ship the float or float16 model",
             repair=Repair(dequantize.FIXER, "try to return them to float", None, safety=Safety.UNSAFE),
         )
+    is_guarded = any(node.op_type == "IsNaN" for node in plan.refusals)
+    if is_guarded and (repair := drop_nan_guard.drop_idle(subject.facts)):
+        yield Problem(
+            f"the IsNaN after Softmax leaves {provider} in {plural(len(repair.nodes), 'attention layer')}",
+            repair.nodes[0],
+            because="the exporter guards against masks of minus infinity, and this model has none",
+            repair=replace(repair, summary=f"try to {repair.summary}", apply=None),
+        )
 
 
 RULE = Rule(
@@ -47,6 +64,13 @@ RULE = Rule(
     Severity.INFO,
     __doc__,
     check,
-    fixers=(equivalents.FIXER, lower_rank.FIXER, take_branch.FIXER, dequantize.FIXER, split_partition.FIXER),
+    fixers=(
+        equivalents.FIXER,
+        lower_rank.FIXER,
+        take_branch.FIXER,
+        dequantize.FIXER,
+        drop_nan_guard.FIXER,
+        split_partition.FIXER,
+    ),
     eps=("coreml",),
 )
