@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from onnxlint.errors import UsageError
@@ -44,6 +45,7 @@ def parse_version(version: str) -> Release | None:
     return Release(int(match[1]), int(match[2])) if match else None
 
 
+@cache
 def installed() -> Release | None:
     """The release in this environment, found without importing it."""
     from importlib import metadata  # slow to import, and a cached check does not need it

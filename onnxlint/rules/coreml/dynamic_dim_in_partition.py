@@ -30,13 +30,13 @@ def check(subject: Subject) -> Iterator[Problem]:
     origins: dict[bool, dict[Origin, None]] = {True: {}, False: {}}
     entries: dict[bool, dict[int, tuple[Node, Value]]] = {True: {}, False: {}}
     for number, partition in enumerate(plan.partitions):
+        first_reader = {value: node for node in reversed(partition.nodes) for value in node.reads()}
         for value in (v for v in partition.inputs if None in (seen.types.shape(v) or ())):
-            reader = next(node for node in partition.nodes if value in node.inputs)
             for origin in seen.origins.of_value(value):
                 can_be_pinned = isinstance(origin, InputDim)
                 if can_be_pinned or origin != why_empty(seen, value):  # that is CML006
                     origins[can_be_pinned][origin] = None
-                    entries[can_be_pinned].setdefault(number, (reader, value))
+                    entries[can_be_pinned].setdefault(number, (first_reader[value], value))
     for can_be_pinned, found in origins.items():
         if not found:
             continue
