@@ -89,6 +89,8 @@ def seconds(example: Path, nodes: int) -> float:
         except SystemExit as leave:
             if leave.code == 2:
                 raise Refused(errors.getvalue()) from None
+            if leave.code not in (0, 1):  # a signal
+                raise
         return time.process_time() - started
 
 

@@ -45,3 +45,24 @@ def test_every_link_of_a_chain_of_baked_reshapes_is_freed():
     )
     rows = np.arange(18, dtype=np.float32).reshape(3, 6)
     assert run(onnxlint.fix(model, unsafe_fixes=True).model, t0=rows)[0].tolist() == rows.tolist()
+
+
+def test_a_branch_that_reuses_hundreds_of_outer_names_is_repaired():
+    def steps(start):
+        return f"t0 = Neg({start}) " + " ".join(f"t{n + 1} = Neg(t{n})" for n in range(600))
+
+    model = parse(
+        f"""g (bool c, float[2] x, float[2] z) => (float[2] y) {{ {steps("x")} r = If(c) <
+            then_branch = yes () => (float[2] a) {{ {steps("z")} a = Abs(t600) }},
+            else_branch = no () => (float[2] b) {{ b = Neg(t600) }}> y = Add(r, t600) }}"""
+    )
+    fixed = onnxlint.fix(model).model
+    feeds = {"x": np.array([1, 2], np.float32), "z": np.array([10, 20], np.float32)}
+    assert [run(fixed, c=np.array(c), **feeds)[0].tolist() for c in (True, False)] == [[9, 18], [0, 0]]
+
+
+def test_a_name_that_is_assigned_again_and_again_means_its_latest_value():
+    model = parse(
+        "g (float[1] x) => (float[1] y) { t = Neg(x) u = Add(t, x) t = Exp(u) v = Add(t, t) t = Neg(v) y = Mul(t, v) }"
+    )
+    assert run(onnxlint.fix(model, unsafe_fixes=True).model, x=np.ones(1, np.float32))[0].tolist() == [-4]

@@ -4,7 +4,7 @@ Of nodes with one name, the first keeps it. A tensor that is defined again gets 
 nodes after it read that one, as in a program; since that is a guess, it needs `--unsafe-fixes`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from onnx import helper
 
@@ -24,29 +24,30 @@ def rename_nodes(nodes: Sequence[Node]) -> Repair:
     return Repair(FIXER, f"rename {plural(len(nodes), 'node')} called {quote(nodes[0].name)}", apply, nodes)
 
 
-def rename_value(value: Value, first: Value) -> Repair | None:
-    """`value` has the name of `first`, which is defined before it or in an outer graph."""
+def rename_value(value: Value, first: Value, order: Mapping[Node, int], reach: range) -> Repair | None:
+    """`value` has the name of `first`, which is defined before it or in an outer graph.
+
+    The nodes that mean `value` by that name are those whose place in the file, by `order`, is in `reach`.
+    """
     node, scope = value.producer, value.scope
     if node is None or (first.is_output and first.scope is scope):
         return None
+    uses = [
+        use
+        for use in scope.values[value.name].uses
+        if order[next(n for n in (use.node, *reversed(use.node.scope.owners)) if n.scope is scope)] in reach
+    ]
 
     def apply(editor: Editor) -> None:
         name = editor.rename_output(node, node.outputs.index(value), value.name)
-        later = {
-            id(proto)
-            for proto in list(scope.proto.node)[[id(p) for p in scope.proto.node].index(id(node.proto)) + 1 :]
-        }
-        for reader, position in scope.values[value.name].uses:
-            outermost = next(n for n in (reader, *reversed(reader.scope.owners)) if n.scope is scope)
-            if id(outermost.proto) in later:
-                editor.set_input(reader, position, name)
+        for reader, position in uses:
+            editor.set_input(reader, position, name)
         for position, result in enumerate(scope.outputs):
             if result is value:
                 editor.set_result(scope, position, name)
 
-    return Repair(
-        FIXER, f"rename the second {quote(value.name)}", apply, safety=safe_if(first.scope is not scope)
-    )
+    summary, nodes = f"rename the second {quote(value.name)}", [node, *(use.node for use in uses)]
+    return Repair(FIXER, summary, apply, nodes, safe_if(first.scope is not scope))
 
 
 def sort_nodes(scope: Scope) -> Repair:

@@ -238,7 +238,7 @@ def _prune(root: Body, released: set[str]) -> None:
             _keep_in_order(body.node, kept[::-1])
         if isinstance(body, GraphProto):
             defaults = {info.name for info in body.input}
-            unused = {tensor.name for tensor in body.initializer} & (released - needed - defaults)
+            unused = ({tensor.name for tensor in body.initializer} & released) - needed - defaults
             _remove_named(body.initializer, unused)
             gone |= unused
         _remove_named(body.value_info, gone)

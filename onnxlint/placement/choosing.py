@@ -14,6 +14,7 @@ from onnxlint.reports import CLEAR_SHARE
 from onnxlint.text import plural
 
 _MOST_TRIALS = 200
+_MOST_VISITS = 1_000_000  # each trial partitions the whole graph again
 _SLIGHT = 0.002  # of the compute, for one partition
 _SLIGHT_IN_ALL = 0.02
 _FEWEST_TO_RETREAT = 4
@@ -36,7 +37,10 @@ def worthwhile_patches(
     taken = {node for original in repairs for node in seen[original]}
     best = count(plan, taken) if taken else len(plan.partitions)
     # A rewrite that only adds a slight partition, or changes nothing, is left out again.
-    groups = sorted(_groups(repairs), key=lambda group: all(repairs[node].safety == "safe" for node in group))
+    groups = sorted(
+        _groups(repairs, len(plan.view.facts.nodes)),
+        key=lambda group: all(repairs[node].safety == "safe" for node in group),
+    )
     spare = CLEAR_SHARE / 2
     for group in groups if not plan.counts_fallbacks else ():
         nodes = {node for original in group for node in seen[original]}
@@ -54,12 +58,13 @@ def _is_same_op(plan: Plan, original: Node, seen: list[Node]) -> bool:
     return all(node.op_type == original.op_type or node.proto.name in plan.view.inlined_from for node in seen)
 
 
-def _groups(nodes: Iterable[Node]) -> list[list[Node]]:
+def _groups(nodes: Iterable[Node], graph_size: int) -> list[list[Node]]:
     """Last first; singly while that is cheap, and else by op."""
     listed = list(nodes)[::-1]
+    is_cheap = len(listed) <= _MOST_TRIALS and len(listed) * graph_size <= _MOST_VISITS
     groups: dict[object, list[Node]] = {}
     for node in listed:
-        groups.setdefault(node if len(listed) <= _MOST_TRIALS else node.op_type, []).append(node)
+        groups.setdefault(node if is_cheap else node.op_type, []).append(node)
     return list(groups.values())
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from onnx import GraphProto
 
 from onnxlint.findings import Severity
-from onnxlint.fixers import restructure
+from onnxlint.fixers import Repair, restructure
 from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import quote
@@ -20,15 +20,29 @@ def check(subject: Subject) -> Iterator[Problem]:
     places = {node: number for number, node in enumerate(subject.facts.nodes)}
     for scope in subject.facts.graph.scopes():
         yield from _nodes(scope)
-        for value in (value for node in scope.nodes for value in node.outputs if value):
-            if first := _earlier(value, places):
-                yield _redefined(value, first)
+        yield from _tensors(scope, places)
         if isinstance(scope.proto, GraphProto):
             for name in _repeated([info.name for info in scope.proto.input]):
                 yield Problem(f"two inputs are called {quote(name)}, so the model does not load", tensor=name)
             for name in _repeated([tensor.name for tensor in scope.proto.initializer]):
                 message = f"two initializers are called {quote(name)}; ONNX Runtime uses the last"
                 yield Problem(message, tensor=name, severity=Severity.INFO, cause="initializers")
+
+
+def _tensors(scope: Scope, places: dict[Node, int]) -> list[Problem]:
+    """A name means its latest definition, up to and including the node that defines it again."""
+    by_proto = {id(node.proto): node for node in scope.nodes}
+    order = {by_proto[id(proto)]: number for number, proto in enumerate(scope.proto.node)}
+    problems, following = [], dict[str, int]()
+    for node, number in reversed(order.items()):
+        for value in filter(None, node.outputs):
+            if first := _earlier(value, places):
+                reach = range(number + 1, following.get(value.name, len(order)) + 1)
+                problems.append(
+                    _redefined(value, first, restructure.rename_value(value, first, order, reach))
+                )
+                following[value.name] = number
+    return problems[::-1]
 
 
 def _repeated(names: list[str]) -> list[str]:
@@ -71,7 +85,7 @@ def _is_stored(value: Value) -> bool:
     return value.initializer is not None or bool(value.producer and value.producer.is_op("Constant"))
 
 
-def _redefined(value: Value, first: Value) -> Problem:
+def _redefined(value: Value, first: Value, repair: Repair | None) -> Problem:
     message = f"{quote(value.name)} is defined twice"
     if _is_stored(value) and _is_stored(first):
         return Problem(
@@ -87,7 +101,7 @@ def _redefined(value: Value, first: Value) -> Problem:
         value.name,
         because=f"{value.producer} makes it, and "
         f"{f'so does {first.producer}' if first.producer else 'it is an input or initializer'}",
-        repair=restructure.rename_value(value, first),
+        repair=repair,
         cause="tensors",
     )
 
