@@ -1,0 +1,70 @@
+"""What symbolic inference knows about one value."""
+
+import logging
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import onnx_ir as ir
+
+from onnxlint.model.tensors import Array
+
+for library in ("onnx_ir", "onnx_shape_inference"):
+    logging.getLogger(library).addHandler(logging.NullHandler())
+
+Dim = int | ir.SymbolicDim
+SymbolicShape = tuple[Dim, ...]
+
+SYMBOL = re.compile(r"\b(?:in|_d)\d+\b")
+"""`in0` is an input dim, and `_d0` a size that inference could not derive."""
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    shape: SymbolicShape | None = None
+    array: Array | None = None
+    """The elements of a small value that is the same in every run."""
+    sizes: tuple[Dim, ...] | None = None
+    """The elements of a value that holds sizes, where some of them are dynamic."""
+
+    @cached_property
+    def static(self) -> tuple[int, ...] | None:
+        sizes = tuple(dim for dim in self.shape or () if isinstance(dim, int))
+        return sizes if self.shape is not None and len(sizes) == len(self.shape) else None
+
+    @cached_property
+    def axis_of_symbol(self) -> dict[str, int]:
+        """The first axis in which each symbol of the shape appears."""
+        axes: dict[str, int] = {}
+        for axis, dim in enumerate(self.shape or ()):
+            for name in () if isinstance(dim, int) else SYMBOL.findall(str(dim)):
+                axes.setdefault(name, axis)
+        return axes
+
+    @property
+    def symbols(self) -> set[str]:
+        return {
+            *self.axis_of_symbol,
+            *(name for size in self.sizes or () for name in SYMBOL.findall(str(size))),
+        }
+
+    @cached_property
+    def expressions(self) -> str:
+        """The shape and the sizes, in a form that is quick to compare."""
+        return repr((self.shape, self.sizes))
+
+    @cached_property
+    def content(self) -> Hashable:
+        if self.array is None:
+            return None
+        return self.array.dtype, repr(
+            self.array.tolist()
+        ) if self.array.dtype.hasobject else self.array.tobytes()
+
+
+UNKNOWN = Known()
+
+
+def of_array(array: Array) -> Known:
+    return Known(tuple(array.shape), array)
