@@ -75,7 +75,7 @@ class Node:
     inputs: list[Value | None] = field(default_factory=list)
     outputs: list[Value | None] = field(default_factory=list)
     captures: list[Value] = field(default_factory=list)
-    """Outer values that the node's subgraphs read."""
+    """Outer values that the node's subgraphs read, each once."""
     subgraphs: dict[str, Scope] = field(default_factory=dict)
     body: Scope | None = None
     """The local function that the node calls."""
@@ -212,6 +212,7 @@ class _Indexer:
     def __init__(self, model: Model) -> None:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.proto.functions}
         self._calling: list[tuple[str, str, str]] = []
+        self._captured: set[tuple[Node, Value]] = set()
 
     def scope(
         self,
@@ -233,14 +234,16 @@ class _Indexer:
             if info.name in scope.values and info.type.WhichOneof("value"):
                 scope.values[info.name].declared = info.type
         names = [info.name for info in body.output] if isinstance(body, GraphProto) else list(body.output)
-        scope.outputs = [_look_up(scope, name) for name in names]
+        scope.outputs = [_look_up(scope, name, self._captured) for name in names]
         for value in scope.outputs:
             value.is_output |= value.scope is scope
         scope.nodes = _in_dependency_order(scope.nodes)
         return scope
 
     def _connect(self, node: Node, bound: dict[str, AttributeProto]) -> None:
-        node.inputs = [_look_up(node.scope, name) if name else None for name in node.proto.input]
+        node.inputs = [
+            _look_up(node.scope, name, self._captured) if name else None for name in node.proto.input
+        ]
         for position, value in enumerate(node.inputs):
             if value:
                 value.uses.append(Use(node, position))
@@ -302,7 +305,7 @@ def _define_node(scope: Scope, proto: NodeProto, bound: dict[str, AttributeProto
     return node
 
 
-def _look_up(scope: Scope, name: str) -> Value:
+def _look_up(scope: Scope, name: str, captured: set[tuple[Node, Value]]) -> Value:
     """The value that `name` means in `scope`; a dangling one where nothing defines it."""
     crossed: list[Node] = []
     current: Scope | None = scope
@@ -314,7 +317,8 @@ def _look_up(scope: Scope, name: str) -> Value:
         return scope.values.setdefault(name, Value(name, scope))
     value = current.values[name]
     for owner in crossed:
-        if value not in owner.captures:
+        if (owner, value) not in captured:
+            captured.add((owner, value))
             owner.captures.append(value)
             if owner.scope is current:
                 value.captured_by.append(owner)
