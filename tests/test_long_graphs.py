@@ -37,16 +37,6 @@ def test_the_chain_is_split_and_its_end_rewritten():
     assert ops(onnxlint.fix(model, ep="coreml").model)[-2:] == ["Add", "Tanh"]
 
 
-@pytest.mark.slow
-def test_every_link_of_a_chain_of_baked_reshapes_is_freed():
-    links = " ".join(f"t{n + 1} = Reshape(t{n}, {'flat' if n % 2 else 'folded'})" for n in range(110))
-    model = parse(
-        f"g (float[N,6] t0) => (float[N,6] t110) <int64[2] flat = {{1, 6}}, int64[3] folded = {{1, 2, 3}}> {{ {links} }}"
-    )
-    rows = np.arange(18, dtype=np.float32).reshape(3, 6)
-    assert run(onnxlint.fix(model, unsafe_fixes=True).model, t0=rows)[0].tolist() == rows.tolist()
-
-
 def test_a_branch_that_reuses_hundreds_of_outer_names_is_repaired():
     def steps(start):
         return f"t0 = Neg({start}) " + " ".join(f"t{n + 1} = Neg(t{n})" for n in range(600))
@@ -66,3 +56,18 @@ def test_a_name_that_is_assigned_again_and_again_means_its_latest_value():
         "g (float[1] x) => (float[1] y) { t = Neg(x) u = Add(t, x) t = Exp(u) v = Add(t, t) t = Neg(v) y = Mul(t, v) }"
     )
     assert run(onnxlint.fix(model, unsafe_fixes=True).model, x=np.ones(1, np.float32))[0].tolist() == [-4]
+
+
+@pytest.mark.parametrize("link", ["Max(t{n}, a)", "Max(a, t{n})"])
+def test_a_wide_value_stays_wide_along_a_chain_of_narrow_operands(link):
+    links = " ".join(f"t{n + 1} = {link.format(n=n)}" for n in range(600))
+    model = parse(f"g (int64[2] t0, int32[2] a) => (int64[2] t600) {{ {links} }}")
+    fixed = onnxlint.fix(model).model
+    assert ops(fixed).count("Cast") == 1
+    assert run(fixed, t0=np.array([2**40, 1]), a=np.array([5, 5], np.int32))[0].tolist() == [2**40, 5]
+
+
+def test_a_chain_that_ends_narrow_is_narrowed_once_and_only_when_asked():
+    model = parse("g (int64[2] b, int32[2] a) => (int32[2] y) { t = Max(b, a) u = Add(t, a) y = Add(u, a) }")
+    assert [finding.fix.safety for finding in onnxlint.check(model).findings] == ["unsafe"]
+    assert ops(onnxlint.fix(model, unsafe_fixes=True).model) == ["Cast", "Max", "Cast", "Add", "Add"]

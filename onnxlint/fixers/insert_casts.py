@@ -2,11 +2,14 @@
 
 The type is the one that the graph expects of the result, where nothing is lost on the way to it.
 Otherwise the node computes in a type that holds every operand, and its result is converted, so the
-model's inputs and outputs keep their types.
+model's inputs and outputs keep their types. Where later nodes have narrow operands too and the graph
+asks for the wide type in the end, those operands are widened and the result is left as it is.
 
 The repair is safe when every conversion is lossless: a widening Cast, or a constant whose values the
 new type holds exactly. Anything that narrows needs `--unsafe-fixes`, and the summary names it.
 """
+
+from functools import partial
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import matches_kernel
@@ -14,15 +17,22 @@ from onnxlint.facts.provenance import expected_type
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.types import Operand, Result, TypeConflict
 from onnxlint.fixers import Fixer, Repair, casting, safe_if
+from onnxlint.fixers.widening import Widener
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Value
+from onnxlint.model.graph import Node, Value
 from onnxlint.releases import Release
-from onnxlint.text import listing, quote
+from onnxlint.text import listing, plural, quote
 
 FIXER = Fixer("insert-casts", __doc__)
 
 
-def unify(facts: Facts, conflict: TypeConflict, release: Release) -> Repair | None:
+def widener_for(facts: Facts, release: Release) -> Widener:
+    return Widener(facts, partial(_has_kernel, release=release))
+
+
+def unify(
+    facts: Facts, conflict: TypeConflict, release: Release, widener: Widener | None = None
+) -> Repair | None:
     if any(operand.dtype not in dtypes.BY_WIDTH for operand in conflict.operands):
         return None
     expected = next(filter(None, (expected_type(facts, result) for result in conflict.results)), "")
@@ -34,10 +44,13 @@ def unify(facts: Facts, conflict: TypeConflict, release: Release) -> Repair | No
     results = conflict.results if expected not in ("", common) else ()
     lossy = [operand for operand in changed if not casting.is_lossless(facts, operand.value, common)]
     narrows_result = bool(results) and not dtypes.widens(common, expected)
+    later = widener.widen(results, common) if widener and narrows_result else None
+    if later:
+        results, narrows_result = (), False
 
     def apply(editor: Editor) -> None:
         made: dict[Value, str] = {}
-        for value, _, slot in changed:
+        for value, _, slot in (*changed, *(later.operands if later else ())):
             if isinstance(slot, Result):
                 casting.convert_returned(editor, slot, value, common)
             else:
@@ -48,13 +61,18 @@ def unify(facts: Facts, conflict: TypeConflict, release: Release) -> Repair | No
 
     steps = list(dict.fromkeys(_describe(facts, operand, common, operand in lossy) for operand in changed))
     steps += [f"{'narrow' if narrows_result else 'cast'} the result to {expected}"] * bool(results)
-    return Repair(FIXER, listing(steps), apply, [conflict.node], safe_if(not lossy and not narrows_result))
+    if later and later.operands:
+        steps.append(f"cast {plural(len(later.operands), 'operand')} of later nodes likewise")
+    nodes = [conflict.node, *(later.nodes if later else ())]
+    return Repair(FIXER, listing(steps), apply, nodes, safe_if(not lossy and not narrows_result))
 
 
 def _common_type(facts: Facts, conflict: TypeConflict, expected: str, release: Release) -> str | None:
     operands = conflict.operands
     allowed = [name for name in dtypes.BY_WIDTH if conflict.allowed is None or name in conflict.allowed]
-    usable = [name for name in allowed if _has_kernel(conflict, name, release)] or allowed
+    usable = [
+        name for name in allowed if _has_kernel(conflict.node, conflict.parameter, name, release)
+    ] or allowed
     computed = {operand.dtype for operand in operands if facts.constants.tensor(operand.value) is None}
     present = {operand.dtype for operand in operands}
     preferred = sorted(usable, key=lambda name: (name != expected, name not in computed, name not in present))
@@ -73,11 +91,11 @@ def _common_type(facts: Facts, conflict: TypeConflict, expected: str, release: R
     return next(filter(holds_all, preferred), widest or next(iter(preferred), None))
 
 
-def _has_kernel(conflict: TypeConflict, name: str, release: Release) -> bool:
-    node, signature = conflict.node, signature_of(conflict.node)
-    if signature is None or conflict.parameter is None or signature.is_function:
+def _has_kernel(node: Node, parameter: str | None, name: str, release: Release) -> bool:
+    signature = signature_of(node)
+    if signature is None or parameter is None or signature.is_function:
         return True
-    bound = {conflict.parameter: "float" if name == "float16" else name}  # the CPU runs float16 as float
+    bound = {parameter: "float" if name == "float16" else name}  # the CPU runs float16 as float
     return matches_kernel(node.domain, node.op_type, signature.since, bound, release)
 
 

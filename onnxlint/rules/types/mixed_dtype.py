@@ -24,10 +24,11 @@ from onnxlint.text import listing, quote
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
+    widener = insert_casts.widener_for(facts, subject.target.release)
     for conflict in facts.types.conflicts:
         if conflict.parameter is None or _is_left_over_cast(conflict):
             continue
-        repair = insert_casts.unify(facts, conflict, subject.target.release)
+        repair = insert_casts.unify(facts, conflict, subject.target.release, widener)
         if conflict.presumed and repair is None:
             continue  # it goes away with the conflict before it
         by_type = {operand.dtype: operand.value for operand in reversed(conflict.operands)}
