@@ -67,7 +67,10 @@ class Linter:
                 found += own
         if self._probe:
             found = self._confirmed(found, target)
-        return [f for f in found if not self.settings.ignores(f.rule, _names(f.problem))]
+        return [f for f in found if not self.is_ignored(f)]
+
+    def is_ignored(self, found: Found) -> bool:
+        return self.settings.ignores(found.rule, _names(found.problem))
 
     def _run(self, rule: Rule, target: Target) -> list[Problem]:
         if rule.check is None or (rule.eps and target.ep not in rule.eps):

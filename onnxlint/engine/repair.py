@@ -1,7 +1,7 @@
 """Apply the rules' repairs to a copy of the model, and lint again, until nothing is left to repair."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from onnxlint.engine.lint import Found, Linter
@@ -13,7 +13,7 @@ from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.text import listing
 
-MAX_ROUNDS = 500  # a repair may uncover the next: a traced transformer takes two for each layer
+MAX_ROUNDS = 500  # a repair may uncover the next
 MAX_PLANNED_ROUNDS = 10  # those for a provider have ONNX Runtime optimize the model each time
 
 
@@ -74,17 +74,44 @@ def _choose(linter: Linter, unsafe: bool) -> list[tuple[Found, Repair]]:
     ]
     # A provider's plan means little until the model loads.
     for group in ([rule for rule in rules if not rule.eps], [rule for rule in rules if rule.eps]):
-        chosen: list[tuple[Found, Repair]] = []
         taken: set[Node] = set()
-        for found in linter.find(group):
-            fix = found.problem.repair
-            if fix is None or fix.apply is None or (fix.safety is Safety.UNSAFE and not unsafe):
-                continue
-            if not fix.nodes:
-                return [(found, fix)]
-            if taken.isdisjoint(fix.nodes):
-                taken.update(fix.nodes)
-                chosen.append((found, fix))
-        if chosen:
-            return chosen
+        if chosen := _compatible(linter.find(group), taken, unsafe):
+            return chosen + _uncovered(linter, chosen, taken, unsafe)
     return []
+
+
+def _compatible(candidates: Iterable[Found], taken: set[Node], unsafe: bool) -> list[tuple[Found, Repair]]:
+    """Adds their nodes to `taken`. A repair of the whole model goes alone."""
+    chosen = []
+    for found in candidates:
+        fix = found.problem.repair
+        if fix is None or fix.apply is None or (fix.safety is Safety.UNSAFE and not unsafe):
+            continue
+        if not fix.nodes:
+            return [(found, fix)]
+        if taken.isdisjoint(fix.nodes):
+            taken.update(fix.nodes)
+            chosen.append((found, fix))
+    return chosen
+
+
+def _uncovered(
+    linter: Linter, chosen: list[tuple[Found, Repair]], taken: set[Node], unsafe: bool
+) -> list[tuple[Found, Repair]]:
+    """The repairs that the next rounds would find, where a rule can tell without them."""
+    uncovered = []
+    for rule in dict.fromkeys(found.rule for found, fix in chosen if fix.nodes):
+        if rule.look_ahead:
+            latest = [(found, fix) for found, fix in chosen if found.rule is rule]
+            target = latest[0][0].target
+            uncover = rule.look_ahead(linter.subject(target))
+            while latest:
+                shown = (Found(rule, problem, target) for problem in uncover([f.problem for f, _ in latest]))
+                local = (
+                    f
+                    for f in shown
+                    if f.problem.repair and f.problem.repair.nodes and not linter.is_ignored(f)
+                )
+                latest = _compatible(local, taken, unsafe)
+                uncovered += latest
+    return uncovered

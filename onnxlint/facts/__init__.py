@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from onnxlint.facts.batches import Batches
 from onnxlint.facts.constants import Constants
 from onnxlint.facts.cost import Cost
 from onnxlint.facts.flow import Flow
@@ -31,6 +32,8 @@ class Facts:
         self.type_sources: dict[Value, Value] = {}
         self.expected_types: dict[Value, str | None] = {}
         """What `provenance` has found, so that it walks a long chain only once."""
+        self.known_limits: dict[tuple[str, str, str], Limit | None] = {}
+        """What `limits` has found, since it tries thousands of sizes for each demand."""
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -71,6 +74,10 @@ class Facts:
     @cached_property
     def origins(self) -> DimOrigins:
         return DimOrigins(self)
+
+    @cached_property
+    def batches(self) -> Batches:
+        return Batches(self)
 
     @cached_property
     def demands(self) -> Demands:

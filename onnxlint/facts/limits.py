@@ -59,8 +59,11 @@ def limits(facts: Facts) -> Iterator[Limit]:
         sides = [_dims_in(facts, side) for side in (demand.left, demand.right)]
         # Sides with different dims relate the inputs to each other, which is the caller's business.
         if demand.dims and demand.relation != "at_least" and (not all(sides) or sides[0] == sides[1]):
-            limit = _limit(facts, demand, is_constant=not all(sides))
-            yield from [limit] if limit else []
+            key = (demand.relation, str(demand.left), str(demand.right))
+            if key not in facts.known_limits:
+                facts.known_limits[key] = _limit(facts, demand, is_constant=not all(sides))
+            if limit := facts.known_limits[key]:
+                yield replace(limit, demand=demand)
 
 
 def _dims_in(facts: Facts, factors: tuple[Dim, ...]) -> set[object]:

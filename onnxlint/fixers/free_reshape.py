@@ -7,6 +7,7 @@ with the original at the baked size, and run at another.
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +22,13 @@ from onnxlint.model.graph import Node
 FIXER = Fixer("free-reshape", __doc__)
 
 
-def free(facts: Facts, node: Node, baked: Mapping[InputDim, int]) -> Repair | None:
+@dataclass(frozen=True, eq=False)
+class Freeing(Repair):
+    target: Sequence[int] = ()
+    """The Reshape's new shape."""
+
+
+def free(facts: Facts, node: Node, baked: Mapping[InputDim, int]) -> Freeing | None:
     """`baked` has the size that the model works with, for the dims where that is known."""
     value, source = node.input(1), facts.shapes.of(node.input(0))
     array = facts.shapes.array(value)
@@ -44,7 +51,7 @@ def free(facts: Facts, node: Node, baked: Mapping[InputDim, int]) -> Repair | No
 
     witness = Witness({name: 2 * size + 1 for name, size in sizes.items()})
     summary = f"reshape to {new} in {node}, not {old}"
-    return Repair(FIXER, summary, apply, [node], Safety.UNSAFE, witness=witness, baseline=sizes)
+    return Freeing(FIXER, summary, apply, [node], Safety.UNSAFE, witness=witness, baseline=sizes, target=new)
 
 
 def _copying(source: Sequence[Dim], target: list[int]) -> list[int] | None:
@@ -68,6 +75,9 @@ def _inferring(
     size = facts.demands.size([source[axis] for axis in dynamic], baked)
     if -1 in target or not size or not dynamic:
         return None
+    batch = [facts.batches.dim(symbol) for symbol in facts.shapes.symbols_in(source[0])]
+    if dynamic == [0] and len(batch) == 1 and batch[0] and target[:1] == [baked.get(batch[0])]:
+        return [-1, *target[1:]]  # it takes the batch back out of an axis that also holds, say, the tokens
     # The axis that covers the same stretch of the flat data as the dim does.
     before = facts.demands.size(source[: dynamic[0]], baked) or 1
     sizes = [

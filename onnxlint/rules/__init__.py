@@ -1,6 +1,6 @@
 """The rules, one to a file. A rule's docstring is its explanation, and `RULE` ties it to its check."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from onnxlint.findings import Evidence, Severity
@@ -33,6 +33,10 @@ class Problem:
     """The line and column in a Python file, from 1."""
 
 
+Uncover = Callable[[Sequence[Problem]], Iterable[Problem]]
+"""The problems that show once these are repaired, along with those of the earlier calls."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     code: str
@@ -50,3 +54,5 @@ class Rule:
     """Whether `check` gives the same answer for every target, so that it need run only once."""
     vagueness: int = 0
     """A rule keeps quiet when a less vague one has found an error, which is then the likely cause."""
+    look_ahead: Callable[[Subject], Uncover] | None = None
+    """For a rule whose problems hide behind each other. Without it, `fix` lints again for each of them."""

@@ -7,28 +7,65 @@ does not fail: it merges the samples of a batch, and the results are silently wr
 Export again with the shape computed from the input, or pin the dim so that the declaration is true.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from onnxlint.facts import Facts
+from onnxlint.facts.foresight import Foresight
 from onnxlint.facts.limits import Limit
 from onnxlint.findings import Severity
 from onnxlint.fixers import free_reshape, pin_dims
 from onnxlint.model.dims import InputDim, describe_dims
-from onnxlint.model.graph import Node, Value
+from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import listing
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
-    if not facts.shapes.input_symbols:
-        return
-    merged = set()
-    for node in facts.nodes_of("Reshape"):
+    if facts.shapes.input_symbols:
+        merging = list(_merging(facts, facts.nodes_of("Reshape")))
+        yield from merging
+        yield from _failing(facts, {problem.cause for problem in merging})
+
+
+class _LookAhead:
+    """A baked Reshape hides the next one, since what comes out of it looks static."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._foresight = Foresight(subject.facts)
+        self._unseen = subject.facts.nodes_of("Reshape")
+        self._waiting: dict[Node, None] = {}
+        self._merging: list[Problem] = []
+        self._left_merged: set[Hashable] = set()
+
+    def __call__(self, repaired: Sequence[Problem]) -> list[Problem]:
+        targets = {
+            p.node: p.repair.target for p in repaired if p.node and isinstance(p.repair, free_reshape.Freeing)
+        }
+        reached = [
+            node for node in (*self._foresight.retarget(targets), *self._unseen) if node not in targets
+        ]
+        reshapes, self._unseen = dict.fromkeys(node for node in reached if node.is_op("Reshape")), []
+        self._waiting |= reshapes
+        for node in targets:
+            self._waiting.pop(node, None)
+        facts = self._foresight.facts
+        self._left_merged |= {problem.cause for problem in self._merging if problem.node not in targets}
+        self._merging = list(_merging(facts, reshapes))
+        # Behind a Reshape that merges the batch, the others cannot be judged yet.
+        if any(problem.repair for problem in self._merging):
+            return self._merging
+        self._left_merged |= {problem.cause for problem in self._merging}
+        self._foresight.focus_on(self._waiting)
+        self._waiting = {}
+        return list(_failing(facts, self._left_merged))
+
+
+def _merging(facts: Facts, reshapes: Iterable[Node]) -> Iterator[Problem]:
+    for node in reshapes:
         if found := _merged_batch(facts, node):
             dim, size = found
-            merged.add(dim)
             yield Problem(
                 f"{node} silently mixes up the samples unless {dim} is {size}",
                 node,
@@ -36,6 +73,9 @@ def check(subject: Subject) -> Iterator[Problem]:
                 repair=free_reshape.free(facts, node, {dim: size}),
                 cause=dim,
             )
+
+
+def _failing(facts: Facts, merged: set[Hashable]) -> Iterator[Problem]:
     for first in facts.limits:
         alike = [node for node in first.demand.others if node.is_op("Reshape")]
         for limit in (first, *(replace(first, demand=replace(first.demand, node=node)) for node in alike)):
@@ -52,8 +92,8 @@ def is_baked(facts: Facts, limit: Limit) -> bool:
     is_batch_inferred = target is not None and target.ravel()[:1].tolist() == [-1] and target.size > 1
     return (
         is_batch_inferred
-        and _batch(facts, source[0]) is not None
-        and not _is_restored(facts, node, source[0])
+        and facts.batches.dim(source[0]) is not None
+        and not facts.batches.is_restored(node, source[0])
     )
 
 
@@ -84,48 +124,13 @@ def _reshapes(facts: Facts, node: Node) -> str:
     return f"it reshapes {facts.shapes.describe(node.input(0))} to {target}"
 
 
-def _batch(facts: Facts, size: object) -> InputDim | None:
-    dim = facts.shapes.input_symbols.get(str(size))
-    return (
-        dim
-        if dim
-        and all(
-            axis == 0 and len(facts.types.shape(facts.graph.values[name]) or ()) > 1
-            for name, axis in dim.axes
-        )
-        else None
-    )
-
-
 def _merged_batch(facts: Facts, node: Node) -> tuple[InputDim, int] | None:
     source, array = facts.shapes.of(node.input(0)), facts.shapes.array(node.input(1))
     target = [] if array is None else array.ravel().tolist()
     if not source or len(source) < 2 or -1 not in target[1:] or target[0] < 1 or node.scope.owner:
         return None
-    dim = _batch(facts, source[0])
-    return (dim, target[0]) if dim and not _is_restored(facts, node, source[0]) else None
-
-
-def _is_restored(facts: Facts, node: Node, batch: object) -> bool:
-    """Whether the batch is an axis again further on, or the outputs are meant to have none."""
-    pending: list[Value] = list(filter(None, node.outputs))
-    seen, outputs = set(pending), []
-    while pending:
-        value = pending.pop()
-        if value.producer is not node and str(batch) in map(str, facts.shapes.of(value) or ()):
-            return True
-        outputs += [value] * value.is_output
-        following = {
-            v for reader in value.readers if not reader.is_op("Shape") for v in reader.outputs if v
-        } - seen
-        pending += following
-        seen |= following
-    name = facts.shapes.input_symbols[str(batch)].name
-    declared = [v.declared.tensor_type.shape.dim if v.declared else [] for v in outputs]
-    return not any(
-        len(dims) > 1 and (not dims[0].dim_value or "batch" in name.lower() or name in ("N", "B"))
-        for dims in declared
-    )
+    dim = facts.batches.dim(source[0])
+    return (dim, target[0]) if dim and not facts.batches.is_restored(node, source[0]) else None
 
 
 RULE = Rule(
@@ -137,4 +142,5 @@ RULE = Rule(
     fixers=(free_reshape.FIXER, pin_dims.FIXER),
     is_universal=True,
     vagueness=2,
+    look_ahead=_LookAhead,
 )
