@@ -84,7 +84,11 @@ class _Fix:
         model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
         if model is not self._original:
             self._changes.append(Change(pin_dims.FIXER.name, f"pin {describe_pins(self._original, model)}"))
-        result = self._repaired(Repaired(model, self._lint(model.copy())), unsafe=False)
+        first = self._lint(model.copy())
+        result = self._repaired(Repaired(model, first), unsafe=False)
+        for target in self._settings.targets if model is self._original else ():
+            if plan := first.subject(target).plan_if_made:
+                self._before.subject(target).adopt(plan)
         safe = result.model
         if self._request.unsafe:
             result = self._repaired(result, unsafe=True)
