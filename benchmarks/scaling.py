@@ -1,120 +1,120 @@
 """How the time of each rule and fixer grows from 10,000 to 100,000 nodes.
 
-    python benchmarks/scaling.py [--nodes N] [CODE | FIXER ...]
+    python benchmarks/scaling.py [--nodes N] [--every-example] [--in-branch] [CODE | FIXER ...]
 
-Each example of the catalogue is repeated along one deep chain until the graph has that size, so the rule
-or fixer has work in every copy. A rule's example is checked; a fixer's is repaired, without the
-verifying sessions. The time is this process's own, which leaves out ONNX Runtime's.
+An example is repeated along one deep chain until the graph has that size. Of several, it is the one that
+then leaves the rule or fixer the most places to work on. A rule's example is checked; a fixer's is
+repaired, without the verifying sessions. `own` is this process's processor time, and `in all` adds the
+wait for ONNX Runtime. The small graph's times are the median of three runs.
 """
 
 import argparse
 import contextlib
 import gc
 import io
+import json
 import shlex
 import shutil
+import statistics
 import sys
 import tempfile
 import time
-from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import onnx
 import onnx.parser
+from large_graphs import in_branch, repeated
 
 from onnxlint import cli
 from onnxlint.engine.fix import _Fix
-from onnxlint.model.model import nested
 
 ROOT = Path(__file__).parent.parent
+# A session that timed out would leave less to do at the large size.
+_FLAGS = ("--no-cache", "--format", "json", "--timeout", "7200")
 
 
 class Refused(Exception):
-    """At that size the example is past one of the limits."""
+    """The job could not be done at that size."""
 
 
-def repeated(example: onnx.ModelProto, nodes: int) -> onnx.ModelProto:
-    """A copy reads the output of the one before where that fits, and else the inputs one step further on."""
-    large = onnx.ModelProto()
-    large.CopyFrom(example)
-    stored = {tensor.name for tensor in example.graph.initializer}
-    fed = {
-        info.name: info.type.tensor_type.elem_type for info in example.graph.input if info.name not in stored
-    }
-    size = sum(len(body.node) for body in nested(example.graph)) + len(fed)
-    pairs = product(example.graph.input, example.graph.output)
-    joined = next(((i.name, o.name) for i, o in pairs if i.type == o.type), ("", ""))
-    for number in range(1, nodes // size):
-        copy = onnx.GraphProto()
-        copy.CopyFrom(example.graph)
-        for graph in nested(copy):
-            for item in (*graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-                item.name += f"#{number}" * bool(item.name)
-            for names in (names for node in graph.node for names in (node.input, node.output)):
-                names[:] = [name + f"#{number}" * bool(name) for name in names]
-        for name, dtype in fed.items():
-            op_type = "Neg" if dtype == onnx.TensorProto.FLOAT else "Identity"
-            before = name + f"#{number - 1}" * (number > 1)
-            if name == joined[0]:
-                before = joined[1] + f"#{number - 1}" * (number > 1)
-            large.graph.node.add(op_type=op_type, input=[before], output=[f"{name}#{number}"])
-        large.graph.input.extend(info for info in copy.input if info.name.rpartition("#")[0] in stored)
-        copy.ClearField("input")
-        if joined[1] and len(copy.output) == 1:
-            large.graph.ClearField("output")
-        large.graph.MergeFrom(copy)
-    return large
+class Run(NamedTuple):
+    own: float
+    in_all: float
+    places: int
+    """How many the rule reported or the fixer changed."""
 
 
-def seconds(example: Path, nodes: int) -> float:
+def run(example: Path, nodes: int, is_in_branch: bool = False) -> Run:
     text = example.read_text(encoding="utf-8")
     first = text.partition("\n")[0]
     flags = shlex.split(first.removeprefix("# flags:")) if first.startswith("# flags:") else []
     flags = [str(example.parent / flag) if flag.endswith(".toml") else flag for flag in flags]
     command = "fix" if example.is_relative_to(ROOT / "fixers") else "check"
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
-        path = Path(scratch, "large.onnx")
+    with tempfile.TemporaryDirectory() as scratch:
+        path, small = Path(scratch, "large.onnx"), onnx.parser.parse_model(text)
         for data in example.parent.glob("*.bin"):
             shutil.copy(data, scratch)
-        path.write_bytes(repeated(onnx.parser.parse_model(text), nodes).SerializeToString())
-        stack.enter_context(mock.patch.object(sys, "argv", ["", command, str(path), "--no-cache", *flags]))
-        stack.enter_context(mock.patch.object(_Fix, "_verify", return_value=[]))
-        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
-        errors = stack.enter_context(contextlib.redirect_stderr(io.StringIO()))
+        large = in_branch(repeated(small, nodes // 2)) if is_in_branch else repeated(small, nodes)
+        path.write_bytes(large.SerializeToString())
         gc.collect()
-        started = time.process_time()
+        own, in_all = time.process_time(), time.perf_counter()
+        printed = onnxlint(command, str(path), *_FLAGS, *flags)
+        own, in_all = time.process_time() - own, time.perf_counter() - in_all
+    [report] = json.loads(printed)["files"]
+    entries, key = (report["changes"], "fixer") if command == "fix" else (report["findings"], "code")
+    return Run(own, in_all, sum(entry["count"] for entry in entries if entry[key] == example.parent.name))
+
+
+def onnxlint(*arguments: str) -> str:
+    with (
+        mock.patch.object(sys, "argv", ["", *arguments]),
+        mock.patch.object(_Fix, "_verify", return_value=[]),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+        contextlib.redirect_stderr(io.StringIO()) as errors,
+    ):
         try:
             cli.main()
         except SystemExit as leave:
             if leave.code == 2:
-                raise Refused(errors.getvalue()) from None
+                raise Refused(errors.getvalue() + printed.getvalue()) from None
             if leave.code not in (0, 1):  # a signal
                 raise
-        return time.process_time() - started
+    return printed.getvalue()
+
+
+def row(example: Path, nodes: int, is_in_branch: bool) -> str:
+    try:
+        run(example, 2, is_in_branch)  # imports what the job needs
+        runs = [run(example, nodes // 10, is_in_branch) for _ in range(3)]
+        small, large = (
+            Run(*map(statistics.median, zip(*runs, strict=True))),
+            run(example, nodes, is_in_branch),
+        )
+    except Refused as refusal:
+        return f"refused: {' '.join(str(refusal).split())[-200:]} | |"
+    times = (f"{a:.2f} s, {b:.2f} s: {b / a:.1f}x" for a, b in zip(small[:2], large[:2], strict=True))
+    return " | ".join([f"{small.places:,}, {large.places:,}", *times])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--nodes", type=int, default=100_000)
+    parser.add_argument("--every-example", action="store_true")
+    parser.add_argument("--in-branch", action="store_true", help="put the chain inside an If")
     parser.add_argument("names", nargs="*")
     arguments = parser.parse_args()
     folders = sorted([*ROOT.glob("rules/*/"), *ROOT.glob("fixers/*/")])
-    print(
-        f"| example | {arguments.nodes // 10:,} nodes | {arguments.nodes:,} nodes | growth "
-        "|\n|---|---|---|---|"
-    )
+    print(f"{arguments.nodes // 10:,} and {arguments.nodes:,} nodes\n")
+    print("| example | places | own | in all |\n|---|---|---|---|")
     for folder in (folder for folder in folders if folder.name in (arguments.names or [folder.name])):
-        for example in sorted([*folder.glob("fail_*.onnxtxt"), *folder.glob("*.before.onnxtxt")])[:1]:
-            try:
-                _, small, large = (seconds(example, n) for n in (1, arguments.nodes // 10, arguments.nodes))
-            except Refused as refusal:
-                print(
-                    f"| {folder.name} | refused: {str(refusal).rpartition('.onnx: ')[2].strip()} | | |",
-                    flush=True,
-                )
-                continue
-            print(f"| {folder.name} | {small:.2f} s | {large:.2f} s | {large / small:.1f}x |", flush=True)
+        examples = sorted([*folder.glob("fail_*.onnxtxt"), *folder.glob("*.before.onnxtxt")])
+        if len(examples) > 1 and not arguments.every_example:
+            examples = [max(examples, key=lambda example: run(example, 100).places)]
+        for example in examples:
+            cells = row(example, arguments.nodes, arguments.in_branch)
+            print(f"| {folder.name} {example.name.partition('.')[0]} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
