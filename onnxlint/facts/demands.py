@@ -7,8 +7,7 @@ from itertools import combinations
 from typing import Literal
 
 from onnxlint.facts.expressions import size_at
-from onnxlint.facts.op_shapes import BROADCASTING_OPS
-from onnxlint.facts.shapes import Dim, Shapes
+from onnxlint.facts.shapes import BROADCASTING_OPS, Dim, Shapes
 from onnxlint.model.dims import InputDim
 from onnxlint.model.graph import Node, Value
 

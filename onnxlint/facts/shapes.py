@@ -12,14 +12,14 @@ from onnx import GraphProto
 
 from onnxlint.facts.constants import Constants
 from onnxlint.facts.known import SYMBOL, UNKNOWN, Dim, Known, SymbolicShape, of_array
-from onnxlint.facts.op_shapes import Answer, OpShapes
+from onnxlint.facts.op_shapes import BROADCASTING_OPS, Answer, OpShapes
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.types import Types, shape_of
 from onnxlint.model.dims import InputDim, input_dims
 from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.model.tensors import Array
 
-__all__ = ["Dim", "NewSize", "ShapeConflict", "Shapes", "SymbolicShape"]
+__all__ = ["BROADCASTING_OPS", "Dim", "NewSize", "ShapeConflict", "Shapes", "SymbolicShape"]
 
 
 @dataclass(frozen=True)
