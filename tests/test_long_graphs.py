@@ -71,3 +71,17 @@ def test_a_chain_that_ends_narrow_is_narrowed_once_and_only_when_asked():
     model = parse("g (int64[2] b, int32[2] a) => (int32[2] y) { t = Max(b, a) u = Add(t, a) y = Add(u, a) }")
     assert [finding.fix.safety for finding in onnxlint.check(model).findings] == ["unsafe"]
     assert ops(onnxlint.fix(model, unsafe_fixes=True).model) == ["Cast", "Max", "Cast", "Add", "Add"]
+
+
+def test_branches_whose_nodes_have_the_same_names_are_all_taken():
+    tests = " ".join(
+        f"""t{n + 1} = If(large) <then_branch = yes () => (float[2,4] a) {{ [step] a = Tanh(t{n}) }},
+            else_branch = no () => (float[2,4] b) {{ [step] b = Relu(t{n}) }}>"""
+        for n in range(3)
+    )
+    model = parse(
+        f"g (float[2,4] t0) => (float[2,4] t3) <int64 k = {{3}}> {{ n = Size(t0) large = Greater(n, k) {tests} }}"
+    )
+    assert [op for op in ops(onnxlint.fix(model, ep="coreml", ort="1.16").model) if op != "Identity"] == [
+        "Tanh"
+    ] * 3

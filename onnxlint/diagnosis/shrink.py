@@ -152,6 +152,6 @@ def _flattened(model: Model) -> Iterator[Model]:
         for role in node.subgraphs if node.is_op("If") and isinstance(node.scope.proto, GraphProto) else ():
             copy = Facts(model.copy())
             editor = Editor(copy.model)
-            hoist(editor, copy.graph.nodes[number], role)
+            hoist(editor, copy.graph.nodes[number], role, {other.proto.name for other in copy.graph.nodes})
             editor.finish()
             yield copy.model

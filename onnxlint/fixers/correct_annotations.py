@@ -12,7 +12,7 @@ from onnx import GraphProto, helper
 from onnxlint.facts import Facts, dtypes
 from onnxlint.findings import Safety
 from onnxlint.fixers import Fixer, Repair, casting, safe_if
-from onnxlint.model.edit import Editor, remove_where
+from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Scope, Value
 from onnxlint.text import plural, quote
 
@@ -81,7 +81,7 @@ def declare_like_default(value: Value) -> Repair:
 
 def forget_in(scope: Scope, name: str) -> Repair:
     def apply(editor: Editor) -> None:
-        remove_where(scope.proto.value_info, lambda info: info.name == name)
+        editor.forget_annotations([Value(name, scope)])
 
     return Repair(FIXER, f"drop the annotation of {quote(name)}", apply)
 

@@ -26,14 +26,16 @@ def known_branches(facts: Facts) -> Repair | None:
     }
 
     def apply(editor: Editor) -> None:
+        taken = {node.proto.name for node in facts.graph.nodes}
         for node, role in roles.items():
-            hoist(editor, node, role)
+            hoist(editor, node, role, taken)
 
     summary = f"replace {plural(len(roles), 'If node')} by the branch that always runs"
     return Repair(FIXER, summary, apply, list(roles)) if roles else None
 
 
-def hoist(editor: Editor, node: Node, role: str) -> None:
+def hoist(editor: Editor, node: Node, role: str, taken: set[str]) -> None:
+    """`taken` has the names of the main graph's nodes, and gets those of the new ones."""
     branch = GraphProto()
     branch.CopyFrom(node.attributes[role].g)
     # The other branch may use the same names, and so may later nodes of the outer graph.
@@ -53,10 +55,10 @@ def hoist(editor: Editor, node: Node, role: str) -> None:
         stored = TensorProto.FromString(tensor.SerializeToString())
         stored.name = names[tensor.name]
         editor.define_constant(node, stored)
-    taken = {other.proto.name for other in node.scope.nodes}
     for inner in branch.node:
         proto = NodeProto.FromString(inner.SerializeToString())
         proto.name = editor.fresh_name(proto.name) if proto.name and proto.name in taken else proto.name
+        taken.add(proto.name)
         editor.add_proto(node, proto)
     for info, name in zip(branch.output, node.proto.output, strict=False):
         if name:
