@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 from support import alarms, ops, parse, run
 
 import onnxlint
@@ -85,3 +86,43 @@ def test_branches_whose_nodes_have_the_same_names_are_all_taken():
     assert [op for op in ops(onnxlint.fix(model, ep="coreml", ort="1.16").model) if op != "Identity"] == [
         "Tanh"
     ] * 3
+
+
+WIDE = 600
+
+
+def many_results(then_step, else_step):
+    """An If with as many results as a merged decoder has caches."""
+
+    def branch(name, step):
+        outputs = ", ".join(f"{name}{n}" if step else f"x{n}" for n in range(WIDE))
+        return f"{name} () => ({outputs}) {{ {' '.join(f'{name}{n} = {step}(x{n})' for n in range(WIDE) if step)} }}"
+
+    names = [f"y{n}" for n in range(WIDE)]
+    return parse(
+        f"""g (bool c, float[1] x) => ({", ".join(f"float[1] {name}" for name in names)}) {{
+            {" ".join(f"x{n} = Abs(x)" for n in range(WIDE))}
+            {", ".join(names)} = If(c) <then_branch = {branch("a", then_step)}, else_branch = {branch("b", else_step)}> }}"""
+    )
+
+
+def results_at(model, c):
+    return {result.item() for result in run(model, c=np.array(c), x=np.array([-2], np.float32))}
+
+
+def test_hundreds_of_results_that_differ_in_type_between_branches_are_cast():
+    fixed = onnxlint.fix(many_results("Neg", "Cast<to = 10>")).model
+    assert [results_at(fixed, c) for c in (True, False)] == [{-2}, {2}]
+
+
+def test_hundreds_of_outer_tensors_are_returned_through_copies():
+    fixed = onnxlint.fix(many_results("Neg", None)).model
+    assert [results_at(fixed, c) for c in (True, False)] == [{-2}, {2}]
+
+
+def test_hundreds_of_stale_annotations_in_a_branch_are_dropped():
+    model = many_results("Neg", "Abs")
+    model.graph.node[-1].attribute[0].g.value_info.extend(
+        helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT16, [1]) for n in range(WIDE)
+    )
+    assert results_at(onnxlint.fix(model).model, True) == {-2}

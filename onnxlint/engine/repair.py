@@ -1,7 +1,7 @@
 """Apply the rules' repairs to a copy of the model, and lint again, until nothing is left to repair."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from onnxlint.engine.lint import Found, Linter
@@ -15,6 +15,9 @@ from onnxlint.text import listing
 
 MAX_ROUNDS = 500  # a repair may uncover the next
 MAX_PLANNED_ROUNDS = 10  # those for a provider have ONNX Runtime optimize the model each time
+
+_Taken = dict[Node, set[Hashable]]
+"""The parts of each node that this round's repairs change; None stands for all of it."""
 
 
 class NoConvergence(Exception):
@@ -74,13 +77,13 @@ def _choose(linter: Linter, unsafe: bool) -> list[tuple[Found, Repair]]:
     ]
     # A provider's plan means little until the model loads.
     for group in ([rule for rule in rules if not rule.eps], [rule for rule in rules if rule.eps]):
-        taken: set[Node] = set()
+        taken: _Taken = {}
         if chosen := _compatible(linter.find(group), taken, unsafe):
             return chosen + _uncovered(linter, chosen, taken, unsafe)
     return []
 
 
-def _compatible(candidates: Iterable[Found], taken: set[Node], unsafe: bool) -> list[tuple[Found, Repair]]:
+def _compatible(candidates: Iterable[Found], taken: _Taken, unsafe: bool) -> list[tuple[Found, Repair]]:
     """Adds their nodes to `taken`. A repair of the whole model goes alone."""
     chosen = []
     for found in candidates:
@@ -89,14 +92,16 @@ def _compatible(candidates: Iterable[Found], taken: set[Node], unsafe: bool) -> 
             continue
         if not fix.nodes:
             return [(found, fix)]
-        if taken.isdisjoint(fix.nodes):
-            taken.update(fix.nodes)
+        claims = [taken[node] for node in fix.nodes if node in taken]
+        if not any(fix.part is None or None in parts or fix.part in parts for parts in claims):
+            for node in fix.nodes:
+                taken.setdefault(node, set()).add(fix.part)
             chosen.append((found, fix))
     return chosen
 
 
 def _uncovered(
-    linter: Linter, chosen: list[tuple[Found, Repair]], taken: set[Node], unsafe: bool
+    linter: Linter, chosen: list[tuple[Found, Repair]], taken: _Taken, unsafe: bool
 ) -> list[tuple[Found, Repair]]:
     """The repairs that the next rounds would find, where a rule can tell without them."""
     uncovered = []

@@ -1,6 +1,6 @@
 """Graph rewrites. They know nothing of rules: each offers a `Repair` for the nodes that it is given."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from onnxlint.findings import Safety
@@ -44,6 +44,9 @@ class Repair:
     witness: Witness | None = None
     baseline: Mapping[str, int] = field(default_factory=dict)
     """Sizes of input dims at which the original is right, where it is not at all sizes."""
+    part: Hashable = None
+    """Where it changes only one part of its nodes, such as one result of an If: repairs of other parts
+    need not wait for it."""
 
 
 def safe_if(condition: bool) -> Safety:

@@ -65,17 +65,21 @@ def readers_expect(facts: Facts, value: Value, declared: str) -> bool:
 
 def declare_like_default(value: Value) -> Repair:
     """For an input whose initializer has another type or shape."""
-    tensor, graph = value.initializer, value.scope.proto
-    assert tensor is not None and isinstance(graph, GraphProto)
+    tensor, declared = value.initializer, value.declared
+    assert tensor is not None and declared is not None
 
     def apply(editor: Editor) -> None:
-        for info in (info for info in graph.input if info.name == value.name):
-            info.type.CopyFrom(helper.make_tensor_type_proto(tensor.data_type, tensor.dims))
+        declared.CopyFrom(helper.make_tensor_type_proto(tensor.data_type, tensor.dims))
         editor.forget_annotations([value])
 
     nodes = [use.node for use in value.uses]
     return Repair(
-        FIXER, f"declare input {quote(value.name)} as its initializer is", apply, nodes, Safety.UNSAFE
+        FIXER,
+        f"declare input {quote(value.name)} as its initializer is",
+        apply,
+        nodes,
+        Safety.UNSAFE,
+        part=value,
     )
 
 
@@ -83,7 +87,9 @@ def forget_in(scope: Scope, name: str) -> Repair:
     def apply(editor: Editor) -> None:
         editor.forget_annotations([Value(name, scope)])
 
-    return Repair(FIXER, f"drop the annotation of {quote(name)}", apply)
+    return Repair(
+        FIXER, f"drop the annotation of {quote(name)}", apply, scope.owners[-1:], part=(scope, name)
+    )
 
 
 def forget_shapes(stale: Sequence[tuple[Value, Sequence[int]]]) -> Repair:

@@ -64,7 +64,9 @@ def unify(
     if later and later.operands:
         steps.append(f"cast {plural(len(later.operands), 'operand')} of later nodes likewise")
     nodes = [conflict.node, *(later.nodes if later else ())]
-    return Repair(FIXER, listing(steps), apply, nodes, safe_if(not lossy and not narrows_result))
+    # What an If or a Loop passes on at one position has nothing to do with the others.
+    part = next((o.slot.position for o in conflict.operands if isinstance(o.slot, Result)), None)
+    return Repair(FIXER, listing(steps), apply, nodes, safe_if(not lossy and not narrows_result), part=part)
 
 
 def _common_type(facts: Facts, conflict: TypeConflict, expected: str, release: Release) -> str | None:

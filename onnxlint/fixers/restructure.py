@@ -4,13 +4,13 @@ Of nodes with one name, the first keeps it. A tensor that is defined again gets 
 nodes after it read that one, as in a program; since that is a guess, it needs `--unsafe-fixes`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from onnx import helper
 
 from onnxlint.fixers import Fixer, Repair, safe_if
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Scope, Value
+from onnxlint.model.graph import Node, Scope, Use, Value
 from onnxlint.text import plural, quote
 
 FIXER = Fixer("restructure", __doc__)
@@ -24,19 +24,14 @@ def rename_nodes(nodes: Sequence[Node]) -> Repair:
     return Repair(FIXER, f"rename {plural(len(nodes), 'node')} called {quote(nodes[0].name)}", apply, nodes)
 
 
-def rename_value(value: Value, first: Value, order: Mapping[Node, int], reach: range) -> Repair | None:
+def rename_value(value: Value, first: Value, uses: Sequence[Use]) -> Repair | None:
     """`value` has the name of `first`, which is defined before it or in an outer graph.
 
-    The nodes that mean `value` by that name are those whose place in the file, by `order`, is in `reach`.
+    `uses` are those that mean `value` by that name.
     """
     node, scope = value.producer, value.scope
     if node is None or (first.is_output and first.scope is scope):
         return None
-    uses = [
-        use
-        for use in scope.values[value.name].uses
-        if order[next(n for n in (use.node, *reversed(use.node.scope.owners)) if n.scope is scope)] in reach
-    ]
 
     def apply(editor: Editor) -> None:
         name = editor.rename_output(node, node.outputs.index(value), value.name)
@@ -60,7 +55,9 @@ def return_a_copy(scope: Scope, position: int) -> Repair:
     def apply(editor: Editor) -> None:
         editor.set_result(scope, position, editor.add(scope, "Identity", [value.name], value.name))
 
-    return Repair(FIXER, f"return {quote(value.name)} through an Identity", apply, scope.owners[-1:])
+    return Repair(
+        FIXER, f"return {quote(value.name)} through an Identity", apply, scope.owners[-1:], part=position
+    )
 
 
 def import_domain(domain: str) -> Repair:

@@ -4,6 +4,7 @@ Merging or editing graphs by hand causes it, and ONNX Runtime refuses to load th
 initializers with one name and uses the last, so that is only a note.
 """
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,7 +12,7 @@ from onnx import GraphProto
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, restructure
-from onnxlint.model.graph import Node, Scope, Value
+from onnxlint.model.graph import Node, Scope, Use, Value
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import quote
 
@@ -33,15 +34,24 @@ def _tensors(scope: Scope, places: dict[Node, int]) -> list[Problem]:
     """A name means its latest definition, up to and including the node that defines it again."""
     by_proto = {id(node.proto): node for node in scope.nodes}
     order = {by_proto[id(proto)]: number for number, proto in enumerate(scope.proto.node)}
-    problems, following = [], dict[str, int]()
+
+    def place(use: Use) -> int:
+        return order[
+            next(node for node in (use.node, *reversed(use.node.scope.owners)) if node.scope is scope)
+        ]
+
+    problems, unclaimed = [], dict[str, list[Use]]()
     for node, number in reversed(order.items()):
         for value in filter(None, node.outputs):
             if first := _earlier(value, places):
-                reach = range(number + 1, following.get(value.name, len(order)) + 1)
+                if value.name not in unclaimed:
+                    unclaimed[value.name] = sorted(scope.values[value.name].uses, key=place)
+                uses = unclaimed[value.name]
+                start = bisect_right(uses, number, key=place)
                 problems.append(
-                    _redefined(value, first, restructure.rename_value(value, first, order, reach))
+                    _redefined(value, first, restructure.rename_value(value, first, uses[start:]))
                 )
-                following[value.name] = number
+                del uses[start:]
     return problems[::-1]
 
 
