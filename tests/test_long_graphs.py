@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from support import alarms, ops, parse, run
+from support import alarms, codes, ops, parse, run
 
 import onnxlint
 
@@ -126,3 +126,29 @@ def test_hundreds_of_stale_annotations_in_a_branch_are_dropped():
         helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT16, [1]) for n in range(WIDE)
     )
     assert results_at(onnxlint.fix(model).model, True) == {-2}
+
+
+def test_each_if_of_a_chain_is_reported_and_repaired():
+    links = " ".join(
+        f"""t{n + 1} = If(c) <then_branch = yes () => (float[1] a{n}) {{ a{n} = Neg(t{n}) }},
+            else_branch = no () => (float16[1] b{n}) {{ b{n} = Identity(half) }}>"""
+        for n in range(12)
+    )
+    model = parse(f"g (bool c, float[1] t0, float16[1] half) => (float[1] t12) {{ {links} }}")
+    assert alarms(onnxlint.check(model)) == ["TYP003"] * 12
+    feeds = {"t0": np.ones(1, np.float32), "half": np.full(1, 3, np.float16)}
+    fixed = onnxlint.fix(model).model
+    assert [run(fixed, c=np.array(c), **feeds)[0].item() for c in (True, False)] == [1, 3]
+
+
+def test_a_dozen_outputs_lose_their_fixed_sizes_for_coreml():
+    names = [f"y{n}" for n in range(12)]
+    steps = " ".join(
+        f"{name} = {op}" for name, op in zip(names, ["Tanh(x)", *(f"Tanh({n})" for n in names)], strict=False)
+    )
+    model = parse(
+        f"g (float[1,width] x) => ({', '.join(f'float[1,8] {name}' for name in names)}) {{ {steps} }}"
+    )
+    assert "CML010" in codes(onnxlint.check(model, ep="coreml"))
+    fixed = onnxlint.fix(model, ep="coreml").model
+    assert [output.type.tensor_type.shape.dim[1].dim_value for output in fixed.graph.output] == [0] * 12

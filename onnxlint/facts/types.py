@@ -250,6 +250,11 @@ class Types:
             inferred.append(_without_shape(self.of(result)))
         return inferred
 
+    def _settled_dtype(self, value: Value) -> str | None:
+        """A guess counts where the annotation agrees, or one conflict would hide all that follow."""
+        name = self.dtype(value)
+        return name if value not in self._guessed or name == dtypes.type_name(value.declared) else None
+
     def _require_same(
         self,
         node: Node,
@@ -258,7 +263,7 @@ class Types:
         required: str | None = None,
     ) -> None:
         operands = tuple(
-            Operand(v, name, slot) for v, slot in places if v and (name := self.certain_dtype(v))
+            Operand(v, name, slot) for v, slot in places if v and (name := self._settled_dtype(v))
         )
         if any(operand.dtype.startswith("optional") for operand in operands):
             return  # an optional goes together with what it holds

@@ -6,6 +6,7 @@ gets the type that its annotation and its readers agree on.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from onnx import GraphProto, helper
 
@@ -90,6 +91,11 @@ def forget_in(scope: Scope, name: str) -> Repair:
     return Repair(
         FIXER, f"drop the annotation of {quote(name)}", apply, scope.owners[-1:], part=(scope, name)
     )
+
+
+def forget_shape(value: Value, axes: Sequence[int]) -> Repair:
+    nodes = [value.producer] if value.producer else []
+    return replace(forget_shapes([(value, axes)]), nodes=nodes, part=value)
 
 
 def forget_shapes(stale: Sequence[tuple[Value, Sequence[int]]]) -> Repair:

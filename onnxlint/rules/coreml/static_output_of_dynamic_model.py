@@ -40,7 +40,7 @@ def check(subject: Subject) -> Iterator[Problem]:
                 value.name,
                 because=f"it is {facts.shapes.describe(value)}; users report that CoreML holds "
                 "results to the declared shape",
-                repair=correct_annotations.forget_shapes([(value, axes)]),
+                repair=correct_annotations.forget_shape(value, axes),
                 cause="static",
             )
 
