@@ -1,6 +1,6 @@
 """How the time of each rule and fixer grows from 10,000 to 100,000 nodes.
 
-    python benchmarks/scaling.py [--nodes N] [--every-example] [--in-branch] [CODE | FIXER ...]
+    python benchmarks/scaling.py [--help] [CODE | FIXER ...]
 
 An example is repeated along one deep chain until the graph has that size. Of several, it is the one that
 then leaves the rule or fixer the most places to work on. A rule's example is checked; a fixer's is
@@ -19,6 +19,8 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -46,11 +48,12 @@ class Run(NamedTuple):
     """How many the rule reported or the fixer changed."""
 
 
-def run(example: Path, nodes: int, is_in_branch: bool = False) -> Run:
+def run(example: Path, nodes: int, is_in_branch: bool = False, level: str | None = None) -> Run:
     text = example.read_text(encoding="utf-8")
     first = text.partition("\n")[0]
     flags = shlex.split(first.removeprefix("# flags:")) if first.startswith("# flags:") else []
     flags = [str(example.parent / flag) if flag.endswith(".toml") else flag for flag in flags]
+    flags += ["--opt-level", level] if level else []
     command = "fix" if example.is_relative_to(ROOT / "fixers") else "check"
     with tempfile.TemporaryDirectory() as scratch:
         path, small = Path(scratch, "large.onnx"), onnx.parser.parse_model(text)
@@ -84,14 +87,11 @@ def onnxlint(*arguments: str) -> str:
     return printed.getvalue()
 
 
-def row(example: Path, nodes: int, is_in_branch: bool) -> str:
+def row(timed: Callable[[int], Run], nodes: int) -> str:
     try:
-        run(example, 2, is_in_branch)  # imports what the job needs
-        runs = [run(example, nodes // 10, is_in_branch) for _ in range(3)]
-        small, large = (
-            Run(*map(statistics.median, zip(*runs, strict=True))),
-            run(example, nodes, is_in_branch),
-        )
+        timed(2)  # imports what the job needs
+        runs = [timed(nodes // 10) for _ in range(3)]
+        small, large = Run(*map(statistics.median, zip(*runs, strict=True))), timed(nodes)
     except Refused as refusal:
         return f"refused: {' '.join(str(refusal).split())[-200:]} | |"
     times = (f"{a:.2f} s, {b:.2f} s: {b / a:.1f}x" for a, b in zip(small[:2], large[:2], strict=True))
@@ -103,6 +103,7 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=100_000)
     parser.add_argument("--every-example", action="store_true")
     parser.add_argument("--in-branch", action="store_true", help="put the chain inside an If")
+    parser.add_argument("--opt-level", help="'disable' spares the wait for ONNX Runtime's optimizer")
     parser.add_argument("names", nargs="*")
     arguments = parser.parse_args()
     folders = sorted([*ROOT.glob("rules/*/"), *ROOT.glob("fixers/*/")])
@@ -113,7 +114,8 @@ def main() -> None:
         if len(examples) > 1 and not arguments.every_example:
             examples = [max(examples, key=lambda example: run(example, 100).places)]
         for example in examples:
-            cells = row(example, arguments.nodes, arguments.in_branch)
+            timed = partial(run, example, is_in_branch=arguments.in_branch, level=arguments.opt_level)
+            cells = row(timed, arguments.nodes)
             print(f"| {folder.name} {example.name.partition('.')[0]} | {cells} |", flush=True)
 
 
