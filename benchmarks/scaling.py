@@ -48,13 +48,16 @@ class Run(NamedTuple):
     """How many the rule reported or the fixer changed."""
 
 
-def run(example: Path, nodes: int, is_in_branch: bool = False, level: str | None = None) -> Run:
+def run(
+    example: Path, nodes: int, is_in_branch: bool = False, level: str | None = None, fixes: bool = False
+) -> Run:
     text = example.read_text(encoding="utf-8")
     first = text.partition("\n")[0]
     flags = shlex.split(first.removeprefix("# flags:")) if first.startswith("# flags:") else []
     flags = [str(example.parent / flag) if flag.endswith(".toml") else flag for flag in flags]
     flags += ["--opt-level", level] if level else []
-    command = "fix" if example.is_relative_to(ROOT / "fixers") else "check"
+    is_of_fixer = example.is_relative_to(ROOT / "fixers")
+    command = "fix" if is_of_fixer or fixes else "check"
     with tempfile.TemporaryDirectory() as scratch:
         path, small = Path(scratch, "large.onnx"), onnx.parser.parse_model(text)
         for data in example.parent.glob("*.bin"):
@@ -66,7 +69,7 @@ def run(example: Path, nodes: int, is_in_branch: bool = False, level: str | None
         printed = onnxlint(command, str(path), *_FLAGS, *flags)
         own, in_all = time.process_time() - own, time.perf_counter() - in_all
     [report] = json.loads(printed)["files"]
-    entries, key = (report["changes"], "fixer") if command == "fix" else (report["findings"], "code")
+    entries, key = report["changes" if command == "fix" else "findings"], "fixer" if is_of_fixer else "code"
     return Run(own, in_all, sum(entry["count"] for entry in entries if entry[key] == example.parent.name))
 
 
@@ -104,6 +107,7 @@ def main() -> None:
     parser.add_argument("--every-example", action="store_true")
     parser.add_argument("--in-branch", action="store_true", help="put the chain inside an If")
     parser.add_argument("--opt-level", help="'disable' spares the wait for ONNX Runtime's optimizer")
+    parser.add_argument("--fix", action="store_true", help="repair the examples of rules too")
     parser.add_argument("names", nargs="*")
     arguments = parser.parse_args()
     folders = sorted([*ROOT.glob("rules/*/"), *ROOT.glob("fixers/*/")])
@@ -114,7 +118,9 @@ def main() -> None:
         if len(examples) > 1 and not arguments.every_example:
             examples = [max(examples, key=lambda example: run(example, 100).places)]
         for example in examples:
-            timed = partial(run, example, is_in_branch=arguments.in_branch, level=arguments.opt_level)
+            timed = partial(
+                run, example, is_in_branch=arguments.in_branch, level=arguments.opt_level, fixes=arguments.fix
+            )
             cells = row(timed, arguments.nodes)
             print(f"| {folder.name} {example.name.partition('.')[0]} | {cells} |", flush=True)
 
