@@ -106,6 +106,7 @@ def traced(seed):
     return parse(f"g (float[N,12] t0) => (float[{dims}] t{len(lines)}) {{ {' '.join(lines)} }}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(15))
 def test_looking_ahead_gives_what_linting_again_would(seed):
     assert freed_targets(traced(seed), RULE) == freed_targets(traced(seed), replace(RULE, look_ahead=None))
