@@ -46,8 +46,8 @@ def session(
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[level])
     if save_as:
         options.optimized_model_filepath = save_as
-        # Only a run needs it, and with dynamic dims the search for buffers to reuse is quadratic.
-        options.enable_mem_reuse = bool(feeds)
+        # Only a run needs these. Reuse is quadratic in the dynamic tensors, the pattern in the weights.
+        options.enable_mem_reuse = options.enable_mem_pattern = bool(feeds)
     for key, value in config.items():
         options.add_session_config_entry(key, value)
     for library in libraries:
