@@ -84,6 +84,16 @@ def test_nodes_that_differ_only_in_a_constant_an_attribute_or_a_type_get_their_o
     assert facts.types.dtype(values[2]) == "int32"
 
 
+def test_constants_that_differ_only_in_name_share_one_inference():
+    facts = facts_of(
+        """g (float[2,6] x) => (float[3,4] c) <int64[2] p = {3, 4}, int64[2] q = {3, 4}> {
+            a = Reshape(x, p) b = Reshape(x, q) c = Add(a, b) }"""
+    )
+    first, second = (facts.types.of(facts.graph.values[name]) for name in "ab")
+    assert first is second
+    assert facts.types.shape(facts.graph.values["b"]) == (3, 4)
+
+
 @pytest.mark.parametrize(("start", "longest"), [(0, 6), (2, 4)])
 def test_a_table_that_is_read_at_counted_positions_limits_the_length(start, longest):
     text = f"""g (float[T] x) => (float[1,?] y) <float[6] table = {{1, 2, 3, 4, 5, 6}}, int64[1] first = {{0}}, int64 start = {{{start}}}, int64 one = {{1}}> {{

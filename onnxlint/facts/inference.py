@@ -51,7 +51,12 @@ def _question(node: Node, inputs: dict[str, TypeProto], data: Mapping[str, Tenso
 
 
 def _content(tensor: TensorProto) -> Hashable:
-    return tensor.data_type, *tensor.dims, tensor.raw_data or tensor.SerializeToString()
+    if raw := tensor.raw_data:
+        return tensor.data_type, *tensor.dims, raw
+    unnamed = TensorProto()
+    unnamed.CopyFrom(tensor)
+    unnamed.ClearField("name")
+    return unnamed.SerializeToString()
 
 
 def _ask(
