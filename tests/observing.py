@@ -36,9 +36,10 @@ def observe(runtimes, proto, given, target):
     if not result.ok:
         return "crash" if result.status == "crash" else result.stage
     wanted, tolerance = plain.outputs, tolerance_of(Facts(model))
-    if all(node.op_type == "Cast" for node in proto.graph.node):  # these bugs need no optimization
-        value, tolerance = feeds["x"], 0
-        for node in proto.graph.node:
-            value = dtypes.convert(value, dtypes.name_of(node.attribute[0].i))
-        wanted = [{"y": value}]
+    exact = {"x": feeds.get("x")}
+    for node in proto.graph.node:
+        if node.op_type == "Cast" and exact.get(node.input[0]) is not None:
+            exact[node.output[0]] = dtypes.convert(exact[node.input[0]], dtypes.name_of(node.attribute[0].i))
+    if "y" in exact:  # a chain of Casts goes wrong with no optimization too
+        wanted, tolerance = [wanted[0] | {"y": exact["y"]}], 0
     return "ok" if compare(result.outputs, wanted).is_within(tolerance) else "wrong"

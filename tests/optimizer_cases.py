@@ -91,28 +91,31 @@ def quantized():
     before = "n4 = DequantizeLinear(q4, s) v = Conv(x, w) y = Clip(v, f0, n4)"
     head = "(float[1,1,2,3] x) => (float[1,1,2,3] y)"
     yield case("conv_clip n4", head, f"{given}, float[1,1,1,1] w = {{2}}", before, X6)
-    for op, scale in itertools.product(("Conv", "Gemm"), (2.0, 0.25)):
+
+
+def bias_scales():
+    quantized, other = "y = QuantizeLinear(r, sx, zx)", "float{0} z"
+    tails = [
+        ("uint8{0} y", "y = QuantizeLinear(c, sx, zx)"),
+        ("uint8{0} y", f"r = Relu(c) {quantized}"),
+        ("uint8{0} y", f"r = Clip(c, low, high) {quantized}"),
+        ("uint8{0} y", f"r = Clip(c, low, middle) {quantized}"),
+        ("float{0} y", "y = Neg(c)"),
+        ("float{0} y", "y = Relu(c)"),
+        ("float{0} y", "r = Relu(c) y = Neg(r)"),
+        (f"uint8{{0}} y, {other}", "y = QuantizeLinear(c, sx, zx) z = Neg(c)"),
+        (f"uint8{{0}} y, {other}", f"r = Relu(c) {quantized} z = Neg(r)"),
+        (f"uint8{{0}} y, {other}", f"r = Relu(c) {quantized} z = Neg(c)"),
+        ("uint8{0} y, float{0} c", "y = QuantizeLinear(c, sx, zx)"),
+    ]
+    for op, scale, (outputs, tail) in itertools.product(("Conv", "Gemm"), (2.0, 0.25), tails):
         one, shape = ("[1,1,1,1]", "[1,1,2,2]") if op == "Conv" else ("[1,1]", "[4,1]")
         given = f"float sx = {{0.5}}, uint8 zx = {{0}}, uint8{one} w = {{2}}, int32[1] b = {{10}}, float sb = {{{scale}}}, int32 zb = {{0}}"
+        given += ", float low = {0}, float middle = {100}, float high = {200}"
         body = "xf = DequantizeLinear(x, sx, zx) wf = DequantizeLinear(w, sx, zx) bf = DequantizeLinear(b, sb, zb) "
-        body += f"c = {op}(xf, wf, bf)"
+        head = f"(uint8{shape} x) => ({outputs.format(shape)})"
         yield case(
-            f"bias_scale {op} {scale}",
-            f"(uint8{shape} x) => (uint8{shape} y)",
-            given,
-            f"{body} y = QuantizeLinear(c, sx, zx)",
-        )
-        yield case(
-            f"bias_scale {op} {scale} relu",
-            f"(uint8{shape} x) => (uint8{shape} y)",
-            given,
-            f"{body} r = Relu(c) y = QuantizeLinear(r, sx, zx)",
-        )
-        yield case(
-            f"bias_scale {op} {scale} float",
-            f"(uint8{shape} x) => (float{shape} y)",
-            given,
-            f"{body} y = Neg(c)",
+            f"bias_scale {op} {scale} {outputs} {tail}", head, given, f"{body} c = {op}(xf, wf, bf) {tail}"
         )
 
 
@@ -278,6 +281,9 @@ def layout():
             None,
             opset,
         )
+        for other in ("MatMul(t, x)", "Neg(t)"):
+            body = f"t = {same}(x) m = {other} g = Gemm(t, w) y = Sub(g, m)"
+            yield case(f"gemm_transpose beside {other} {t} {opset}", head, "", body, None, opset)
 
 
 def fusions():
@@ -291,6 +297,8 @@ def fusions():
             "a = Transpose(w) y = MatMul(x, a)",
             "a = Mul(x, k) y = MatMul(a, w)",
         ]
+        returned = head.replace("y)", f"y, {t}[2,2] a)")
+        yield case(f"matmul returned transpose {t}", returned, "", steps[0])
         for body in (*steps, "a = MatMul(x, w) y = Div(a, k)", "a = MatMul(x, w) y = Transpose(a)"):
             yield case(f"matmul {body} {t}", head, constant("k", t, 3), body)
         for name, body in [
@@ -400,4 +408,4 @@ def normalization():
         )
 
 
-FAMILIES = (relu_and_clip, quantized, casts, arithmetic, padding, layout, fusions, normalization)
+FAMILIES = (relu_and_clip, quantized, bias_scales, casts, arithmetic, padding, layout, fusions, normalization)

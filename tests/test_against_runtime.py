@@ -3,12 +3,14 @@
 import os
 import random
 import re
+from collections import Counter
 
 import graph_generator
 import hazard_cases
 import optimizer_cases
 import pytest
 from observing import findings, observe
+from twin_cases import with_twins
 
 from onnxlint.engine.fix import FixRequest, fix_model
 from onnxlint.engine.job import Job
@@ -59,6 +61,32 @@ def test_optimizer_bugs_are_reported_exactly_where_they_happen_and_the_workaroun
             if observe(job.runtimes, proto, feeds, cured) != "ok" or findings(job, proto, cured):
                 wrong.append((name, "not cured by", names))
     assert wrong == []
+
+
+@pytest.mark.slow
+def test_optimizer_bugs_come_and_go_with_the_merging_of_equal_nodes(job):
+    target, wrong, verdicts = target_of(job), set(), Counter()
+    cases = (case for family in optimizer_cases.FAMILIES for case in family())
+    for name, proto, feeds in (case for case in cases if findings(job, case[1], target)):
+        for twin, twinned in with_twins(proto):
+            found, seen = findings(job, twinned, target), observe(job.runtimes, twinned, feeds, target)
+            verdicts[seen == "ok"] += 1
+            if seen != "always" and (seen == "ok") == bool(found):
+                wrong.add((name, twin, seen))
+            elif found and seen != "always" and twin.endswith("read"):
+                report = fix_model(job, Model(twinned), FixRequest(unsafe=True))
+                wrong |= {(name, twin, report.failure)} if not (report.ok and report.verified) else set()
+    assert wrong == set()
+    assert min(verdicts[True], verdicts[False]) > 50
+
+
+def test_without_the_merging_of_equal_nodes_a_twin_changes_nothing(job):
+    _, proto, feeds = next(case for case in optimizer_cases.relu_and_clip() if case[0].endswith("identity"))
+    twinned, target = next(with_twins(proto))[1], target_of(job)
+    unmerged = target.without(["CommonSubexpressionElimination"])
+    assert (observe(job.runtimes, twinned, feeds, target), findings(job, twinned, target)) == ("ok", [])
+    assert observe(job.runtimes, twinned, feeds, unmerged) == "load"
+    assert [each.rule.code for each in findings(job, twinned, unmerged)] == ["OPT001"]
 
 
 @families(hazard_cases)

@@ -9,6 +9,7 @@ from onnxlint.facts.batches import Batches
 from onnxlint.facts.constants import Constants
 from onnxlint.facts.cost import Cost
 from onnxlint.facts.flow import Flow
+from onnxlint.facts.merged import MergedFlow
 from onnxlint.facts.origins import DimOrigins
 from onnxlint.facts.types import Types
 from onnxlint.model.graph import Node, Scope, Value, index_model
@@ -70,6 +71,10 @@ class Facts:
     @cached_property
     def flow(self) -> Flow:
         return Flow(self)
+
+    @cached_property
+    def merged_flow(self) -> Flow:
+        return MergedFlow(self)
 
     @cached_property
     def origins(self) -> DimOrigins:

@@ -77,6 +77,12 @@ class Flow:
         uses = (use for copy in self.copies(value) for use in copy.uses)
         return [use for use in uses if not use.node.body and not self.does_nothing(use.node)]
 
+    def use_count(self, value: Value | None) -> int:
+        return len(self.uses(value))
+
+    def reading_ops(self, value: Value | None) -> frozenset[str]:
+        return frozenset(use.node.op_type for use in self.uses(value))
+
     def is_returned(self, value: Value | None) -> bool:
         return any(copy.is_output and graph_of(copy.scope) is copy.scope for copy in self.copies(value))
 

@@ -15,13 +15,14 @@ from onnxlint.model.graph import Node
 from onnxlint.releases import KNOWN, Release, Span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 _FLOAT_SAMPLES = (0.7, 2.9999, 0.1, 1e-9, 1e-60, 0.99999999999, 100.5, -0.4)
 _INTEGER_SAMPLES = (1, 100, -1, 200, -200, 256, 257, 2049, 70000, 65536, 2**24 + 1, 2**31, 2**32, 2**53 + 1)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
-    facts, flow = subject.facts, subject.facts.flow
+    facts, flow = subject.facts, flow_at_fusion(subject)
     for first in facts.nodes_of("Cast"):
         data, uses = first.input(0), flow.uses(first.output())
         source, middle = facts.types.dtype(data) or "", facts.types.dtype(first.output()) or ""
@@ -41,7 +42,7 @@ def find(subject: Subject) -> Iterator[Bug]:
             or casting.is_lossless(facts, data, middle)
         ):
             continue
-        is_alone = len(seconds) == len(uses) and not flow.is_returned(first.output())
+        is_alone = flow.reading_ops(first.output()) == {"Cast"} and not flow.is_returned(first.output())
         for use, last in zip(seconds, lasts, strict=True):
             is_round_trip = last == source and not flow.is_returned(use.node.output())
             merged = [r for r in KNOWN if (is_alone or is_round_trip) and _merges(r, source, middle, lasts)]

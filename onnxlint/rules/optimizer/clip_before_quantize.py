@@ -16,21 +16,22 @@ from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
-from onnxlint.rules.optimizer.relu_before_quantize import quantize_rewrites_level
+from onnxlint.rules.optimizer.readers import flow_at_fusion
+from onnxlint.rules.optimizer.relu_before_quantize import quantize_after, quantize_rewrites_level
 
 _OPTIMIZERS = ("ClipQuantRewrite",)
 _READ = ("int8", "uint8", "int16", "uint16")
 
 
 def find(subject: Subject) -> Iterator[Bug]:
-    facts, flow, level = subject.facts, subject.facts.flow, quantize_rewrites_level(subject)
+    facts, flow, level = subject.facts, flow_at_fusion(subject), quantize_rewrites_level(subject)
     for clip in facts.nodes_of("Clip"):
-        use = flow.sole_use(clip.output(), "QuantizeLinear")
+        use = quantize_after(subject, clip)
         stored = {at: node for at in (1, 2) if (node := flow.producer(clip.input(at), "DequantizeLinear"))}
         edges = sum(flow.has_edge(clip, value) for value in clip.inputs)
         is_removable = use is not None and (edges == 1 or (edges == 0 and len(stored) == 0))
         # The lower bound is read first, and only a constant one lets it go on to the upper.
-        reached = [node for at, node in stored.items() if at == 1 or _bound(facts, clip, 1) is not None]
+        reached = [node for at, node in stored.items() if at == 1 or clip_bound(facts, clip, 1) is not None]
         if bare := next((node for node in reached if node.input(2) is None), None):
             conv = flow.producer(clip.input(0), "Conv")
             is_fused = conv is not None and flow.sole_use(conv.output()) is not None
@@ -43,7 +44,7 @@ def find(subject: Subject) -> Iterator[Bug]:
                 because = f"its bound comes from {bare}, which has no zero point to read"
                 yield Bug(clip, "crash", because, _fold_bounds(facts, clip, stored), names, level, span(24))
             continue
-        low, high = _bound(facts, clip, 1), _bound(facts, clip, 2)
+        low, high = clip_bound(facts, clip, 1), clip_bound(facts, clip, 2)
         if use is None or low is None or high is None or not is_removable:
             continue
         scale, zero = flow.constant(use.node.input(1)), flow.constant(use.node.input(2))
@@ -65,7 +66,7 @@ def find(subject: Subject) -> Iterator[Bug]:
             yield Bug(clip, "load", because, repair, _OPTIMIZERS, level, span(fixed=24))
 
 
-def _bound(facts: Facts, clip: Node, position: int) -> float | None:
+def clip_bound(facts: Facts, clip: Node, position: int) -> float | None:
     value = clip.input(position)
     if value is None:
         return float(clip.attribute(("min", "max")[position - 1], (-np.inf, np.inf)[position - 1]))

@@ -7,11 +7,13 @@ Session creation then fails on an op that is not in the model.
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
+from onnxlint.facts.flow import Flow
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 _ACTIVATIONS = (
     "Elu",
@@ -28,10 +30,10 @@ _ACTIVATIONS = (
 
 
 def find(subject: Subject) -> Iterator[Bug]:
-    facts = subject.facts
+    facts, flow = subject.facts, flow_at_fusion(subject)
     for node in facts.nodes_of("Sigmoid", "Gemm", "Transpose"):
         if facts.types.dtype(node.output()) == "double":
-            for use, fused, optimizer, releases in _fusions(facts, node):
+            for use, fused, optimizer, releases in _fusions(facts, flow, node):
                 because = f"{node} and {use.node} become {fused}, which has no kernel for double"
                 yield Bug(
                     node,
@@ -44,10 +46,9 @@ def find(subject: Subject) -> Iterator[Bug]:
                 )
 
 
-def _fusions(facts: Facts, node: Node) -> Iterator[tuple[Use, str, str, Span]]:
-    flow = facts.flow
+def _fusions(facts: Facts, flow: Flow, node: Node) -> Iterator[tuple[Use, str, str, Span]]:
     use = flow.sole_use(node.output())
-    if node.is_op("Transpose") and _only_swaps_last(facts, node):
+    if node.is_op("Transpose") and _only_swaps_last(facts, node) and not flow.is_returned(node.output()):
         for use in (use for use in flow.uses(node.output()) if use.node.is_op("MatMul")):
             yield use, "FusedMatMul", "MatmulTransposeFusion", span(fixed=26)
     elif use is None:

@@ -8,22 +8,23 @@ from collections import Counter
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
-from onnxlint.facts.flow import graph_of
+from onnxlint.facts.flow import Flow, graph_of
 from onnxlint.fixers import block_fusion
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.norms import spelled_out
+from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 
 def find(subject: Subject) -> Iterator[Bug]:
-    facts, flow = subject.facts, subject.facts.flow
+    facts, flow = subject.facts, flow_at_fusion(subject)
     norms = [
         n
-        for n in spelled_out(facts)
+        for n in spelled_out(subject)
         if facts.types.dtype(n.square.input(1)) == "float16" == facts.types.dtype(n.square.input(0))
     ]
-    if not norms or not _is_optimized_again(facts):
+    if not norms or not _is_optimized_again(facts, flow):
         return
     readers = Counter(
         (graph_of(node.scope), facts.types.shape(value))
@@ -49,13 +50,13 @@ def find(subject: Subject) -> Iterator[Bug]:
             )
 
 
-def _is_optimized_again(facts: Facts) -> bool:
+def _is_optimized_again(facts: Facts, flow: Flow) -> bool:
     """The fusions run after the Casts are in only if one of those could be folded into its constant."""
     values = (value for scope in facts.graph.scopes() for value in scope.values.values())
     stored = (
         v for v in values if facts.types.dtype(v) == "float16" and facts.constants.tensor(v) is not None
     )
-    return any(len(facts.flow.uses(value)) == 1 and facts.types.shape(value) for value in stored)
+    return any(flow.use_count(value) == 1 and facts.types.shape(value) for value in stored)
 
 
 RULE = rule("OPT013", "half-norm-exponent", __doc__, find)

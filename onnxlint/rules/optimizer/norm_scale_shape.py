@@ -11,12 +11,14 @@ import numpy as np
 from onnx import TypeProto
 
 from onnxlint.facts import Facts
+from onnxlint.facts.flow import Flow
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Release, Span, span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.norms import Norm, spelled_out
+from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 _LARGEST_SCALE = 2**20
 _NAMED_BY_LEVEL_SINCE = 20
@@ -26,15 +28,15 @@ def find(subject: Subject) -> Iterator[Bug]:
     facts = subject.facts
     for node in facts.nodes_of("LayerNormalization"):
         odd = [at for at in (1, 2) if len(facts.types.shape(node.input(at)) or (1,)) > 1]
-        if odd and _follows_residual(facts, node):
+        if odd and _follows_residual(facts, flow_at_fusion(subject), node):
             yield _skip(facts, node, odd)
-    for norm in spelled_out(facts):
+    for norm in spelled_out(subject):
         yield from _single_number(subject, norm)
 
 
-def _follows_residual(facts: Facts, node: Node) -> bool:
-    add = facts.flow.producer(node.input(0), "Add")
-    if add is None or facts.flow.sole_use(add.output()) is None or facts.types.dtype(add.output()) != "float":
+def _follows_residual(facts: Facts, flow: Flow, node: Node) -> bool:
+    add = flow.producer(node.input(0), "Add")
+    if add is None or flow.sole_use(add.output()) is None or facts.types.dtype(add.output()) != "float":
         return False
     one, other = (
         [

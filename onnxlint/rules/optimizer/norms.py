@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from onnxlint.facts import Facts
 from onnxlint.model.graph import Node, Use
+from onnxlint.rules import Subject
+from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,8 @@ class Norm:
     axes: int
 
 
-def spelled_out(facts: Facts) -> Iterator[Norm]:
-    flow = facts.flow
+def spelled_out(subject: Subject) -> Iterator[Norm]:
+    facts, flow = subject.facts, flow_at_fusion(subject)
     for square in facts.nodes_of("Pow"):
         steps = [Use(square, 0)]
         for op_type in ("ReduceMean", "Add", "Sqrt", "Div", "Mul"):

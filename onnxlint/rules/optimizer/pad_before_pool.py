@@ -10,11 +10,14 @@ from functools import partial
 
 from onnxlint.facts import Facts
 from onnxlint.fixers import block_fusion
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.readers import flow_at_fusion
 
+_POOLS = ("MaxPool", "AveragePool")
+_PASSES_CAST_SINCE = 19
 _COUNTS_PADS_SINCE = 21
 _FIXED_IN = 32
 
@@ -22,17 +25,20 @@ _FIXED_IN = 32
 def find(subject: Subject) -> Iterator[Bug]:
     facts, flow = subject.facts, subject.facts.flow
     for pad in facts.nodes_of("Pad"):
-        pads, near = _zero_pads(facts, pad), flow.sole_use(pad.output())
-        is_cast = near is not None and near.node.is_op("Cast")
-        use = flow.sole_use(near.node.output()) if near and is_cast else near
-        if not pads or use is None or not use.node.is_op("MaxPool", "AveragePool"):
+        pads = _zero_pads(facts, pad)
+        use = _pool_after(subject, pad) if pads else None
+        if not pads or use is None:
             continue
+        is_cast = flow.producer(use.node.input(0), "Cast") is not None
         pool, is_max = use.node, use.node.op_type == "MaxPool"
         if len(pool.outputs) > 1 or pool.attribute("auto_pad", "NOTSET") != "NOTSET":
             continue
         own = pool.attribute("pads") or [0] * len(pads)
         first = max(
-            17 if is_max else 19, 19 * is_cast, 20 * ("pads" not in pool.attributes), 25 * (pad.opset > 20)
+            17 if is_max else 19,
+            _PASSES_CAST_SINCE * is_cast,
+            20 * ("pads" not in pool.attributes),
+            25 * (pad.opset > 20),
         )
         counted = pool.attribute("count_include_pad", 0)
         bug = partial(Bug, pool, repair=block_fusion.barrier(facts, use), optimizers=("Pad_Fusion",))
@@ -61,6 +67,18 @@ def find(subject: Subject) -> Iterator[Bug]:
                 because=f"{pad} is moved into it, which changes what the average counts",
                 releases=span(first, _COUNTS_PADS_SINCE),
             )
+
+
+def _pool_after(subject: Subject, pad: Node) -> Use | None:
+    """It is looked for in the graph as written, and again after copies are dropped and twins merged."""
+    passed = ("Cast",) * (subject.target.release.minor >= _PASSES_CAST_SINCE)
+    is_near = any(use.node.is_op(*_POOLS, *passed) for value in pad.outputs if value for use in value.uses)
+    for flow in [subject.facts.flow] * is_near + [flow_at_fusion(subject)]:
+        use = flow.sole_use(pad.output())
+        use = flow.sole_use(use.node.output()) if use and use.node.is_op("Cast") else use
+        if use and use.node.is_op(*_POOLS):
+            return use
+    return None
 
 
 def _zero_pads(facts: Facts, node: Node) -> list[int] | None:

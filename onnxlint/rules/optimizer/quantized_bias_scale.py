@@ -9,21 +9,29 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxlint.facts import Facts
+from onnxlint.facts import dtypes
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
-from onnxlint.releases import span
+from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.clip_before_quantize import clip_bound
+from onnxlint.rules.optimizer.readers import flow_at_fusion
+from onnxlint.rules.optimizer.relu_before_quantize import quantize_after
 
 _LARGEST_BIAS = 2**20
+_FUSED_TYPES = (["uint8", "uint8", "int32"], ["uint8", "int8", "int32"], ["int8", "int8", "int32"])
+_CLAMP_BLOCKS_SINCE = 21  # a Relu or Clip that has one reader and cannot be dropped
 
 
 def find(subject: Subject) -> Iterator[Bug]:
     facts, flow = subject.facts, subject.facts.flow
     for node in facts.nodes_of("Conv", "Gemm"):
         data, weights, bias = (flow.producer(node.input(at), "DequantizeLinear") for at in range(3))
-        if not (data and weights and bias and _is_fused(facts, node, data, weights, bias)):
+        if not (data and weights and bias):
+            continue
+        types = [facts.types.dtype(each.input(0)) for each in (data, weights, bias)]
+        if (releases := _fused_in(subject, node, types)) is None:
             continue
         arrays = [
             flow.constant(v, _LARGEST_BIAS) for v in (data.input(1), weights.input(1), *bias.inputs[:2])
@@ -41,22 +49,44 @@ def find(subject: Subject) -> Iterator[Bug]:
                 or block_fusion.barrier(facts, Use(node, 2)),
                 ("QDQSelectorActionTransformer",),
                 "extended",
-                span(fixed=27) if node.op_type == "Conv" else span(),
+                releases,
             )
 
 
-def _is_fused(facts: Facts, node: Node, data: Node, weights: Node, bias: Node) -> bool:
-    types = [facts.types.dtype(each.input(0)) for each in (data, weights, bias)]
-    if types not in (["uint8", "uint8", "int32"], ["uint8", "int8", "int32"], ["int8", "int8", "int32"]):
-        return False
-    use = facts.flow.sole_use(node.output())
-    if use and use.node.is_op("Relu"):
-        use = facts.flow.sole_use(use.node.output(), "QuantizeLinear")
-        lowest = -128 if types[0] == "int8" else 0
-        use = use if use and facts.flow.scalar(use.node.input(2)) == lowest else None
-    if use and use.node.op_type == "QuantizeLinear":
-        return facts.types.dtype(use.node.output()) == types[0] and node.attribute("beta", 1) == 1
-    return node.op_type == "Gemm" and node.attribute("beta", 1) == 1
+def _fused_in(subject: Subject, node: Node, types: list[str | None]) -> Span | None:
+    """The releases that fuse the node and get it wrong."""
+    facts, flow, result = subject.facts, flow_at_fusion(subject), node.output()
+    if types not in _FUSED_TYPES or node.attribute("beta", 1) != 1:
+        return None
+    releases = span(fixed=27) if node.op_type == "Conv" else span()
+    readers = [_past_idle_clamp(subject, use.node) for use in flow.uses(result)]
+    quantizers = [reader for reader in readers if reader.op_type == "QuantizeLinear"]
+    if quantizers:
+        is_fused = (
+            quantizers == readers
+            and flow.sole_use(result)
+            and facts.types.dtype(readers[0].output()) == types[0]
+        )
+        return releases if is_fused else None
+    if node.op_type == "Conv":
+        return None
+    clamp = flow.sole_use(result, "Relu", "Clip")
+    return span(fixed=_CLAMP_BLOCKS_SINCE) if clamp and flow.sole_use(clamp.node.output()) else releases
+
+
+def _past_idle_clamp(subject: Subject, node: Node) -> Node:
+    """The QuantizeLinear after a Relu or Clip, if that clamps as much and so replaces it."""
+    facts, flow = subject.facts, subject.facts.flow
+    use = quantize_after(subject, node) if node.is_op("Relu", "Clip") else None
+    if use is None:
+        return node
+    scale, zero = flow.scalar(use.node.input(1)), flow.scalar(use.node.input(2))
+    ends = dtypes.INTEGERS.get(facts.types.dtype(use.node.output()) or "")
+    low, high = (0, np.inf) if node.is_op("Relu") else (clip_bound(facts, node, at) for at in (1, 2))
+    if scale is None or zero is None or ends is None or low is None or high is None:
+        return node
+    is_idle = low <= scale * (ends[0] - zero) + 1e-7 and high >= scale * (ends[1] - zero) - 1e-7
+    return use.node if is_idle else node
 
 
 RULE = rule("OPT011", "quantized-bias-scale", __doc__, find)

@@ -12,6 +12,7 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.readers import early_sole_use
 from onnxlint.rules.optimizer.small_double_step import dropped_operand
 
 _OPTIMIZERS = ("DivMulFusion",)
@@ -20,7 +21,7 @@ _OPTIMIZERS = ("DivMulFusion",)
 def find(subject: Subject) -> Iterator[Bug]:
     facts, flow = subject.facts, subject.facts.flow
     for div in facts.nodes_of("Div"):
-        use, dtype = flow.sole_use(div.output(), "Mul"), facts.types.dtype(div.output())
+        use, dtype = early_sole_use(subject, div.output(), "Mul"), facts.types.dtype(div.output())
         if (
             use is None
             or flow.scalar(div.input(0)) != 1
@@ -32,6 +33,7 @@ def find(subject: Subject) -> Iterator[Bug]:
         if (
             maker
             and _is_removed(facts, maker)
+            and flow.sole_use(div.output())  # else it is merged later, when that node is gone
             and flow.visit_order.get(div, 0) < flow.visit_order.get(maker, 0)
         ):
             yield Bug(

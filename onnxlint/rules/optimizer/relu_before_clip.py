@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from onnxlint.fixers import block_fusion
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.readers import early_sole_use
 
 _OPTIMIZERS = ("FuseReluClip",)
 
@@ -16,7 +17,7 @@ _OPTIMIZERS = ("FuseReluClip",)
 def find(subject: Subject) -> Iterator[Bug]:
     facts, flow = subject.facts, subject.facts.flow
     for relu in facts.nodes_of("Relu"):
-        use = flow.sole_use(relu.output(), "Clip")
+        use = early_sole_use(subject, relu.output(), "Clip")
         if use is None or (use.node.input(1) and not flow.is_constant(use.node.input(1))):
             continue
         clip, dtype, repair = use.node, facts.types.dtype(relu.output()), block_fusion.barrier(facts, use)

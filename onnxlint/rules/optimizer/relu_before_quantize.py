@@ -8,9 +8,11 @@ values get through.
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
+from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.readers import early_sole_use, flow_at_fusion
 from onnxlint.target import OptLevel
 
 _LOWEST = {"int16": -(2**15), "uint16": 0, "int4": -8, "uint4": 0, "int2": -2, "uint2": 0}
@@ -20,10 +22,16 @@ def quantize_rewrites_level(subject: Subject) -> OptLevel:
     return "basic" if subject.target.release.minor < 19 else "extended"
 
 
+def quantize_after(subject: Subject, node: Node) -> Use | None:
+    if quantize_rewrites_level(subject) == "basic":
+        return early_sole_use(subject, node.output(), "QuantizeLinear")
+    return flow_at_fusion(subject).sole_use(node.output(), "QuantizeLinear")
+
+
 def find(subject: Subject) -> Iterator[Bug]:
     facts, flow = subject.facts, subject.facts.flow
     for relu in facts.nodes_of("Relu"):
-        use = flow.sole_use(relu.output(), "QuantizeLinear")
+        use = quantize_after(subject, relu)
         if use is None or use.position or flow.is_never_negative(relu.input(0)):
             continue
         zero, dtype = flow.scalar(use.node.input(2)), facts.types.dtype(use.node.input(2))

@@ -10,12 +10,13 @@ from onnxlint.fixers import block_fusion
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, Effect, rule
+from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 _JOINED = ("Reshape", "Squeeze", "Unsqueeze")
 
 
 def find(subject: Subject) -> Iterator[Bug]:
-    facts, flow = subject.facts, subject.facts.flow
+    facts, flow = subject.facts, flow_at_fusion(subject)
     seen = set()
     for first in facts.nodes_of("Reshape"):
         node = first
