@@ -8,6 +8,9 @@ from onnx import helper
 from onnxlint.model.edit import remove_where
 from onnxlint.model.model import nested
 
+# After an Identity, ONNX Runtime merges the copies into one.
+_NEGATED = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64)
+
 
 def repeated(example: onnx.ModelProto, nodes: int) -> onnx.ModelProto:
     """A copy reads the output of the one before where that fits, and else the inputs one step further on."""
@@ -32,7 +35,7 @@ def repeated(example: onnx.ModelProto, nodes: int) -> onnx.ModelProto:
             for names in (names for node in graph.node for names in (node.input, node.output)):
                 names[:] = [name + f"#{number}" * bool(name and name not in shared) for name in names]
         for name, dtype in fed.items():
-            op_type = "Neg" if dtype == onnx.TensorProto.FLOAT else "Identity"
+            op_type = "Neg" if dtype in _NEGATED else "Identity"
             before = name + f"#{number - 1}" * (number > 1)
             if name == joined[0]:
                 before = joined[1] + f"#{number - 1}" * (number > 1)
