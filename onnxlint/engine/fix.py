@@ -1,6 +1,7 @@
 """`fix`: copy, rewrite, lint again until stable, verify, write."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,21 +14,23 @@ from onnxlint.engine.lint import Linter
 from onnxlint.engine.repair import NoConvergence, Repaired, repair
 from onnxlint.engine.verify import Verifier
 from onnxlint.findings import Safety, Severity
-from onnxlint.fixers import pin_dims, simplify
+from onnxlint.fixers import Repair, pin_dims, simplify
 from onnxlint.model.dims import Pins, describe_pins
 from onnxlint.model.graph import Node
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.model.read import read_model
 from onnxlint.model.save import draft, file_bytes
-from onnxlint.placement.search import Search
+from onnxlint.placement.search import Search, State
 from onnxlint.providers import MODELLED
+from onnxlint.providers.plan import Plan
 from onnxlint.reports import Change, FixReport, PlanChange, Trial
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded, cpu_fallback, needless_fallback
 from onnxlint.target import Target
 from onnxlint.text import plural
 
+_Step = Callable[[Search, Model, Plan], State]
 _PLACEMENT_RULES = {ep: rule for rule in (needless_fallback.RULE, cpu_fallback.RULE) for ep in rule.eps}
 
 
@@ -51,7 +54,10 @@ class _Fix:
         self._job, self._original, self._request = job, original, request
         self._settings = job.settings(original)
         self._before = self._lint(original)
+        self._modelled = [target for target in self._settings.targets if target.ep in MODELLED]
         self._changes: list[Change] = []
+        self._repairs: list[Repair] = []
+        self._repaired_rules: set[Rule] = set()
         self._notes: list[str] = []
         self._pinned: Model | None = None
 
@@ -84,21 +90,27 @@ class _Fix:
         model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
         if model is not self._original:
             self._changes.append(Change(pin_dims.FIXER.name, f"pin {describe_pins(self._original, model)}"))
-        first = self._lint(model.copy())
-        result = self._repaired(Repaired(model, first), unsafe=False)
-        for target in self._settings.targets if model is self._original else ():
-            if plan := first.subject(target).plan_if_made:
-                self._before.subject(target).adopt(plan)
+        result = self._safely_repaired(model)
         safe = result.model
         if self._request.unsafe:
             result = self._repaired(result, unsafe=True)
-        result = self._placed(result)
+        # Rewrites first; then the repairs that they call for; then what is still not worth a partition.
+        for target, step in product(self._modelled, (Search.improve, Search.shed)):
+            result = self._placed(result, target, step)
         safe = result.model if all(change.safety is Safety.SAFE for change in self._changes) else safe
         if self._request.simplify:
             is_safe = result.model is safe
             result = self._repaired(self._simplified(result), unsafe=self._request.unsafe)
             safe = result.model if is_safe else safe
         return safe, result
+
+    def _safely_repaired(self, pinned: Model) -> Repaired:
+        first = self._lint(pinned.copy())
+        result = self._repaired(Repaired(pinned, first), unsafe=False)
+        for target in self._settings.targets if pinned is self._original else ():
+            if plan := first.subject(target).plan_if_made:
+                self._before.subject(target).adopt(plan)
+        return result
 
     def _repaired(self, start: Repaired, *, unsafe: bool) -> Repaired:
         result = repair(start.model, self._lint, unsafe=unsafe, linter=start.linter)
@@ -110,32 +122,31 @@ class _Fix:
         self._changes += [
             Change(key[0], first[key][1].summary, key[2], key[1], n) for key, n in Counter(keys).items()
         ]
-        return replace(result, applied=start.applied + result.applied)
+        # Verification needs no nodes, which would keep each round's graph alive.
+        self._repairs += [replace(fix, apply=None, nodes=(), part=None) for _, fix in result.applied]
+        self._repaired_rules |= {found.rule for found, _ in result.applied}
+        return Repaired(result.model, result.linter)
 
-    def _placed(self, result: Repaired) -> Repaired:
-        """Rewrites first; then the repairs that they call for; then what is still not worth a partition."""
-        targets = [t for t in self._settings.targets if t.ep in MODELLED]
-        for target, step in product(targets, (Search.improve, Search.shed)):
-            if (rule := _PLACEMENT_RULES[target.ep]) not in self._settings.rules:
-                continue
-            search = Search(
-                self._job.runtimes,
-                target,
-                [other for other in targets if other != target],
-                unsafe=self._request.unsafe,
-                is_ignored=partial(self._ignores, rule),
-            )
-            state = step(search, result.model, result.linter.subject(target).plan)
-            self._notes += [note for note in dict.fromkeys(search.notes) if note not in self._notes]
-            if state.applied:
-                kinds = Counter((fix.fixer.name, fix.summary, fix.safety) for fix in state.applied)
-                self._changes += [Change(*kind, rule.code, count) for kind, count in kinds.items()]
-                linter = self._lint(state.model.copy())
-                linter.subject(target).adopt(state.plan)
-                result = self._repaired(
-                    Repaired(state.model, linter, result.applied), unsafe=self._request.unsafe
-                )
-        return result
+    def _placed(self, start: Repaired, target: Target, step: _Step) -> Repaired:
+        if (rule := _PLACEMENT_RULES[target.ep]) not in self._settings.rules:
+            return start
+        search = Search(
+            self._job.runtimes,
+            target,
+            [other for other in self._modelled if other != target],
+            unsafe=self._request.unsafe,
+            is_ignored=partial(self._ignores, rule),
+        )
+        state = step(search, start.model, start.linter.subject(target).plan)
+        self._notes += [note for note in dict.fromkeys(search.notes) if note not in self._notes]
+        if not state.applied:
+            return start
+        self._changes += [
+            replace(each, code=rule.code, count=n) for each, n in Counter(state.applied).items()
+        ]
+        linter = self._lint(state.model.copy())
+        linter.subject(target).adopt(state.plan)
+        return self._repaired(Repaired(state.model, linter), unsafe=self._request.unsafe)
 
     def _ignores(self, rule: Rule, node: Node) -> bool:
         return self._settings.ignores(rule, [node.name])
@@ -151,7 +162,7 @@ class _Fix:
         self._changes.append(
             Change(simplify.FIXER.name, f"onnxsim: {plural(counts[0], 'node')} became {counts[1]}")
         )
-        return Repaired(model, linter, start.applied)
+        return Repaired(model, linter)
 
     def _harm(self, after: Linter) -> str | None:
         """With several providers: one that had no repair of its own, and is worse off than with
@@ -159,10 +170,11 @@ class _Fix:
         """
         targets, codes = self._settings.targets, {change.code for change in self._changes}
         helped = {ep for rule in self._settings.rules if rule.code in codes for ep in rule.eps}
-        if not helped or self._pinned is None:
+        unhelped = [target for target in targets if target.ep not in helped]
+        if not (helped and unhelped) or self._pinned is None:
             return None
         before = self._lint(self._pinned)
-        for target in (target for target in targets if target.ep not in helped):
+        for target in unhelped:
             old, new = (
                 {f.rule.code for f in side.find(targets=[target]) if f.severity is not Severity.INFO}
                 for side in (before, after)
@@ -175,8 +187,7 @@ class _Fix:
         return None
 
     def _plans(self, after: Linter) -> tuple[PlanChange, ...]:
-        targets = [target for target in self._settings.targets if target.ep in MODELLED]
-        plans = [(self._before.subject(target).plan, after.subject(target).plan) for target in targets]
+        plans = [(self._before.subject(target).plan, after.subject(target).plan) for target in self._modelled]
         return tuple(
             PlanChange(new.target, old.placement, new.placement, MODELLED[new.target.ep].alternative(new))
             for old, new in plans
@@ -204,21 +215,20 @@ class _Fix:
         return replace(report, output=output, model=None if output else final.model)
 
     def _verify(self, fixed: Model, safe: Model, final: Repaired) -> list[Trial]:
-        rules = {found.rule for found, _ in final.applied}
-
         def is_sound(target: Target) -> bool:
             # Results that were NaN are left out of the comparison, so those faults spoil no control.
-            repairs = ((f.severity, f.problem.repair) for f in self._before.find(rules, [target]))
+            repairs = (
+                (f.severity, f.problem.repair) for f in self._before.find(self._repaired_rules, [target])
+            )
             return not any(
                 (fix and fix.is_miscomputed)
                 or (severity is Severity.ERROR and not (fix and fix.cures_non_finite))
                 for severity, fix in repairs
             )
 
-        facts, repairs = final.linter.facts, [fix for _, fix in final.applied]
-        feeds = user_feeds(final.model, self._settings)
+        facts, feeds = final.linter.facts, user_feeds(final.model, self._settings)
         verifier = Verifier(
-            self._job.runtimes, self._original, facts, self._settings.targets, repairs, is_sound, feeds
+            self._job.runtimes, self._original, facts, self._settings.targets, self._repairs, is_sound, feeds
         )
         is_exact = all(change.safety is Safety.SAFE for change in self._changes)
         # An unsafe change may alter values, but that is no excuse for the safe ones.

@@ -1,6 +1,6 @@
 """Try the rewrites, and keep those with which the plan really is better once ONNX Runtime has optimized."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from onnxlint.facts import Facts
@@ -12,6 +12,7 @@ from onnxlint.placement.choosing import retreat, worthwhile_patches
 from onnxlint.placement.passes import Pass, passes_for
 from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
+from onnxlint.reports import Change
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 
@@ -25,7 +26,8 @@ class State:
     model: Model
     plan: Plan
     """Of a copy of the model, which the next step uses up."""
-    applied: tuple[Repair, ...] = ()
+    applied: tuple[Change, ...] = ()
+    """Not the repairs themselves, since each would keep the index of a whole graph alive."""
 
 
 class Search:
@@ -71,13 +73,11 @@ class Search:
         model, applied = state.model, state.applied
         for each in passes:
             for _ in range(_MOST_ROUNDS * 2):
-                facts = Facts(model.copy())
-                if (repair := each(facts)) is None or repair.summary in [
-                    done.summary for done in applied[-1:]
-                ]:
+                edited, changes = _edited(model, lambda facts: filter(None, [each(facts)]))  # noqa: B023
+                if not changes or changes[0].summary in [done.summary for done in applied[-1:]]:
                     break
-                model, applied = _edited(facts, [repair]), (*applied, repair)
-                if repair.fixer.name not in ("take-branch", "convert-opset"):
+                model, applied = edited, applied + changes
+                if changes[0].fixer not in ("take-branch", "convert-opset"):
                     break
         state = State(model, self._plan(model, self._target), applied) if passes else state
         best = state if self._is_allowed(state, start) else start
@@ -108,12 +108,8 @@ class Search:
 
     def _applied(self, state: State, choose: Callable[[Plan], list[Repair]]) -> State:
         self._runtimes.progress(f"trying rewrites for {self._target}")
-        facts = Facts(state.model.copy())
-        repairs = choose(state.plan.about(facts))
-        if not repairs:
-            return state
-        model = _edited(facts, repairs)
-        return State(model, self._plan(model, self._target), (*state.applied, *repairs))
+        model, changes = _edited(state.model, lambda facts: choose(state.plan.about(facts)))
+        return State(model, self._plan(model, self._target), state.applied + changes) if changes else state
 
     def _plan(self, model: Model, target: Target) -> Plan:
         return MODELLED[target.ep].plan(self._runtimes, Facts(model), target)
@@ -149,10 +145,14 @@ def _is_better(state: State, other: State) -> bool:
     return state.plan.placement.is_better_than(other.plan.placement)
 
 
-def _edited(facts: Facts, repairs: Sequence[Repair]) -> Model:
+def _edited(model: Model, choose: Callable[[Facts], Iterable[Repair]]) -> tuple[Model, tuple[Change, ...]]:
+    """A copy with the chosen repairs."""
+    facts = Facts(model.copy())
+    if not (repairs := list(choose(facts))):
+        return model, ()
     editor = Editor(facts.model)
     for repair in repairs:
         assert repair.apply
         repair.apply(editor)
     editor.finish()
-    return facts.model
+    return facts.model, tuple(Change(repair.fixer.name, repair.summary, repair.safety) for repair in repairs)
