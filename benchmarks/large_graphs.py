@@ -1,6 +1,6 @@
 """Make a large model out of a small example."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import onnx
 from onnx import helper
@@ -45,6 +45,19 @@ def repeated(example: onnx.ModelProto, nodes: int) -> onnx.ModelProto:
         if joined[1] and len(copy.output) == 1:
             large.graph.ClearField("output")
         large.graph.MergeFrom(copy)
+    return large
+
+
+def after_chain(example: onnx.ModelProto, nodes: int) -> onnx.ModelProto:
+    """The example only once, with its first input passed through a long chain of Negs."""
+    large = onnx.ModelProto()
+    large.CopyFrom(example)
+    first = large.graph.input[0]
+    names = [f"{first.name}#{number}" for number in range(nodes)] + [first.name]
+    first.name = names[0]
+    large.graph.ClearField("node")
+    large.graph.node.extend(helper.make_node("Neg", [a], [b]) for a, b in pairwise(names))
+    large.graph.node.extend(example.graph.node)
     return large
 
 

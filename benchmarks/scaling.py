@@ -27,7 +27,7 @@ from unittest import mock
 
 import onnx
 import onnx.parser
-from large_graphs import in_branch, repeated
+from large_graphs import after_chain, in_branch, repeated
 
 from onnxlint import cli
 from onnxlint.engine.fix import _Fix
@@ -49,7 +49,12 @@ class Run(NamedTuple):
 
 
 def run(
-    example: Path, nodes: int, is_in_branch: bool = False, level: str | None = None, fixes: bool = False
+    example: Path,
+    nodes: int,
+    is_in_branch: bool = False,
+    level: str | None = None,
+    fixes: bool = False,
+    grown: Callable[[onnx.ModelProto, int], onnx.ModelProto] = repeated,
 ) -> Run:
     text = example.read_text(encoding="utf-8")
     first = text.partition("\n")[0]
@@ -62,7 +67,7 @@ def run(
         path, small = Path(scratch, "large.onnx"), onnx.parser.parse_model(text)
         for data in example.parent.glob("*.bin"):
             shutil.copy(data, scratch)
-        large = in_branch(repeated(small, nodes // 2)) if is_in_branch else repeated(small, nodes)
+        large = in_branch(grown(small, nodes // 2)) if is_in_branch else grown(small, nodes)
         path.write_bytes(large.SerializeToString())
         gc.collect()
         own, in_all = time.process_time(), time.perf_counter()
@@ -106,6 +111,7 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=100_000)
     parser.add_argument("--every-example", action="store_true")
     parser.add_argument("--in-branch", action="store_true", help="put the chain inside an If")
+    parser.add_argument("--once", action="store_true", help="put the example once, after a chain of Negs")
     parser.add_argument("--opt-level", help="'disable' spares the wait for ONNX Runtime's optimizer")
     parser.add_argument("--fix", action="store_true", help="repair the examples of rules too")
     parser.add_argument("names", nargs="*")
@@ -119,7 +125,12 @@ def main() -> None:
             examples = [max(examples, key=lambda example: run(example, 100).places)]
         for example in examples:
             timed = partial(
-                run, example, is_in_branch=arguments.in_branch, level=arguments.opt_level, fixes=arguments.fix
+                run,
+                example,
+                is_in_branch=arguments.in_branch,
+                level=arguments.opt_level,
+                fixes=arguments.fix,
+                grown=after_chain if arguments.once else repeated,
             )
             cells = row(timed, arguments.nodes)
             print(f"| {folder.name} {example.name.partition('.')[0]} | {cells} |", flush=True)
