@@ -6,6 +6,7 @@ from onnx import TensorProto, helper
 from support import alarms, codes, ops, parse, run
 
 import onnxlint
+from onnxlint.diagnosis import divergence
 
 DEPTH = 1500
 
@@ -152,3 +153,14 @@ def test_a_dozen_outputs_lose_their_fixed_sizes_for_coreml():
     assert "CML010" in codes(onnxlint.check(model, ep="coreml"))
     fixed = onnxlint.fix(model, ep="coreml").model
     assert [output.type.tensor_type.shape.dim[1].dim_value for output in fixed.graph.output] == [0] * 12
+
+
+@pytest.mark.parametrize("most_cuts", [1, 2, 100])
+def test_the_first_wrong_node_is_found_however_the_cut_graph_is_divided(monkeypatch, most_cuts):
+    monkeypatch.setattr(divergence, "_MOST_CUTS", most_cuts)
+    model = parse(
+        """g (int32[4] x) => (int32[4] y) <int32 one = {1}, int32 two = {2}> {
+            a = Abs(x) b = Add(a, two) c = Mul(b, b) r = Div(one, b) d = Mul(c, r) e = Neg(d) y = Abs(e) }"""
+    )
+    [finding] = onnxlint.check(model, probe=True, select=["RUN002"]).findings
+    assert (finding.code, finding.tensor) == ("RUN002", "d")

@@ -6,13 +6,16 @@ builds up: rounding that later nodes amplify is told apart from a node that is w
 """
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from onnx import helper
 
+from onnxlint.diagnosis.extract import extract
 from onnxlint.facts import Facts, dtypes
+from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.model.read import read_model
 from onnxlint.model.tensors import Array
@@ -24,6 +27,7 @@ from onnxlint.runtime.session import Feeds, run_session
 from onnxlint.target import Target
 
 _ROUNDING_OPS = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul")
+_MOST_CUTS = 5000  # for one session, whose time is quadratic in its inputs and outputs
 
 
 @dataclass(frozen=True)
@@ -96,5 +100,27 @@ def _cut_run(
         for name, a in given.items()
     }
     cut, fed_as = cut_at(model, types)
-    result = run_session(runtimes, cut, target, [feeds | {fed: given[name] for name, fed in fed_as.items()}])
-    return result.outputs[0] if result.ok else None
+    feeds = feeds | {fed: given[name] for name, fed in fed_as.items()}
+    got: Feeds = {}
+    for part in _parts(cut, given) if len(given) > _MOST_CUTS else [cut]:
+        own = {info.name: feeds[info.name] for info in part.proto.graph.input if info.name in feeds}
+        if not (result := run_session(runtimes, part, target, [own])).ok:
+            return None
+        got |= result.outputs[0]
+    return got
+
+
+def _parts(cut: Model, given: dict[str, Array]) -> Iterator[Model]:
+    """Models that each make some of the tensors."""
+    facts = Facts(cut)
+    order = {node: position for position, node in enumerate(facts.graph.nodes)}
+    values = [facts.graph.values[name] for name in given]
+    for start in range(0, len(values), _MOST_CUTS):
+        outputs = values[start : start + _MOST_CUTS]
+        needed: set[Node] = set()
+        pending = list(outputs)
+        while pending:
+            if (node := pending.pop().producer) and node not in needed:
+                needed.add(node)
+                pending += node.reads()
+        yield extract(facts, sorted(needed, key=order.__getitem__), given, outputs)
