@@ -115,7 +115,10 @@ def bias_scales():
         body = "xf = DequantizeLinear(x, sx, zx) wf = DequantizeLinear(w, sx, zx) bf = DequantizeLinear(b, sb, zb) "
         head = f"(uint8{shape} x) => ({outputs.format(shape)})"
         yield case(
-            f"bias_scale {op} {scale} {outputs} {tail}", head, given, f"{body} c = {op}(xf, wf, bf) {tail}"
+            f"bias_scale {op} {scale} to {outputs.format('')}: {tail}",
+            head,
+            given,
+            f"{body} c = {op}(xf, wf, bf) {tail}",
         )
 
 

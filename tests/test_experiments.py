@@ -46,7 +46,12 @@ def long_model(fault, constants=""):
         ("div_mul Identity v, d 0 x", "1.32", "load", "DivMulFusion"),
         ("skip_norm float [1,1,4] [4]", "1.23", "run", "SkipLayerNormFusion"),
         ("pad Max, pads = [0,0,0,0] 14", "1.18", "differs", "Pad_Fusion"),
-        ("bias_scale Conv 2.0", "1.23", "differs", "QDQSelectorActionTransformer"),
+        (
+            "bias_scale Conv 2.0 to uint8 y: y = QuantizeLinear(c, sx, zx)",
+            "1.23",
+            "differs",
+            "QDQSelectorActionTransformer",
+        ),
     ],
 )
 def test_with_the_rules_off_a_probe_names_the_optimizer(name, release, verdict, optimizer):
