@@ -10,14 +10,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxlint.facts import Facts, dtypes
+from onnxlint.facts import Facts
 from onnxlint.fixers import Repair, block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.clamps import clip_bound, is_redundant, quantize_after, quantize_rewrites_level
 from onnxlint.rules.optimizer.readers import flow_at_fusion
-from onnxlint.rules.optimizer.relu_before_quantize import quantize_after, quantize_rewrites_level
 
 _OPTIMIZERS = ("ClipQuantRewrite",)
 _READ = ("int8", "uint8", "int16", "uint16")
@@ -55,8 +55,7 @@ def find(subject: Subject) -> Iterator[Bug]:
             because = f"testing whether {use.node} makes it redundant cannot read a {dtype} zero point"
             yield Bug(clip, "load", because, repair, _OPTIMIZERS, level, span(24) if stored else span())
             continue
-        lowest, highest = (float(scale) * (end - int(zero)) for end in dtypes.INTEGERS[dtype])
-        if low > lowest + 1e-7 or high < highest - 1e-7 or flow.has_edge(clip, clip.input(0)):
+        if not is_redundant(low, high, float(scale), int(zero), dtype) or flow.has_edge(clip, clip.input(0)):
             continue
         if stored:
             because = f"it is dropped as redundant, and {use.node} gets its bound in place of its data"
@@ -64,16 +63,6 @@ def find(subject: Subject) -> Iterator[Bug]:
         elif len(clip.inputs) > 1 and not flow.is_constant(clip.input(0)):
             because = f"{use.node} makes it redundant, and it cannot be dropped as its data is a graph input"
             yield Bug(clip, "load", because, repair, _OPTIMIZERS, level, span(fixed=24))
-
-
-def clip_bound(facts: Facts, clip: Node, position: int) -> float | None:
-    value = clip.input(position)
-    if value is None:
-        return float(clip.attribute(("min", "max")[position - 1], (-np.inf, np.inf)[position - 1]))
-    if node := facts.flow.producer(value, "DequantizeLinear"):
-        array = block_fusion.dequantized(facts, node)
-        return float(array.item()) if array is not None and array.size == 1 else None
-    return facts.flow.scalar(value) if facts.types.dtype(value) in ("float", "float16") else None
 
 
 def _fold_bounds(facts: Facts, clip: Node, stored: dict[int, Node]) -> Repair:

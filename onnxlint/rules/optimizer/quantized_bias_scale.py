@@ -15,9 +15,8 @@ from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
-from onnxlint.rules.optimizer.clip_before_quantize import clip_bound
+from onnxlint.rules.optimizer.clamps import clip_bound, is_redundant, quantize_after
 from onnxlint.rules.optimizer.readers import flow_at_fusion
-from onnxlint.rules.optimizer.relu_before_quantize import quantize_after
 
 _LARGEST_BIAS = 2**20
 _FUSED_TYPES = (["uint8", "uint8", "int32"], ["uint8", "int8", "int32"], ["int8", "int8", "int32"])
@@ -81,12 +80,11 @@ def _past_idle_clamp(subject: Subject, node: Node) -> Node:
     if use is None:
         return node
     scale, zero = flow.scalar(use.node.input(1)), flow.scalar(use.node.input(2))
-    ends = dtypes.INTEGERS.get(facts.types.dtype(use.node.output()) or "")
+    dtype = facts.types.dtype(use.node.output()) or ""
     low, high = (0, np.inf) if node.is_op("Relu") else (clip_bound(facts, node, at) for at in (1, 2))
-    if scale is None or zero is None or ends is None or low is None or high is None:
+    if scale is None or zero is None or dtype not in dtypes.INTEGERS or low is None or high is None:
         return node
-    is_idle = low <= scale * (ends[0] - zero) + 1e-7 and high >= scale * (ends[1] - zero) - 1e-7
-    return use.node if is_idle else node
+    return use.node if is_redundant(low, high, scale, zero, dtype) else node
 
 
 RULE = rule("OPT011", "quantized-bias-scale", __doc__, find)

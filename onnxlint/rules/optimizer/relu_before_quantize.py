@@ -8,24 +8,12 @@ values get through.
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
-from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
-from onnxlint.rules.optimizer.readers import early_sole_use, flow_at_fusion
-from onnxlint.target import OptLevel
+from onnxlint.rules.optimizer.clamps import quantize_after, quantize_rewrites_level
 
 _LOWEST = {"int16": -(2**15), "uint16": 0, "int4": -8, "uint4": 0, "int2": -2, "uint2": 0}
-
-
-def quantize_rewrites_level(subject: Subject) -> OptLevel:
-    return "basic" if subject.target.release.minor < 19 else "extended"
-
-
-def quantize_after(subject: Subject, node: Node) -> Use | None:
-    if quantize_rewrites_level(subject) == "basic":
-        return early_sole_use(subject, node.output(), "QuantizeLinear")
-    return flow_at_fusion(subject).sole_use(node.output(), "QuantizeLinear")
 
 
 def find(subject: Subject) -> Iterator[Bug]:
