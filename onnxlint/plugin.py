@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from onnxlint.findings import Evidence, Safety, Severity
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers import Bound, Fixer, HardCase, Repair
 from onnxlint.fixers.building import Builder
 from onnxlint.model import tensors
 from onnxlint.model.adapters import restore_annotations
@@ -13,10 +13,12 @@ from onnxlint.model.graph import Node, Value
 from onnxlint.rules import Problem, Rule, Subject
 
 __all__ = [
+    "Bound",
     "Builder",
     "Editor",
     "Evidence",
     "Fixer",
+    "HardCase",
     "Node",
     "Problem",
     "Repair",

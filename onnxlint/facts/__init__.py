@@ -11,6 +11,7 @@ from onnxlint.facts.cost import Cost
 from onnxlint.facts.flow import Flow
 from onnxlint.facts.merged import MergedFlow
 from onnxlint.facts.origins import DimOrigins
+from onnxlint.facts.ranges import Ranges
 from onnxlint.facts.types import Types
 from onnxlint.model.graph import Node, Scope, Value, index_model
 from onnxlint.model.model import Model
@@ -75,6 +76,10 @@ class Facts:
     @cached_property
     def merged_flow(self) -> Flow:
         return MergedFlow(self)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self)
 
     @cached_property
     def origins(self) -> DimOrigins:

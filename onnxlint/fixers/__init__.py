@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from onnxlint.findings import Safety
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
+from onnxlint.verify.claims import Bound, HardCase, Witness
+
+__all__ = ["Bound", "Fixer", "HardCase", "Repair", "Witness", "safe_if"]
 
 
 @dataclass(frozen=True)
@@ -13,16 +16,6 @@ class Fixer:
     name: str
     explanation: str | None
     """Markdown; the first paragraph says what it does."""
-
-
-@dataclass(frozen=True)
-class Witness:
-    """Inputs that show the fault. The repaired model must run on them and give finite outputs."""
-
-    sizes: Mapping[str, int] = field(default_factory=dict)
-    """By the name of an input dim."""
-    fills: Mapping[str, float] = field(default_factory=dict)
-    """By the name of an input, the value of all its elements."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +40,9 @@ class Repair:
     part: Hashable = None
     """Where it changes only one part of its nodes, such as one result of an If: repairs of other parts
     need not wait for it."""
+    bound: Bound | None = None
+    """For an unsafe repair, how far it may move the results of its nodes. None sets no limit."""
+    hard_cases: Sequence[HardCase] = ()
 
 
 def safe_if(condition: bool) -> Safety:

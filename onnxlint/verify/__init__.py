@@ -1,0 +1,1 @@
+"""The one judge of "same result", for `fix`, `split`, `probe` and `check`."""
