@@ -1,5 +1,6 @@
 """Element types by the names that ONNX's text format gives them, and which conversions lose nothing."""
 
+import math
 import re
 
 import numpy as np
@@ -66,6 +67,11 @@ def widens(source: str, destination: str) -> bool:
     if source in FLOATS and destination in FLOATS:
         return all(have <= get for have, get in zip(FLOATS[source], FLOATS[destination], strict=True))
     return source == destination
+
+
+def largest_float(name: str) -> float:
+    significand, exponent = FLOATS[name]
+    return math.ldexp(2 - math.ldexp(1, 1 - significand), 2 ** (exponent - 1) - 1)
 
 
 def convert(values: Array, destination: str) -> Array:

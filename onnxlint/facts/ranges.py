@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from onnxlint.facts import dtypes
@@ -140,7 +139,7 @@ class Ranges:
         """Past the ends of its type, an integer wraps and a float becomes infinite."""
         name = self._dtype(value)
         if name in dtypes.FLOATS:
-            largest = float(ml_dtypes.finfo(dtypes.numpy_type(name)).max)
+            largest = dtypes.largest_float(name)
             low = -math.inf if found.low < -largest else min(found.low, largest)
             high = math.inf if found.high > largest else max(found.high, -largest)
             return Range(low, high)
