@@ -41,13 +41,13 @@ class Cache:
         self._context = json.dumps([settings, _installation()], sort_keys=True, default=str)
 
     def key(self, path: Path) -> str | None:
-        digest = self._digest(path)
+        digest = self._state(path)
         return digest and _hash(self._context, str(path), os.path.abspath(path), digest)  # noqa: PTH100
 
     def load(self, key: str) -> Checked | None:
         entry = self._read(key)
         with suppress(KeyError, TypeError, ValueError):
-            if entry and all(self._digest(Path(name)) == digest for name, digest in entry["files"].items()):
+            if entry and all(self._state(Path(name)) == digest for name, digest in entry["files"].items()):
                 return Checked(_report(entry["report"]), entry["notices"], None)
         return None
 
@@ -60,7 +60,7 @@ class Cache:
         self._write(
             key,
             {
-                "files": {str(file): self._digest(file) for file in others},
+                "files": {str(file): self._state(file) for file in others},
                 "notices": checked.notices,
                 "report": report,
             },
@@ -68,10 +68,15 @@ class Cache:
         if key.startswith("0"):  # now and then
             self._sweep()
 
+    def _state(self, path: Path) -> str | None:
+        """The content, and where the links lead: ONNX Runtime refuses the same bytes in another place."""
+        digest = self._digest(path)
+        return digest and _hash(digest, os.path.realpath(path), os.path.realpath(path.parent))
+
     def _digest(self, path: Path) -> str | None:
         """Of the content, which is read again only when the file's times say that it may have changed."""
         try:
-            stamp = _hash(str(path.resolve()), *_stamp(path))
+            stamp = _hash(os.path.realpath(path), *_stamp(path))
             if not path.is_file() or path.stat().st_size > _LARGEST_HASHED:
                 return stamp if path.is_file() else None
             if known := self._read(stamp):

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path, PureWindowsPath
 
-from onnxlint.errors import ModelError
+from onnxlint.errors import ModelError, UsageError
 from onnxlint.text import quote
 
 MANIFEST = "manifest.json"
@@ -55,3 +55,12 @@ class Manifest:
             raise ModelError(
                 f"{quote(str(path))} is no manifest of stages: {type(error).__name__} {error}"
             ) from error
+
+
+def require_replaceable(path: Path) -> None:
+    """Other programs call their files manifest.json too."""
+    try:
+        if path.exists():
+            Manifest.read(path)
+    except ModelError as error:
+        raise UsageError(f"{quote(str(path))} is not from `split`; choose another folder") from error

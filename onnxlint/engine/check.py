@@ -38,23 +38,23 @@ def check_file(job: Job, path: Path, *, probe: bool, save_as: Path | None) -> Ch
         report, files = check_script(job, path), []
     else:
         model = read_model(path)
-        report, files = check_model(job, model, probe=probe, save_as=save_as), _data_files(model)
+        report, locations = check_model(job, model, probe=probe, save_as=save_as), _locations(model)
+        files = [(model.folder / location).absolute() for location in locations]
+        if any(tensors.names_outside(model, location) for location in locations):
+            job.is_repeatable = False  # the cache would have to read that file
     # What another interpreter or TVM answers may change unseen.
     is_repeatable = job.is_repeatable and not any(t.python or t.ep in ("tvm", "stvm") for t in report.targets)
     libraries = [library for target in report.targets for library in target.session.custom_op_libraries]
     return Checked(report, job.held_notices, [*files, *libraries, *plugin_files()] if is_repeatable else None)
 
 
-def _data_files(model: Model) -> list[Path]:
-    files = []
+def _locations(model: Model) -> list[str]:
+    locations = set()
     for tensor in filter(tensors.is_external, all_tensors(model.proto)):
         with suppress(ModelError):  # STR005 reports it, from the model alone
-            files += (
-                [tensors.file_of(model, found.location).absolute()]
-                if (found := tensors.reference(tensor))
-                else []
-            )
-    return list(dict.fromkeys(files))
+            if (found := tensors.reference(tensor)) and "\0" not in found.location:
+                locations.add(found.location)
+    return sorted(locations)
 
 
 def report_on(job: Job, linter: Linter) -> CheckReport:

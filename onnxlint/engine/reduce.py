@@ -15,19 +15,19 @@ from onnxlint.facts import Facts
 from onnxlint.model import tensors
 from onnxlint.model.dims import with_pins
 from onnxlint.model.model import Model
-from onnxlint.model.save import serialize, write_whole
+from onnxlint.model.save import require_apart, serialize, write_whole
 from onnxlint.reports import ReduceReport
 from onnxlint.runtime.compare import tolerance_when_optimized
 from onnxlint.runtime.session import why_unavailable
-from onnxlint.text import quote
 
 
 def reduce_model(job: Job, model: Model, output: Path, *, random_weights: bool = False) -> ReduceReport:
     settings = job.settings(model)
     if len(settings.targets) > 1:
         raise UsageError("reduce takes one provider and one release at a time")
-    if model.path and output.exists() and output.samefile(model.path):
-        raise UsageError(f"{quote(str(output))} is the model itself; give -o another name")
+    script = output.with_name(f"{output.stem}_repro.py")
+    inputs_file = output.with_name(f"{output.stem}_inputs.npz")
+    require_apart([output, script, inputs_file], model, settings.inputs)
     [target], facts = settings.targets, Facts(with_pins(model, settings.pins))
     if reason := why_unavailable(job.runtimes, target):
         raise SetupError(f"reduce needs real sessions, and {target} cannot be run: {reason}")
@@ -40,8 +40,7 @@ def reduce_model(job: Job, model: Model, output: Path, *, random_weights: bool =
     shrinker.shrink()
     replaced, kept = shrinker.randomize_weights() if random_weights else ([], [])
     small, seen = shrinker.model, shrinker.observation
-    script = output.with_name(f"{output.stem}_repro.py")
-    inputs = output.with_name(f"{output.stem}_inputs.npz") if seen.session.loaded else None
+    inputs = inputs_file if seen.session.loaded else None
     feeds = shrinker.feeds_for(small)
     if inputs:
         archive = io.BytesIO()

@@ -13,12 +13,12 @@ from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.facts.cost import require_foldable
 from onnxlint.fixers.pin_dims import pin
-from onnxlint.manifest import MANIFEST, Manifest, StageEntry
+from onnxlint.manifest import MANIFEST, Manifest, StageEntry, require_replaceable
 from onnxlint.model.dims import fed_inputs
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
 from onnxlint.model.read import read_model
-from onnxlint.model.save import draft, write_whole
+from onnxlint.model.save import draft, require_apart, write_whole
 from onnxlint.placement.stages import body_and_tail, constant_nodes, cut_at_tensors
 from onnxlint.providers import MODELLED
 from onnxlint.reports import SplitReport, SplitStage, Trial
@@ -56,6 +56,8 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
         stages.append(
             SplitStage(folder / f"{stem}.{name}.onnx", inputs, outputs, len(graph.node), on, placement)
         )
+    require_apart([folder / MANIFEST, *(stage.model for stage in stages)], original, settings.inputs)
+    require_replaceable(folder / MANIFEST)
     candidates = [feeds] if (feeds := user_feeds(facts.model, settings)) else candidate_feeds(facts)
     control = run_session(
         job.runtimes, measurable(original), target.on_cpu().at_level("disable"), candidates, enough=2

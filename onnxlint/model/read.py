@@ -13,6 +13,7 @@ from onnxlint.errors import ModelError
 from onnxlint.model import wire
 from onnxlint.model.model import Model
 from onnxlint.model.names import parse_with_text_names
+from onnxlint.model.opening import LARGEST_FILE
 
 _MAX_TEXT_DEPTH = 100
 TEXT_FORMATS = {
@@ -70,7 +71,10 @@ def _parse(path: Path) -> onnx.ModelProto:
 
 def _parse_binary(data: wire.Buffer) -> onnx.ModelProto:
     try:
-        return parse_with_text_names(wire.strip_weights(data))
+        graph = wire.strip_weights(data)
+        if len(graph) > LARGEST_FILE:
+            raise ModelError("the file is larger than 2 GB, which ONNX Runtime refuses; use external data")
+        return parse_with_text_names(graph)
     except (wire.WireError, DecodeError) as error:
         # Every exporter writes the IR version first.
         if isinstance(error, wire.CutOffError) and data[0] == 0x08:

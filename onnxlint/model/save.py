@@ -1,94 +1,121 @@
-"""Write a model so that it appears whole under its name, or not at all."""
+"""Write a model so that it appears whole under its name, or not at all, and no other file changes."""
 
-import filecmp
 import os
 import shutil
 import tempfile
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import EncodeError
-from onnx.external_data_helper import set_external_data
 
 from onnxlint.errors import ModelError, UsageError
 from onnxlint.model import tensors
+from onnxlint.model.data_files import TEMPORARY, DataFiles, same_file, temporary_beside
 from onnxlint.model.model import Model, all_tensors
-from onnxlint.model.read import TEXT_FORMATS, read_model
+from onnxlint.model.opening import LARGEST_FILE
+from onnxlint.model.read import TEXT_FORMATS
 from onnxlint.model.wire import SMALL_BYTES
 from onnxlint.text import quote
 
 
-@dataclass(frozen=True)
+@dataclass
 class Draft:
-    """A complete model on disk under a temporary name."""
+    """A complete model beside its output, under a temporary name.
+
+    Its data already lies where the output will find it, so ONNX Runtime opens the two alike.
+    """
 
     path: Path
-    moves: list[tuple[Path, Path]]
-    """Data files first and the model last, so that the model never appears without its data."""
-    leftovers: list[Path]
+    output: Path
+    is_published: bool = False
 
     def publish(self) -> None:
-        for temporary, final in self.moves:
-            final.parent.mkdir(parents=True, exist_ok=True)
-            if final.exists():
-                shutil.copymode(final, temporary)
-            temporary.replace(final)
-        published = {final for _, final in self.moves}
-        self.leftovers[:] = [path for path in self.leftovers if path not in published]
+        _replace(self.path, self.output)
+        self.is_published = True
 
 
 @contextmanager
 def draft(model: Model, output: Path, original: Model) -> Iterator[Draft]:
     """Write `model`, a changed `original`, beside `output`. What is not published is removed."""
-    if output.is_dir():
-        raise UsageError(f"the output {quote(str(output))} is a folder; give a file name")
+    _require_file_name(output)
+    _require_not_data(output, original)
     new_folders = [folder for folder in output.absolute().parents if not folder.exists()]
-    leftovers: list[Path] = []
+    written, data = Draft(temporary_beside(output, output.suffix), output), DataFiles(output)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        yield _write(model, output, original, leftovers)
+        _write(model, written, original, data)
+        with written.path.open("ab") as file:
+            os.fsync(file.fileno())
+        yield written
     except OSError as error:
         raise ModelError(f"cannot write {quote(str(output))}: {error.strerror or error}") from error
     finally:
-        for leftover in leftovers:
+        if not written.is_published:
             with suppress(OSError):
-                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        for folder in new_folders:
-            with suppress(OSError):
-                folder.rmdir()
+                written.path.unlink(missing_ok=True)
+                data.withdraw()
+            for folder in new_folders:
+                with suppress(OSError):
+                    folder.rmdir()
 
 
-def _write(model: Model, output: Path, original: Model, leftovers: list[Path]) -> Draft:
-    locations = tensors.data_locations(model)
-    if any(_same_file(output, tensors.file_of(original, at)) for at in tensors.data_locations(original)):
-        raise UsageError(f"the output {quote(str(output))} is the model's own external data")
-    moves = []
-    if _same_file(output.parent, model.folder) or not locations:
-        folder = output.parent  # the data files stay where they are
-    else:
-        folder = Path(tempfile.mkdtemp(prefix=".onnxlint-", dir=output.parent))
-        leftovers.append(folder)
-        moves = [_copy_data(model, location, folder, output) for location in locations]
-    complete = tensors.whole(model)
-    if new_tensors := _new_large_tensors(complete, original):
-        name = _unused_name(output.parent, f"{output.name}.data", taken=locations)
-        leftovers.append(data_file := folder / name)
-        _store_externally(new_tensors, data_file)
-        moves.append((data_file, output.parent / name))
-    leftovers.append(path := folder / f".onnxlint-{uuid.uuid4().hex[:8]}{output.suffix}")
-    with path.open("xb") as file:
-        if model is original and model.path and _format(model.path) == _format(output):
+def save_in_scratch(model: Model, path: Path) -> None:
+    """Write the model with its data into a temporary folder."""
+    path.parent.mkdir(exist_ok=True)
+    _write(model.copy(), Draft(path, path), model, DataFiles(path))
+
+
+def _write(model: Model, written: Draft, original: Model, data: DataFiles) -> None:
+    result = model.copy()
+    locations = {old: _provide(model, old, written.output, data) for old in tensors.data_locations(model)}
+    for tensor in filter(tensors.is_external, all_tensors(result.proto)):
+        if found := tensors.reference(tensor):
+            tensors.set_location(tensor, locations[found.location])
+    moved = _to_store_externally(result, original)
+    if moved:
+        data.store(model, moved)
+    is_same = model is original and not moved and all(old == new for old, new in locations.items())
+    with written.path.open("xb") as file:
+        if is_same and model.path and _format(model.path) == _format(written.output):
             with model.path.open("rb") as source:
                 shutil.copyfileobj(source, file)
         else:
-            file.write(serialize(complete.proto, _format(output)))
-        file.flush()
-        os.fsync(file.fileno())
-    return Draft(path, [*moves, (path, output)], leftovers)
+            file.write(serialize(tensors.whole(result).proto, _format(written.output)))
+
+
+def _provide(model: Model, location: str, output: Path, data: DataFiles) -> str:
+    source = tensors.file_of(model, location)
+    if source.is_file():
+        return data.provide(source, location)
+    if same_file(output.parent, model.folder):
+        return location  # only a tensor that nothing reads can do without
+    raise ModelError(f"the external data file {quote(location)} is missing")
+
+
+def require_apart(outputs: Iterable[Path], model: Model, inputs: object = None) -> None:
+    """Refuse to write over what the job reads: the model, its data, or a file of `inputs`."""
+    for output in outputs:
+        _require_file_name(output)
+        _require_not_data(output, model)
+        if model.path and same_file(output, model.path):
+            raise UsageError(f"{quote(str(output))} is the model itself; give the output another name")
+        if isinstance(inputs, str | os.PathLike) and same_file(output, Path(inputs)):
+            raise UsageError(f"{quote(str(output))} holds your inputs; give the output another name")
+
+
+def _require_file_name(output: Path) -> None:
+    if output.is_dir():
+        raise UsageError(f"the output {quote(str(output))} is a folder; give a file name")
+    if output.exists() and not output.is_file():
+        raise UsageError(f"the output {quote(str(output))} is a pipe or a device; give a file name")
+
+
+def _require_not_data(output: Path, model: Model) -> None:
+    if any(same_file(output, tensors.file_of(model, at)) for at in tensors.data_locations(model)):
+        raise UsageError(f"the output {quote(str(output))} is the model's own external data")
 
 
 @contextmanager
@@ -96,16 +123,24 @@ def scratch_beside(output: Path) -> Iterator[Path]:
     """A temporary folder from which a file can be renamed to `output`."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".onnxlint-", dir=output.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=output.parent) as scratch:
             yield Path(scratch)
     except OSError as error:
         raise ModelError(f"cannot write {quote(str(output))}: {error.strerror or error}") from error
 
 
 def write_whole(output: Path, content: bytes) -> None:
+    _require_file_name(output)
     with scratch_beside(output) as scratch:
         (scratch / output.name).write_bytes(content)
-        (scratch / output.name).replace(output)
+        _replace(scratch / output.name, output)
+
+
+def _replace(file: Path, output: Path) -> None:
+    """A rename replaces the name alone: the file behind a link, hard or symbolic, stays as it is."""
+    if output.exists() and not output.is_symlink():
+        shutil.copymode(output, file)
+    file.replace(output)
 
 
 def serialize(proto: onnx.ModelProto, file_format: str = "protobuf") -> bytes:
@@ -119,27 +154,20 @@ def _format(path: Path) -> str:
     return TEXT_FORMATS.get(path.suffix.lower(), "protobuf")
 
 
-def _same_file(one: Path, other: Path) -> bool:
-    return one.exists() and other.exists() and one.samefile(other)
+def _to_store_externally(model: Model, original: Model) -> list[onnx.TensorProto]:
+    """All the large tensors if they do not fit into one file, and else those that belong with the data."""
+    inside = [tensor for tensor in all_tensors(model.proto) if not tensors.is_external(tensor)]
+    on_disk = [found.length or 0 for found in map(tensors.reference, inside) if found]
+    if _bytes_of(model.proto) + sum(on_disk) > LARGEST_FILE or any(map(tensors.is_to_move, inside)):
+        return [tensor for tensor in inside if tensor.external_data or len(tensor.raw_data) > SMALL_BYTES]
+    return _new_large_tensors(model, original)
 
 
-def _copy_data(model: Model, location: str, folder: Path, output: Path) -> tuple[Path, Path]:
-    source, copy, final = tensors.file_of(model, location), folder / location, output.parent / location
-    if not source.is_file():
-        raise ModelError(f"the external data file {quote(location)} is missing")
-    if final.exists() and location not in _data_of(output) and not filecmp.cmp(source, final, shallow=False):
-        raise UsageError(f"{quote(str(final))} exists and is not this model's data; choose another folder")
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source, copy)
-    return copy, final
-
-
-def _data_of(output: Path) -> list[str]:
-    """The data files of the model that `output` replaces."""
+def _bytes_of(proto: onnx.ModelProto) -> int:
     try:
-        return tensors.data_locations(read_model(output))
-    except ModelError:
-        return []
+        return proto.ByteSize()
+    except EncodeError:
+        return LARGEST_FILE + 1
 
 
 def _new_large_tensors(model: Model, original: Model) -> list[onnx.TensorProto]:
@@ -165,20 +193,3 @@ def file_bytes(model: Model) -> int:
     """The size of a model that was read from a file, with its external data."""
     files = [model.path, *(tensors.file_of(model, location) for location in tensors.data_locations(model))]
     return sum(file.stat().st_size for file in files if file and file.is_file())
-
-
-def _unused_name(folder: Path, name: str, taken: list[str]) -> str:
-    candidate, number = name, 1
-    while candidate in taken or (folder / candidate).exists():
-        number += 1
-        candidate = f"{name}{number}"
-    return candidate
-
-
-def _store_externally(weights: list[onnx.TensorProto], path: Path) -> None:
-    with path.open("xb") as file:
-        for tensor in weights:
-            file.write(b"\0" * (-file.tell() % 64))
-            set_external_data(tensor, path.name, file.tell(), len(tensor.raw_data))
-            file.write(tensor.raw_data)
-            tensor.ClearField("raw_data")

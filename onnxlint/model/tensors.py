@@ -1,5 +1,7 @@
 """The contents of tensors, wherever they are stored."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -8,10 +10,14 @@ from onnx import TensorProto, numpy_helper
 
 from onnxlint.errors import ModelError
 from onnxlint.model.model import Model, all_tensors
+from onnxlint.model.opening import FOLLOWS_MODEL_LINK, is_absolute, may_open
 from onnxlint.model.wire import INLINE
 from onnxlint.text import quote
 
 Array = NDArray[Any]
+
+_TO_MOVE = "onnxlint-move"
+_PIECE_BYTES = 2**26
 
 
 class Reference(NamedTuple):
@@ -39,20 +45,46 @@ def is_external(tensor: TensorProto) -> bool:
     )
 
 
+def mark_to_move(tensor: TensorProto) -> None:
+    """Have its data put beside the output when the model is written. The mark reaches no file or session."""
+    if not is_to_move(tensor):
+        tensor.external_data.add(key=_TO_MOVE)
+
+
+def is_to_move(tensor: TensorProto) -> bool:
+    return any(entry.key == _TO_MOVE for entry in tensor.external_data)
+
+
+def _unmark(tensor: TensorProto) -> None:
+    for entry in list(tensor.external_data):
+        if entry.key == _TO_MOVE:
+            tensor.external_data.remove(entry)
+
+
 def set_location(tensor: TensorProto, location: str) -> None:
+    _unmark(tensor)
     for entry in tensor.external_data:
         if entry.key == "location":
             entry.value = location
 
 
 def file_of(model: Model, location: str) -> Path:
-    """The file behind a location. A model may not reach outside its own folder."""
+    """The file behind a location. Links are followed, but a model may not name a file outside its folder."""
     if location == INLINE and model.path:
         return model.path
-    relative = PureWindowsPath(location)  # knows both kinds of separator and root
-    if not location or "\0" in location or relative.anchor or ".." in relative.parts:
+    if not location or "\0" in location or names_outside(model, location):
         raise ModelError(f"external data {quote(location)} is not a file inside the model's folder")
     return model.folder / location
+
+
+def names_outside(model: Model, location: str) -> bool:
+    """Whether the name itself leads out, as `../w.bin` does and `sub/../w.bin` does not."""
+    if is_absolute(location):
+        return True
+    parts = PureWindowsPath(location).parts  # knows both kinds of separator
+    if ".." not in parts or Path(os.path.normpath(Path(*parts))).parts[:1] != ("..",):
+        return False
+    return not may_open(model, "/".join(parts), FOLLOWS_MODEL_LINK)
 
 
 def data_locations(model: Model) -> list[str]:
@@ -62,13 +94,22 @@ def data_locations(model: Model) -> list[str]:
 
 
 def read_bytes(model: Model, found: Reference) -> bytes:
+    return b"".join(read_pieces(model, found, most=None))
+
+
+def read_pieces(model: Model, found: Reference, most: int | None = _PIECE_BYTES) -> Iterator[bytes]:
+    """The bytes of a tensor, `most` at a time."""
     path = file_of(model, found.location)
     try:
-        if found.offset + (found.length or 0) > path.stat().st_size:
+        size = path.stat().st_size
+        if found.offset + (found.length or 0) > size:
             raise ModelError(f"{quote(path.name)} is cut off: it ends before the data of a tensor does")
+        left = size - found.offset if found.length is None else found.length
         with path.open("rb") as file:
             file.seek(found.offset)
-            return file.read(-1 if found.length is None else found.length)
+            while piece := file.read(min(left, most or left)):
+                left -= len(piece)
+                yield piece
     except OSError as error:
         raise ModelError(f"cannot read the tensor data in {quote(str(path))}: {error.strerror}") from error
 
@@ -87,6 +128,7 @@ def whole(model: Model, *, with_external: bool = False) -> Model:
     for tensor in all_tensors(copy.proto):
         if with_external or not is_external(tensor):
             embed(model, tensor)
+        _unmark(tensor)
     return copy
 
 

@@ -14,7 +14,7 @@ from onnxlint.model.edit import remove_where
 from onnxlint.model.graph import opsets_of
 from onnxlint.model.model import Model, all_tensors, nested
 from onnxlint.model.read import read_model
-from onnxlint.model.save import scratch_beside
+from onnxlint.model.save import draft, require_apart, scratch_beside, write_whole
 from onnxlint.model.wire import INLINE
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import SessionResult, run_session
@@ -41,13 +41,20 @@ def optimized_graph(runtimes: Runtimes, model: Model, target: Target) -> Model |
 
 def save_optimized(runtimes: Runtimes, model: Model, target: Target, output: Path) -> SessionResult:
     """Write the graph that the target runs, with all its weights, and only if that succeeds."""
+    require_apart([output], model)
     with scratch_beside(output) as scratch:
-        data = {_DATA_SETTING: f"{output.name}.data"} if tensors.data_locations(model) else {}
-        path = scratch / "saved" / output.name
-        path.parent.mkdir()
-        result = run_session(runtimes, write_copy(model, scratch), target, config=data, save_as=path)
-        for file in sorted(path.parent.iterdir(), reverse=True) if result.ok else ():
-            file.replace(output.with_name(file.name))
+        source = write_copy(model, scratch / "source")
+        has_data = bool(tensors.data_locations(read_model(source)))
+        data = {_DATA_SETTING: f"{output.name}.data"} if has_data else {}
+        # The suffix .ort makes ONNX Runtime write its own format, which holds the weights.
+        path = scratch / ("saved.ort" if output.suffix.lower() == ".ort" else "saved.onnx")
+        result = run_session(runtimes, source, target, config=data, save_as=path)
+        if result.ok and path.suffix == ".ort":
+            write_whole(output, path.read_bytes())
+        elif result.ok:
+            saved = read_model(path)
+            with draft(saved, output, saved) as written:
+                written.publish()
     return result
 
 

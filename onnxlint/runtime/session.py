@@ -11,6 +11,7 @@ import onnx.parser
 
 from onnxlint.errors import SetupError
 from onnxlint.model.model import Model
+from onnxlint.model.read import TEXT_FORMATS, read_model
 from onnxlint.runtime.child.plugins import NO_VULKAN
 from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.runtimes import Runtimes
@@ -77,6 +78,8 @@ def run_session(
 
     With `enough`, the sets are candidates: those that fail are passed over until that many have run.
     """
+    if isinstance(model, Path) and model.suffix.lower() in TEXT_FORMATS:
+        model = read_model(model)  # ONNX Runtime opens only binary files
     providers = [(target.provider_name, _provider_options(target))] + [(_CPU, {})] * (target.ep != "cpu")
     runtimes.progress(f"running a session on {target}")
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:

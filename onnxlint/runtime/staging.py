@@ -1,15 +1,13 @@
 """Hand a model that is only in memory to a release, copying as little of its weights as it allows."""
 
 import os
-import shutil
 from pathlib import Path
 
-from onnxlint.errors import ModelError
 from onnxlint.model import tensors
 from onnxlint.model.model import Model, all_tensors
-from onnxlint.model.save import serialize
+from onnxlint.model.opening import real
+from onnxlint.model.save import save_in_scratch, serialize
 from onnxlint.releases import Release
-from onnxlint.text import quote
 
 _FOLDER_SETTING = "session.model_external_initializers_file_folder_path"
 _FOLDER_SETTING_SINCE = 21
@@ -23,7 +21,7 @@ def stage(model: Model, release: Release, scratch: Path) -> tuple[str | bytes, d
     if release.minor < _FOLDER_SETTING_SINCE:
         return str(write_copy(model, scratch)), {}
     # Real paths, since ONNX Runtime refuses links that leave the folder, as the Hugging Face cache's do.
-    files = {location: tensors.file_of(model, location).resolve() for location in locations}
+    files = {location: real(tensors.file_of(model, location)) for location in locations}
     try:
         folder = Path(os.path.commonpath([file.parent for file in files.values()]))
     except ValueError:  # on different drives
@@ -37,12 +35,6 @@ def stage(model: Model, release: Release, scratch: Path) -> tuple[str | bytes, d
 
 def write_copy(model: Model, scratch: Path) -> Path:
     """The whole model as an ordinary file in `scratch`, with its data files."""
-    for location in tensors.data_locations(model):
-        source, copy = tensors.file_of(model, location), scratch / location
-        if not source.is_file():
-            raise ModelError(f"the external data file {quote(location)} is missing")
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, copy)
     path = scratch / "onnxlint-staged.onnx"
-    path.write_bytes(serialize(tensors.whole(model).proto))
+    save_in_scratch(model, path)
     return path

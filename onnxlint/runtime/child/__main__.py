@@ -7,7 +7,10 @@ import importlib
 import os
 import sys
 import types
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 READY = b"onnxlint worker ready\n"
 
@@ -32,13 +35,19 @@ def main() -> None:
     while request := messages.receive(sys.stdin.buffer):
         # The last resort, if onnxlint is killed while a session holds the interpreter's lock.
         faulthandler.dump_traceback_later(request.pop("timeout") + 10, exit=True)
-        try:
-            for reply in jobs.JOBS[request.pop("job")](**request):
-                messages.send(replies, reply)
-            messages.send(replies, {"done": True})
-        except Exception as error:
-            messages.send(replies, {"done": True, "error": str(error) or type(error).__name__})
+        ending = _serve(jobs.JOBS[request.pop("job")], request, partial(messages.send, replies))
+        messages.send(replies, {"done": True, **ending})
         faulthandler.cancel_dump_traceback_later()
+
+
+def _serve(job: Callable[..., Any], arguments: dict[str, Any], send: Callable[[Any], None]) -> dict[str, str]:
+    """On return nothing refers to the job's session or outputs, so that their files may be replaced."""
+    try:
+        for reply in job(**arguments):
+            send(reply)
+    except Exception as error:
+        return {"error": str(error) or type(error).__name__}
+    return {}
 
 
 if __name__ == "__main__":

@@ -73,6 +73,7 @@ def session(
 def _runs(
     run: Callable[[dict[str, Any]], dict[str, Any]], feeds: list[dict[str, Any]], enough: int | None
 ) -> Iterator[dict[str, Any]]:
+    # Only the text is kept: an exception would keep the session alive, and its files open.
     ran, errors = 0, []
     for number, feed in enumerate(feeds):
         try:
@@ -80,14 +81,14 @@ def _runs(
         except Exception as error:
             if enough is None:
                 raise
-            errors.append(error)
+            errors.append(str(error) or type(error).__name__)
             continue
         yield {"feed": number, "outputs": outputs}
         ran += 1
         if ran == enough:
             return
     if errors and not ran:
-        raise errors[0]
+        raise RuntimeError(errors[0])
 
 
 def reference(model: str, feeds: list[dict[str, Any]], enough: int | None) -> Iterator[dict[str, Any]]:
