@@ -1,6 +1,7 @@
 """Keep the CPU build from inlining a function op that it has no kernel for before a provider is asked.
 
-The node is swapped for one that the optimizer treats alike, and swapped back in the result.
+The node is swapped for one that the optimizer treats alike, and swapped back in the result. Where the
+optimizer would move a Transpose through it, that is a twin op. Any other hides inside an If.
 """
 
 from collections.abc import Container
@@ -9,48 +10,82 @@ from typing import Any
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from onnxlint.facts import Facts
+from onnxlint.facts.schemas import signature_of
 from onnxlint.model.edit import remove_where
 from onnxlint.model.graph import Node, index_model
 from onnxlint.model.model import Model, nested
+from onnxlint.releases import Release
 
 _PREFIX = "onnxlint-stand-in"
-# The optimizer moves a Transpose through these, so they stand in for each other.
-_TRANSPARENT = ("HardSwish", "HardSigmoid", "Relu", "LeakyRelu", "Gelu", "Selu", "Softplus", "Softsign")
+# onnx allows any attribute that starts like this. It keeps twins of different ops from being merged.
+_KIND = "__onnxlint_kind"
+_ELEMENTWISE = (
+    *("Relu", "LeakyRelu", "ThresholdedRelu", "Selu", "Celu", "Gelu"),
+    *("HardSigmoid", "HardSwish", "Softplus", "Softsign", "Shrink"),
+)
+_REDUCTIONS = ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")
+# These twins take the node's own attributes, which the optimizer changes as it moves a Transpose.
+_TWINS_WITH_AXES = {"Softmax": "Hardmax", "LogSoftmax": "Hardmax"} | dict.fromkeys(_REDUCTIONS, "ReduceProd")
+_TWINS = {
+    **dict.fromkeys(_ELEMENTWISE, "Acosh"),
+    **_TWINS_WITH_AXES,
+    "PRelu": "Min",
+    "GreaterOrEqual": "Greater",
+    "LessOrEqual": "Greater",
+}
+_FIRST_OPSET_WITH_TWINS = 9
+_GELU_TRANSPOSED_SINCE = 23
 # The onnx inside ONNX Runtime infers no shape for these; it learnt to in onnx 1.24.
 _WITHOUT_INFERENCE = ("GroupNormalization", "MeanVarianceNormalization")
-_SPARE_OPS = ("Acosh", "Asinh", "Atanh", "Cosh", "Sinh", "Acos", "Asin", "Tan")
 
 
-def insert(model: Model, facts: Facts, nodes: Container[Node]) -> dict[str, NodeProto]:
+def insert(model: Model, facts: Facts, nodes: Container[Node], release: Release) -> dict[str, NodeProto]:
     """Swap these nodes in `model`, a copy of the one that `facts` describes. Returns them by new name."""
-    used = {node.op_type for node in facts.nodes}
-    spare = [op_type for op_type in _SPARE_OPS if op_type not in used]
-    twins: dict[str, str] = {}  # equal nodes get equal stand-ins, which the optimizer may then merge
     replaced = {}
-    for number, (node, twin) in enumerate(zip(facts.nodes, index_model(model).walk(), strict=True)):
+    for number, (node, copy) in enumerate(zip(facts.nodes, index_model(model).walk(), strict=True)):
         if node not in nodes:
             continue
         name = f"{_PREFIX}-{number}"
         replaced[name] = original = NodeProto()
-        original.CopyFrom(twin.proto)
-        kind = f"{node.op_type}{list(node.attributes.values())}"
-        if _is_transparent(facts, node) and (kind in twins or spare):
-            twins[kind] = twins.get(kind) or spare.pop()
-            twin.proto.CopyFrom(helper.make_node(twins[kind], original.input, original.output, name))
+        original.CopyFrom(copy.proto)
+        if _has_twin(facts, node, release):
+            copy.proto.CopyFrom(_twin(name, node))
         else:
-            twin.proto.CopyFrom(_opaque(name, original))
+            copy.proto.CopyFrom(_opaque(name, original))
     model.proto.graph.input.append(helper.make_tensor_value_info(_PREFIX, TensorProto.BOOL, []))
     return replaced
 
 
-def _is_transparent(facts: Facts, node: Node) -> bool:
-    is_float = facts.types.dtype(node.input(0)) in ("float", "float16")
-    return (
-        node.is_op(*_TRANSPARENT)
-        and is_float
-        and node.opset >= 9
-        and facts.constants.tensor(node.input(0)) is None
-    )
+def kind_of(node: Node) -> str:
+    """The same for nodes that compute the same from the same inputs, with or without default attributes."""
+    signature = signature_of(node)
+    declared = signature.schema.attributes if signature and signature.schema else {}
+    given = {name: each.default_value for name, each in declared.items() if each.default_value.type}
+    given |= node.attributes
+    values = {name: helper.get_attribute_value(given[name]) for name in sorted(given)}
+    return f"{node.op_type}{values}"
+
+
+def _has_twin(facts: Facts, node: Node, release: Release) -> bool:
+    if node.op_type not in _TWINS or node.opset < _FIRST_OPSET_WITH_TWINS:
+        return False
+    if node.op_type == "Gelu" and release.minor < _GELU_TRANSPOSED_SINCE:
+        return False
+    if node.op_type == "PRelu" and None in (facts.types.shape(node.input(0)) or ())[-3:-2]:
+        return False  # the twin would learn the number of channels from the slope
+    # A twin has a kernel, so it would be folded where the node itself is not.
+    would_fold = facts.flow.is_constant(node.input(0))
+    return facts.types.dtype(node.input(0)) in ("float", "float16") and not would_fold
+
+
+def _twin(name: str, node: Node) -> NodeProto:
+    twin = helper.make_node(_TWINS[node.op_type], node.proto.input, node.proto.output, name)
+    if node.op_type in _TWINS_WITH_AXES:
+        twin.attribute.extend(node.proto.attribute)
+        twin.attribute.append(helper.make_attribute(_KIND, node.op_type))
+    else:
+        twin.attribute.append(helper.make_attribute(_KIND, kind_of(node)))
+    return twin
 
 
 def _opaque(name: str, original: NodeProto) -> NodeProto:
@@ -84,21 +119,40 @@ def _opaque(name: str, original: NodeProto) -> NodeProto:
     return helper.make_node("If", [_PREFIX], outputs + unused, name, **branches)
 
 
-def remove(dump: Model, replaced: dict[str, NodeProto]) -> None:
-    """Put the nodes back into the optimized graph."""
+def remove(dump: Model, replaced: dict[str, NodeProto]) -> dict[str, str]:
+    """Put the nodes back into the optimized graph. Returns the names of the Ifs, by first output."""
     remove_where(dump.proto.graph.input, lambda info: info.name == _PREFIX)
+    hidden = {}
     for graph in nested(dump.proto.graph):
         assert isinstance(graph, GraphProto)
         for node in graph.node:
-            if original := replaced.get(node.name):
-                made = sum(map(bool, original.output))
-                inputs = iter(
-                    _passed(node.attribute[0].g, graph, made) if node.op_type == "If" else list(node.input)
-                )
-                outputs = iter(list(node.output))
-                node.CopyFrom(original)
-                node.input[:] = [name and next(inputs) for name in original.input]
-                node.output[:] = [name and next(outputs) for name in original.output]
+            original = replaced.get(node.name)
+            if original is None:
+                continue
+            if node.op_type == "If":
+                hidden[node.output[0]] = node.name
+                _from_opaque(node, original, graph)
+            else:
+                _from_twin(node, original)
+    return hidden
+
+
+def _from_twin(node: NodeProto, original: NodeProto) -> None:
+    restored = NodeProto()
+    restored.CopyFrom(original)
+    restored.input[:], restored.output[:] = node.input, node.output
+    if original.op_type in _TWINS_WITH_AXES:
+        del restored.attribute[:]
+        restored.attribute.extend(each for each in node.attribute if each.name != _KIND)
+    node.CopyFrom(restored)
+
+
+def _from_opaque(node: NodeProto, original: NodeProto, graph: GraphProto) -> None:
+    made = sum(map(bool, original.output))
+    inputs, outputs = iter(_passed(node.attribute[0].g, graph, made)), iter(list(node.output))
+    node.CopyFrom(original)
+    node.input[:] = [name and next(inputs) for name in original.input]
+    node.output[:] = [name and next(outputs) for name in original.output]
 
 
 def _passed(branch: GraphProto, outer: GraphProto, skip: int) -> list[str]:

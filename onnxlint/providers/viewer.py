@@ -17,7 +17,7 @@ from onnxlint.facts.kernels import has_kernel
 from onnxlint.model.edit import Editor, remove_where
 from onnxlint.model.graph import Node, index_model
 from onnxlint.model.model import Model, all_nodes, nested
-from onnxlint.providers import inlining, stand_ins
+from onnxlint.providers import first_inference, inlining, merging, stand_ins
 from onnxlint.providers.approximate import approximate_graph
 from onnxlint.providers.cpu_casts import undo_cpu_casts
 from onnxlint.providers.view import UNNAMED, View
@@ -27,6 +27,7 @@ from onnxlint.runtime.session import SessionResult
 from onnxlint.target import Target
 
 _INLINED_WITHOUT_TRACE = ("CastLike",)  # one node in the body, so no name gives it away
+_MOST_MERGE_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Viewer:
         }
         if kept:
             dump = self._optimized_keeping(named, written, kept, level) or dump
+        elif first_inference.contradicts_declarations(dump, written):
+            first_inference.adopt_undisturbed_shapes(self.runtimes, named, level, dump)
         undo_cpu_casts(dump, named)
         _make_names_unique(dump)
         view = View(Facts(dump, shapes_are_final=True), written, inlinable)
@@ -86,12 +89,19 @@ class Viewer:
         self, model: Model, facts: Facts, nodes: Container[Node], level: Target
     ) -> Model | None:
         swapped = model.copy()
-        replaced = stand_ins.insert(swapped, facts, nodes)
-        dump = optimized_graph(self.runtimes, swapped, level)
-        if isinstance(dump, SessionResult):
-            return None
-        stand_ins.remove(dump, replaced)
-        return dump
+        replaced = stand_ins.insert(swapped, facts, nodes, self.target.release)
+        result = None
+        # What reads two merged nodes may be equal in turn, which only the next round shows.
+        for _ in range(_MOST_MERGE_ROUNDS):
+            dump = optimized_graph(self.runtimes, swapped, level)
+            if isinstance(dump, SessionResult):
+                break
+            result, hidden = dump, stand_ins.remove(dump, replaced)
+            equal = {} if level.session.opt_level == "disable" else merging.duplicates(dump, hidden)
+            if not equal:
+                break
+            merging.merge(swapped, equal)
+        return result
 
     def _reinferred(self, view: View, model: Model) -> View:
         """Load the graph once more, for ONNX Runtime's shapes of the tensors from inside functions."""
