@@ -18,6 +18,7 @@ from onnxlint.text import listing, plural, quote
 
 _MOST_SINGLE_DIMS = 4  # each what-if has ONNX Runtime optimize the model once more
 _MOST_COUNTED = 20
+_SAME_FOR_EVERY_OP = ("in_subgraph", "trivial_partition", "input_rank_known", "float16_behind_guard")
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _by_condition(plan: Plan, explained: set[Node]) -> Iterator[Cause]:
     groups: dict[tuple[str, str], list[Node]] = {}
     for node, refusal in plan.refusals.items():
         if node not in explained and refusal is not BY_DESIGN:
-            is_general = refusal.condition in ("in_subgraph", "trivial_partition", "input_rank_known")
+            is_general = refusal.condition in _SAME_FOR_EVERY_OP
             groups.setdefault(("" if is_general else node.op_type, refusal.condition), []).append(node)
     for (op_type, _), nodes in sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_COUNTED]:
         after = (MODELLED[plan.target.ep].count_partitions if plan.target.ep in MODELLED else count_waves)(

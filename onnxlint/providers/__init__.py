@@ -8,6 +8,7 @@ from onnxlint.facts import Facts
 from onnxlint.facts.kernels import Binding
 from onnxlint.model.graph import Node
 from onnxlint.providers import kernel_based
+from onnxlint.providers.coreml import advice as coreml_advice
 from onnxlint.providers.coreml import options as coreml_options
 from onnxlint.providers.coreml import planner as coreml
 from onnxlint.providers.observed import observed_plan
@@ -27,7 +28,7 @@ class Provider:
     caveats: Callable[[Target], list[str]]
     """What the user should know about how well this target is modelled."""
     alternative: Callable[[Plan], str | None] = lambda plan: None
-    """Another setting of its options that would do better."""
+    """Another setting of its options, or another release, that would do better."""
     accepts_types: Callable[[Node, Binding, Target], bool] | None = None
     """For a provider with a table of kernels: whether one would match the node with these types."""
     best_opset: Callable[[Plan], int] | None = None
@@ -44,7 +45,7 @@ _KERNEL_BASED = Provider(
 )
 MODELLED = {
     "coreml": Provider(
-        coreml.plan, coreml.count_partitions, coreml.refusal, coreml_options.caveats, coreml.other_format
+        coreml.plan, coreml.count_partitions, coreml.refusal, coreml_options.caveats, coreml_advice.way_out
     ),
     "cuda": _KERNEL_BASED,
     "dml": _KERNEL_BASED,

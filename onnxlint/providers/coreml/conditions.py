@@ -99,6 +99,14 @@ class Candidate:
             return f"its {role} {self.name(position)} must be constant"
         return None
 
+    def unless_stored(self, position: int, role: str, *, constant_since: int) -> str | None:
+        """For a builder that took any initializer of its own graph before it asked for a constant."""
+        if self.setup.minor >= constant_since:
+            return self.unless_constant(position, role)
+        if position >= len(self.node.inputs) or self.is_own_initializer(position):
+            return None
+        return f"its {role} {self.name(position)} must be an initializer"
+
     def unless_static(self) -> str | None:
         return None if self.is_static() else f"its input {self.name()} must have a static shape"
 

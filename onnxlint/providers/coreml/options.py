@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
-from onnxlint.releases import NEWEST
+from onnxlint.releases import NEWEST, Release
 from onnxlint.target import Target
 
 OLDEST_MODELLED = 16
 ML_PROGRAM_SINCE = 18
+# These releases compile that code only if the SDK is one for macOS and for iOS at once, which none is.
+FAULTY_GUARD = (22, 23)
+GUARD_FIXED_IN = Release(24, 1)
 
 _SWITCH = ("0", "1")
 OPTIONS: dict[str, tuple[str, ...] | None] = {
@@ -29,6 +32,8 @@ class Setup:
     ml_program: bool
     static_only: bool
     on_subgraphs: bool
+    has_faulty_guard: bool = False
+    """Whether the build lacks the code that lets MLProgram take float16 and int64."""
 
     @classmethod
     def of(cls, target: Target) -> "Setup":
@@ -38,6 +43,7 @@ class Setup:
             ml_program=target.option("ModelFormat") == "MLProgram" and minor >= ML_PROGRAM_SINCE,
             static_only=target.option("RequireStaticInputShapes") == "1",
             on_subgraphs=target.option("EnableOnSubgraphs") == "1",
+            has_faulty_guard=minor in FAULTY_GUARD,
         )
 
     @property

@@ -1,23 +1,20 @@
 """Predict the CoreML provider's partitions, and whether it survives building them."""
 
 import re
-from collections.abc import Container, Iterator
-from dataclasses import replace
+from collections.abc import Container
 
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
+from onnxlint.providers.coreml.building import build_failures
 from onnxlint.providers.coreml.conditions import BUILDERS, Fails
-from onnxlint.providers.coreml.options import ML_PROGRAM_SINCE, Setup
+from onnxlint.providers.coreml.options import Setup
 from onnxlint.providers.coreml.support import refusal_of, takes
 from onnxlint.providers.partitioner import group_in_waves
 from onnxlint.providers.plan import Failure, Partition, Plan, Refusal
-from onnxlint.providers.view import View
 from onnxlint.providers.viewer import Viewer
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
-from onnxlint.text import plural, quote
 
-ARGMAX_FIXED_IN = 20
 _DROPS_TRIVIAL_SINCE = 27
 _TRIVIAL = Refusal(
     "trivial_partition", "its partition would only move or convert data, so the provider drops it"
@@ -45,22 +42,11 @@ def refusal(facts: Facts, node: Node, target: Target) -> Refusal | None:
         return Refusal(fails.failure.kind, fails.failure.message)
 
 
-def other_format(plan: Plan) -> str | None:
-    name = "NeuralNetwork" if Setup.of(plan.target).ml_program else "MLProgram"
-    options = tuple((dict(plan.target.options) | {"ModelFormat": name}).items())
-    other = Plan(replace(plan.target, options=options), plan.view)
+def placed_for(plan: Plan, target: Target) -> Plan:
+    """What the provider would do with the same graph under other options, or in another release."""
+    other = Plan(target, plan.view)
     _place(other, set(plan.view.facts.nodes))
-    if (
-        other.failures
-        or plan.target.release.minor < ML_PROGRAM_SINCE
-        or not other.placement.is_better_than(plan.placement)
-    ):
-        return None
-    spread = (
-        f"{plural(len(other.partitions), 'partition')} with "
-        f"{other.placement.compute_share:.0%} of the compute"
-    )
-    return f"ModelFormat={name} would do better: {spread}"
+    return other
 
 
 def count_partitions(plan: Plan, also_taken: Container[Node]) -> int:
@@ -91,28 +77,13 @@ def _place(result: Plan, candidates: set[Node]) -> None:
                 built.append(Partition(group))
     result.partitions += built
     result.failures += [
-        failure for partition in built for failure in _build_failures(result.view, partition, setup)
+        failure for partition in built for failure in build_failures(result.view, partition, setup)
     ]
 
 
 def _is_dropped(group: list[Node], setup: Setup) -> bool:
     is_trivial = (node.op_type in BUILDERS and BUILDERS[node.op_type].is_trivial for node in group)
     return setup.minor >= _DROPS_TRIVIAL_SINCE and all(is_trivial)
-
-
-def _build_failures(view: View, partition: Partition, setup: Setup) -> Iterator[Failure]:
-    """In the order in which the provider builds a partition: nodes, then outputs."""
-    inside = set(partition.nodes)
-    for node in partition.nodes:
-        if node.op_type == "ArgMax" and setup.minor < ARGMAX_FIXED_IN and (output := node.output()):
-            readers = output.readers
-            if len(readers) == 1 and readers[0] not in inside:
-                message = f"the only consumer of {view.label(node)} is outside its partition"
-                yield Failure("crash", "argmax_consumer_outside", message, node, output)
-    for value in partition.outputs:
-        if view.facts.types.shape(value) is None:
-            message = f"partition output {quote(value.name)} has an unknown rank"
-            yield Failure("error", "output_rank_unknown", message, value.producer, value)
 
 
 def _cpu_failure(result: Plan) -> Failure | None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import split_partition
-from onnxlint.providers.coreml.planner import ARGMAX_FIXED_IN
+from onnxlint.providers.coreml.building import ARGMAX_FIXED_IN
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.coreml.wording import dims_that_refuse, why_outside
 

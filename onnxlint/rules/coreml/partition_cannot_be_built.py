@@ -2,8 +2,11 @@
 
 - An output of a partition has a rank that ONNX Runtime cannot infer: "Unable to get shape for
   output". A Squeeze without axes on a dynamic input does this, and so does a GroupNormalization.
+  So does a declared shape of another rank than the inferred one: ONNX Runtime then drops both.
 - With MLProgram, a Shape has a `start` or `end` outside the rank. ONNX clamps those; the provider
   throws.
+- An integer constant does not fit: an MLProgram stores it as int32, and a NeuralNetwork as float.
+- With MLProgram, a Gemm or PRelu has int64 weights, which the provider reads as float16.
 """
 
 from collections.abc import Iterator
@@ -13,11 +16,13 @@ from onnxlint.fixers import Repair, declare_rank, explicit_attributes, split_par
 from onnxlint.providers.plan import Failure
 from onnxlint.rules import Problem, Rule, Subject
 
+_KINDS = ("output_rank_unknown", "shape_axis_out_of_range", "integer_does_not_fit", "integer_weights")
+
 
 def check(subject: Subject) -> Iterator[Problem]:
     view = subject.plan.view
     for failure in subject.plan.failures:
-        if failure.kind in ("output_rank_unknown", "shape_axis_out_of_range") and failure.node:
+        if failure.kind in _KINDS and failure.node:
             yield Problem(
                 f"{view.label(failure.node)} makes session creation fail",
                 view.original(failure.node),
@@ -34,8 +39,10 @@ def _repair(subject: Subject, failure: Failure) -> Repair | None:
     if node is None:
         return None
     value = view.original_value(failure.value) if failure.value else None
-    direct = declare_rank.declare(facts, value) if value else None
-    if node.is_op("Shape"):
+    direct = None
+    if failure.kind == "output_rank_unknown" and value:
+        direct = declare_rank.declare(facts, value)
+    if failure.kind == "shape_axis_out_of_range":
         direct = explicit_attributes.clamp_shape_range(facts, node)
     return direct or split_partition.keep_on_cpu(facts, node)
 

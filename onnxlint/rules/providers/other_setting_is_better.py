@@ -7,14 +7,14 @@ macOS 12 or iOS 15.
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
-from onnxlint.providers import MODELLED
+from onnxlint.providers.coreml.advice import other_format
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import plural
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     plan = subject.plan
-    if plan.refusals and (better := MODELLED[subject.target.ep].alternative(plan)):
+    if plan.refusals and (better := other_format(plan)):
         now = (
             f"{plural(len(plan.partitions), 'partition')} with {plan.placement.compute_share:.0%} "
             "of the compute"

@@ -45,7 +45,9 @@ def prelu_slope(op: Candidate) -> str | None:
 
 @condition("Clip")
 def clip_bounds_constant(op: Candidate) -> str | None:
-    reason = op.unless_constant(1, "lower bound") or op.unless_constant(2, "upper bound")
+    reason = op.unless_stored(1, "lower bound", constant_since=18) or op.unless_stored(
+        2, "upper bound", constant_since=18
+    )
     if reason is None and (op.has(1) or op.has(2)) and op.dtype() not in ("float", "float16"):
         return f"its bounds are {op.dtype()}; the provider reads only float and float16 ones"
     return reason

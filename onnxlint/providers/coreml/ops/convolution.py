@@ -24,14 +24,14 @@ def fused_activation(op: Candidate) -> str | None:
 @condition("Conv", only=NEURAL_NETWORK)
 @condition("ConvTranspose")
 def weight_constant(op: Candidate) -> str | None:
-    return op.unless_constant(1, "weight")
+    return op.unless_stored(1, "weight", constant_since=18)
 
 
 @condition("Conv", "FusedConv", "ConvTranspose")
 def bias_constant(op: Candidate) -> str | None:
     if len(op.node.inputs) > 2 and not op.has(2):
         return "its bias is an empty name rather than left out"
-    return op.unless_constant(2, "bias")
+    return op.unless_stored(2, "bias", constant_since=18)
 
 
 @condition("Conv", "FusedConv", "ConvTranspose", since=23)
@@ -59,7 +59,7 @@ def transposed_padding(op: Candidate) -> str | None:
     return None if len(set(pads)) == 1 else "its pads must all be equal"
 
 
-@condition("Conv", "FusedConv", "ConvTranspose")
+@condition("Conv", "FusedConv", "ConvTranspose", since=18)
 def kernel_shape_matches_weight(op: Candidate) -> str | None:
     kernel = op.attribute("kernel_shape")
     return (

@@ -6,9 +6,11 @@ from onnxlint.facts.types import Shape
 from onnxlint.model import tensors
 from onnxlint.providers.coreml.conditions import (
     BUILDERS,
+    ML_PROGRAM,
     Candidate,
     condition,
 )
+from onnxlint.providers.coreml.options import GUARD_FIXED_IN
 
 MAX_RANK = 5
 MAX_DIM = 16384
@@ -109,7 +111,27 @@ def first_input_type(op: Candidate) -> str | None:
         allowed.append("float16")
     if op.setup.ml_program and minor >= 23:
         allowed.append("int64")
+    if op.dtype() not in allowed and op.setup.has_faulty_guard:
+        return op.unless_type("float")  # the message must not offer what the guard refuses
     return op.unless_type(*allowed)
+
+
+@condition(only=ML_PROGRAM)
+def float16_behind_guard(op: Candidate) -> str | None:
+    if not _is_behind_guard(op, "float16"):
+        return None
+    return f"ONNX Runtime 1.{op.setup.minor} refuses float16 in an MLProgram"
+
+
+@condition(only=ML_PROGRAM)
+def int64_behind_guard(op: Candidate) -> str | None:
+    if not _is_behind_guard(op, "int64"):
+        return None
+    return f"its input {op.name()} is int64, which MLProgram takes only from ONNX Runtime {GUARD_FIXED_IN}"
+
+
+def _is_behind_guard(op: Candidate, dtype: str) -> bool:
+    return op.setup.has_faulty_guard and not BUILDERS[op.node.op_type].has_own_types and op.dtype() == dtype
 
 
 @condition(before=23)

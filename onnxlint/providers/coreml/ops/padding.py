@@ -1,6 +1,7 @@
 """Pad."""
 
-from onnxlint.providers.coreml.conditions import ML_PROGRAM, Candidate, builder, condition
+from onnxlint.providers.coreml.conditions import ML_PROGRAM, Candidate, Fails, builder, condition
+from onnxlint.providers.plan import Failure
 
 builder("Pad", neural_network=16, ml_program=26, min_opset=11, has_own_types=True)
 
@@ -37,9 +38,19 @@ def pad_value_stored(op: Candidate) -> str | None:
 def pad_amounts_stored(op: Candidate) -> str | None:
     if not op.is_own_initializer(1):
         return f"its pads {op.name(1)} must be constant"
-    if len(op.node.inputs) > 3 and not op.is_own_initializer(3):
+    if op.has(3) and not op.is_own_initializer(3):
         return f"its axes {op.name(3)} must be constant"
     return "negative pads are not supported" if min(op.values(1), default=0) < 0 else None
+
+
+@condition("Pad")
+def pad_axes_named(op: Candidate) -> str | None:
+    if len(op.node.inputs) < 4 or op.has(3):
+        return None
+    if op.setup.minor < 26:
+        return "its axes are an empty name rather than left out"
+    message = "the support check looks up its axes, which are an empty name rather than left out"
+    raise Fails(Failure("error", "empty_last_input", message, op.node))
 
 
 @condition("Pad")

@@ -18,7 +18,7 @@ builder("ArgMax", neural_network=16, ml_program=21)
 
 @condition(*_REDUCTIONS)
 def reduction_axes_constant(op: Candidate) -> str | None:
-    return None if op.setup.minor < 21 and op.is_own_initializer(1) else op.unless_constant(1, "axes")
+    return op.unless_stored(1, "axes", constant_since=21) if op.has(1) else None
 
 
 @condition(*_REDUCTIONS, only=NEURAL_NETWORK)

@@ -23,7 +23,7 @@ builder("Shape", neural_network=16, ml_program=21, has_own_types=True)
 
 @condition("Reshape")
 def reshape_target_constant(op: Candidate) -> str | None:
-    return op.unless_constant(1, "target shape")
+    return op.unless_stored(1, "target shape", constant_since=18)
 
 
 @condition("Reshape")
@@ -41,18 +41,22 @@ def reshape_target(op: Candidate) -> str | None:
     target = op.values(1)
     if not 1 <= len(target) <= MAX_RANK:
         return f"its output has rank {len(target)}; the provider takes 1 to {MAX_RANK}"
-    return "its output is empty" if op.attribute("allowzero", 0) == 1 and 0 in target else None
+    keeps_zeros = op.setup.minor >= 18 and op.attribute("allowzero", 0) == 1
+    return "its output is empty" if keeps_zeros and 0 in target else None
 
 
 @condition("Squeeze", "Unsqueeze")
 def squeeze_axes_constant(op: Candidate) -> str | None:
-    if len(op.node.inputs) < 2 or op.is_constant(1) or (op.setup.minor < 21 and op.is_own_initializer(1)):
-        return None
-    return f"its axes {op.name(1)} must be constant"
+    if len(op.node.inputs) > 1 and not op.has(1):
+        return "its axes are an empty name rather than left out"
+    return op.unless_stored(1, "axes", constant_since=21)
 
 
 @condition("Unsqueeze")
 def unsqueeze_output_rank(op: Candidate) -> str | None:
+    if op.has(1) and not op.shape(1):
+        message = "the support check reads the length of its axes, which are a scalar"
+        raise Fails(Failure("crash", "scalar_axes", message, op.node))
     added = len(op.values(1) if op.has(1) else op.attribute("axes", []))
     return f"its output has a rank above {MAX_RANK}" if op.rank + added > MAX_RANK else None
 

@@ -7,6 +7,8 @@ builder("GridSample", ml_program=19)
 
 
 def _uses_sizes(op: Candidate) -> bool:
+    if op.setup.minor < 18:
+        return len(op.node.inputs) > 3
     return op.has(3) and (op.setup.minor >= 19 or not op.has(2))
 
 
@@ -45,7 +47,9 @@ def resize_plain(op: Candidate) -> str | None:
 def resize_factors_constant(op: Candidate) -> str | None:
     if not op.has(2) and not op.has(3):
         return "it has neither scales nor sizes"
-    return op.unless_constant(3, "sizes") if _uses_sizes(op) else op.unless_constant(2, "scales")
+    if _uses_sizes(op):
+        return op.unless_stored(3, "sizes", constant_since=18)
+    return op.unless_stored(2, "scales", constant_since=18)
 
 
 @condition("Resize")

@@ -1,0 +1,55 @@
+"""A node gives its operands in a form that the CoreML provider does not expect, and no session starts.
+
+| node | form | with | result |
+|---|---|---|---|
+| Max | a single input | MLProgram, from 1.21 | SIGSEGV |
+| Squeeze | axes that are a scalar, not a list | either format | SIGSEGV |
+| Unsqueeze | the same | MLProgram, from 1.21 | SIGSEGV |
+| Split | sizes left out by an empty name | either format | SIGSEGV |
+| Pad | axes left out by an empty name | either format, from 1.26 | an exception |
+
+The provider reads the missing part without testing that it is there. Each node has an equal form that
+it builds.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.fixers import plain_operands
+from onnxlint.rules import Problem, Rule, Subject
+
+_REPAIRS = {
+    "single_operand": plain_operands.repeat_operand,
+    "scalar_axes": plain_operands.axes_as_list,
+    "empty_last_input": plain_operands.drop_empty_names,
+}
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    view = subject.plan.view
+    for failure in subject.plan.failures:
+        if failure.kind not in _REPAIRS or failure.node is None:
+            continue
+        node, repair = view.original(failure.node), None
+        if node and node.op_type == failure.node.op_type:
+            repair = _REPAIRS[failure.kind](node)
+        is_crash = failure.outcome == "crash"
+        effect = "crashes session creation (SIGSEGV)" if is_crash else "makes session creation fail"
+        yield Problem(
+            f"{view.label(failure.node)} {effect}",
+            node,
+            because=failure.message,
+            repair=repair,
+            cause=(failure.kind, failure.node.op_type),
+        )
+
+
+RULE = Rule(
+    "CML014",
+    "operands-not-handled",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(plain_operands.FIXER,),
+    eps=("coreml",),
+)
