@@ -23,8 +23,8 @@ def misfits(facts: Facts, release: Release) -> Iterator[tuple[Node, str]]:
 
 
 def _faults(facts: Facts, node: Node, release: Release) -> Iterator[str]:
-    data, second, third = (facts.shapes.of(node.input(position)) for position in range(3))
-    result, weights = facts.shapes.of(node.output()), facts.shapes.static(node.input(1))
+    data, second, third = (facts.shapes.expected(node.input(position)) for position in range(3))
+    result, weights = facts.shapes.expected(node.output()), facts.shapes.static(node.input(1))
     if not data:
         return
     if node.is_op("Conv", "ConvTranspose") and weights and len(weights) == len(data) > 2:

@@ -1,7 +1,11 @@
 """Symbolic shapes: each dynamic dim as an expression over input dims and data-dependent sizes.
 
-Annotations inside the graph are not trusted, since they go stale; they only stand in for an op that
-nobody here knows.
+Ranks, whole numbers and arrays are proven: they hold in every run that gets as far as the value. They
+rest on the inputs' declared ranks and fixed sizes, which ONNX Runtime enforces, and on no annotation
+inside the graph, since those go stale.
+
+An expression is only what to expect of ordinary inputs, where axes of one name have one size, no size is 0,
+and a dynamic size does not broadcast. So two equal expressions are no proof of equal sizes.
 """
 
 from collections.abc import Sequence
@@ -10,16 +14,20 @@ from dataclasses import dataclass
 import onnx_ir as ir
 from onnx import GraphProto
 
+from onnxlint.facts import control_shapes
 from onnxlint.facts.constants import Constants
-from onnxlint.facts.known import SYMBOL, UNKNOWN, Dim, Known, SymbolicShape, of_array
+from onnxlint.facts.inferrer import Inferrer
+from onnxlint.facts.known import SYMBOL, UNKNOWN, Dim, Known, Outline, SymbolicShape, of_array
 from onnxlint.facts.op_shapes import BROADCASTING_OPS, Answer, OpShapes
 from onnxlint.facts.schemas import signature_of
-from onnxlint.facts.types import Types, shape_of
+from onnxlint.facts.types import Types, loop_layout, shape_of
 from onnxlint.model.dims import InputDim, input_dims
 from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.model.tensors import Array
 
 __all__ = ["BROADCASTING_OPS", "Dim", "NewSize", "ShapeConflict", "Shapes", "SymbolicShape"]
+
+_DEEPEST_LOOP = 3  # each level may infer the levels inside it three times
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,8 @@ class Shapes:
         """Branches whose condition is known to be against them."""
         self._types, self._constants = types, constants
         self._known: dict[Value, Known] = {}
-        self._ops = OpShapes(types, self.describe)
+        self._inferrer = Inferrer(types, self.describe)
+        self._ops = OpShapes(self._inferrer)
         self._conditional = False
         self._define_inputs(graph)
         self._infer_scope(graph)
@@ -58,6 +67,10 @@ class Shapes:
     def of(self, value: Value | None) -> SymbolicShape | None:
         return self.known(value).shape
 
+    def expected(self, value: Value | None) -> SymbolicShape | None:
+        """With the numbers that hold for ordinary inputs too. It serves a finding, never a safe repair."""
+        return self.known(value).as_usual.shape
+
     def static(self, value: Value | None) -> tuple[int, ...] | None:
         return self.known(value).static
 
@@ -67,10 +80,7 @@ class Shapes:
 
     def elements(self, value: Value | None) -> list[Dim] | None:
         """The elements of a value that holds sizes, some of which may be dynamic."""
-        known = self.known(value)
-        if known.array is not None and known.array.ndim <= 1 and known.array.dtype.kind in "iu":
-            return list(known.array.ravel().tolist())
-        return None if known.sizes is None else list(known.sizes)
+        return self.known(value).elements
 
     def sources(self, dim: Dim | str) -> list[InputDim | NewSize]:
         """What the expression is made of."""
@@ -97,11 +107,11 @@ class Shapes:
                     self.symbols[name] = NewSize(node, axis)
 
     def _set_shape(self, value: Value, shape: Sequence[Dim | None] | None) -> None:
-        self._set(value, self._ops.of_shape(shape))
+        self._set(value, self._inferrer.of_shape(shape))
 
     def _set_stored(self, value: Value, shape: Sequence[Dim | None] | None) -> None:
         array = self._constants.array(value)
-        self._set(value, self._ops.of_shape(shape) if array is None else of_array(array))
+        self._set(value, self._inferrer.of_shape(shape) if array is None else of_array(array))
 
     def _define_inputs(self, graph: Scope) -> None:
         assert isinstance(graph.proto, GraphProto)
@@ -119,13 +129,8 @@ class Shapes:
         for value in scope.values.values():
             if value.argument in self._known:
                 self._known[value] = self.known(value.argument)
-            elif value.producer is None and (
-                value not in self._known or self._constants.tensor(value) is not None
-            ):
-                # A loop may change the shape of what it carries, whatever the body declares.
-                shape = self._types.shape(value)
-                is_carried = value.is_input and scope.owner is not None and shape is not None
-                self._set_stored(value, [None] * len(shape or ()) if is_carried else shape)
+            elif self._constants.tensor(value) is not None and value.producer is None:
+                self._set_stored(value, self._types.shape(value))
         for node in scope.nodes:
             self._infer_node(node)
 
@@ -169,29 +174,56 @@ class Shapes:
 
     def _infer_control_flow(self, node: Node) -> None:
         was_conditional, self._conditional = self._conditional, True
-        for subgraph in node.subgraphs.values():
-            self._infer_scope(subgraph)
+        shapes: list[Outline] = []
+        if node.is_op("Loop", "Scan") and "body" in node.subgraphs and not loop_layout(node).skipped:
+            shapes = self._infer_loop(node, node.subgraphs["body"])
+        else:
+            for subgraph in node.subgraphs.values():
+                self._infer_scope(subgraph)
+            if node.is_op("If"):
+                results = zip(*(branch.outputs for branch in node.subgraphs.values()), strict=False)
+                shapes = [control_shapes.common([self.of(value) for value in each]) for each in results]
         self._conditional = was_conditional
-        for position, output in enumerate(node.outputs):
-            if output and node.is_op("If"):
-                results = [
-                    self.of(b.outputs[position]) for b in node.subgraphs.values() if position < len(b.outputs)
-                ]
-                known = [shape for shape in results if shape is not None]
-                if known and len(known) == len(results) and len(set(map(len, known))) == 1:
-                    self._set_shape(
-                        output,
-                        [d[0] if len(set(map(str, d))) == 1 else None for d in zip(*known, strict=True)],
-                    )
-            elif output and (declared := shape_of(output.declared)) is not None:
-                self._set_shape(output, [None] * len(declared))
+        for output, shape in zip(node.outputs, shapes, strict=False):
+            if output:
+                self._set_shape(output, shape)
+
+    def _infer_loop(self, node: Node, body: Scope) -> list[Outline]:
+        """What is carried may change shape, whatever the body declares. What a round keeps, all rounds do."""
+        layout = loop_layout(node)
+        first, count = layout.first_carried, max(layout.carried, 0)
+        formals, results = body.inputs[first : first + count], body.outputs[layout.first_result :]
+        for formal, shape in control_shapes.fed_to_body(node, body, self.of):
+            self._set_shape(formal, shape)
+        carried: list[Outline] = [self.of(value) for value in node.inputs[first : first + count]]
+        nothing: list[Outline] = [None] * len(carried)
+        if sum(owner.is_op("Loop", "Scan") for owner in body.owners) > _DEEPEST_LOOP:
+            carried = nothing
+        conflicts, inner = len(self.conflicts), list(body.scopes())
+        for attempt in range(3):
+            del self.conflicts[conflicts:]
+            self.dead.difference_update(inner)
+            for formal, shape in zip(formals, carried, strict=False):
+                self._set_shape(formal, shape)
+            self._infer_scope(body)
+            pairs = zip(carried, results, strict=False)
+            kept = [control_shapes.common([shape, self.of(result)]) for shape, result in pairs]
+            if control_shapes.are_same(kept, carried):
+                break
+            carried = kept if attempt == 0 else nothing
+        stacked = [
+            control_shapes.stacked(node, position, self.of(result), self._types.shape(result))
+            for position, result in enumerate(results[count:])
+        ]
+        return [*carried, *stacked]
 
     def _infer_op(self, node: Node, outputs: list[Value]) -> None:
         answer = self._ask(node, {v: self.known(v) for v in node.inputs if v and not v.is_omitted})
         if answer.conflict:
             self.conflicts.append(ShapeConflict(node, answer.conflict, self._conditional))
         for output, known in zip(outputs, answer.outputs, strict=True):
-            if known.shape is None and not _is_standard(node):
+            # No repair is made on a graph that ONNX Runtime annotated, and it knows its own ops.
+            if known.shape is None and self._types.shapes_are_final and not _is_standard(node):
                 self._set_shape(output, shape_of(output.declared))
             else:
                 self._set(output, known)

@@ -52,7 +52,7 @@ class Types:
         self.errors: dict[Node, str] = {}
         """What onnx's inference objected to."""
         self._constants = constants
-        self._shapes_are_final = shapes_are_final
+        self.shapes_are_final = shapes_are_final
         self._types: dict[Value, TypeProto] = {}
         self._names: dict[Value, str | None] = {}
         self._shapes: dict[Value | None, Shape | None] = {}
@@ -88,7 +88,7 @@ class Types:
 
     def _set(self, value: Value, inferred: TypeProto | None, *, guessed: bool = False) -> None:
         declared = value.declared
-        if self._shapes_are_final and declared is not None and inferred is not None:
+        if self.shapes_are_final and declared is not None and inferred is not None:
             merged: TypeProto | None = _with_dtype(declared, dtypes.type_name(inferred))
         else:
             merged = _merge(inferred, declared)

@@ -30,7 +30,7 @@ class Freeing(Repair):
 
 def free(facts: Facts, node: Node, baked: Mapping[InputDim, int]) -> Freeing | None:
     """`baked` has the size that the model works with, for the dims where that is known."""
-    value, source = node.input(1), facts.shapes.of(node.input(0))
+    value, source = node.input(1), facts.shapes.expected(node.input(0))
     array = facts.shapes.array(value)
     if not node.is_op("Reshape") or value is None or array is None or not source or 0 in source:
         return None
