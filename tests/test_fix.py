@@ -188,9 +188,9 @@ def test_repairs_that_undo_each_other_are_stopped(monkeypatch):
 
 def test_inputs_are_asked_for_where_made_up_ones_fail():
     path = save(
-        """g (float[N] x, int64[1] k) => (float[1] y) <int64[1] base = {1000}> { i = Sub(k, base) y = Gather(x, i) }"""
+        """g (float[N] x, int64[1] k) => (float[1] y) <int64[1] base = {1000}> { n = Neg(k) i = Add(n, base) y = Gather(x, i) }"""
     )
     refused = onnxlint_cli("fix", path, "--dim", "N=4")
     assert refused.code == 2 and "--inputs" in refused.err and files() == ["model.onnx"]
-    np.savez("real.npz", x=np.arange(4.0), k=[1002])
+    np.savez("real.npz", x=np.arange(4.0), k=[998])
     assert onnxlint_cli("fix", path, "--dim", "N=4", "--inputs", "real.npz").code == 0

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from onnxlint.facts.batches import Batches
+from onnxlint.facts.caches import Cache, caches
 from onnxlint.facts.constants import Constants
 from onnxlint.facts.cost import Cost
 from onnxlint.facts.flow import Flow
@@ -88,6 +89,10 @@ class Facts:
     @cached_property
     def batches(self) -> Batches:
         return Batches(self)
+
+    @cached_property
+    def caches(self) -> list[Cache]:
+        return caches(self)
 
     @cached_property
     def demands(self) -> Demands:

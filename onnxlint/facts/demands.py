@@ -70,10 +70,15 @@ class Demands:
             return left <= right
         return left == right or (demand.relation == "broadcast" and 1 in (left, right))
 
-    def fitting(self, preferred: Sizes) -> dict[InputDim, int]:
-        """For each dim in turn, the preferred size if it meets every demand, or else a near one that does."""
-        sizes: dict[InputDim, int] = {}
+    def fitting(self, preferred: Sizes, given: Sizes | None = None) -> dict[InputDim, int]:
+        """For each dim in turn, the preferred size if it meets every demand, or else a near one that does.
+
+        The `given` sizes stay as they are.
+        """
+        sizes = dict(given or {})
         for dim, start in preferred.items():
+            if dim in sizes:
+                continue
             known = {*sizes, dim}
             demands = [d for d in self.all if dim in d.dims and known.issuperset(d.dims)]
             round_sizes = range(start + -start % 32, start + 65, 32)
