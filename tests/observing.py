@@ -7,9 +7,9 @@ import numpy as np
 from onnxlint.engine.lint import Linter
 from onnxlint.facts import Facts, dtypes
 from onnxlint.model.model import Model
-from onnxlint.runtime.compare import compare, tolerance_of
 from onnxlint.runtime.inputs import candidate_feeds
 from onnxlint.runtime.session import run_session
+from onnxlint.verify.compare import compare, tolerance_of
 
 
 def feeds_for(proto, given):

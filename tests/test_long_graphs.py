@@ -6,7 +6,7 @@ from onnx import TensorProto, helper
 from support import alarms, codes, ops, parse, run
 
 import onnxlint
-from onnxlint.diagnosis import divergence
+from onnxlint.verify import cuts
 
 DEPTH = 1500
 
@@ -157,7 +157,7 @@ def test_a_dozen_outputs_lose_their_fixed_sizes_for_coreml():
 
 @pytest.mark.parametrize("most_cuts", [1, 2, 100])
 def test_the_first_wrong_node_is_found_however_the_cut_graph_is_divided(monkeypatch, most_cuts):
-    monkeypatch.setattr(divergence, "_MOST_CUTS", most_cuts)
+    monkeypatch.setattr(cuts, "_MOST_CUTS", most_cuts)
     model = parse(
         """g (int32[4] x) => (int32[4] y) <int32 one = {1}, int32 two = {2}> {
             a = Abs(x) b = Add(a, two) c = Mul(b, b) r = Div(one, b) d = Mul(c, r) e = Neg(d) y = Abs(e) }"""

@@ -8,9 +8,9 @@ from support import CPU, codes, dense, onnxlint_cli, parse, save
 import onnxlint
 from onnxlint import releases
 from onnxlint.model.model import Model
-from onnxlint.runtime.compare import compare, is_telling
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import run_session
+from onnxlint.verify.compare import compare, is_telling
 
 ENDLESS = """g (float[1] x) => (float[1] y) <bool always = {1}> {
     y = Loop("", always, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) { d = Identity(c) w = Neg(v) }> }"""

@@ -5,17 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from onnxlint.diagnosis.divergence import Divergence, first_divergence, first_non_finite
-from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
 from onnxlint.facts.cost import require_foldable
 from onnxlint.reports import Verdict
-from onnxlint.runtime.compare import Difference, compare, has_non_finite, tolerance_when_optimized
 from onnxlint.runtime.inputs import NoInputs, candidate_feeds
 from onnxlint.runtime.instrument import exposing, measurable
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
+from onnxlint.verify.compare import Difference, has_non_finite
+from onnxlint.verify.divergence import Divergence, first_non_finite
+from onnxlint.verify.judge import Judge
+from onnxlint.verify.running import Control, find_control
 
 _RUNS = 3
 _MOST_GROWTH = 8
@@ -62,7 +63,7 @@ class Bench:
         return [first, {name: _harsher(value) for name, value in first.items()}, *others]
 
     @cached_property
-    def control(self) -> tuple[Target, SessionResult] | None:
+    def control(self) -> Control | None:
         # Two Casts in a row are merged at every level, unless the tensor between them is an output.
         main = self.facts.graph
         between = [
@@ -74,22 +75,19 @@ class Bench:
         ]
         names = [info.name for info in self.model.proto.graph.output]
         model = measurable(exposing(self.model, between, self.facts))
-        for target in self._controls:
-            try:
-                result = run_session(self.runtimes, model, target, self._candidates, enough=_RUNS)
-            except SetupError:
-                continue
-            if result.ok:
-                # Finding a divergence holds every tensor at once, so far larger inputs are left out.
-                sizes = [sum(np.size(value) for value in feeds.values()) for feeds in result.feeds]
-                count = next((at for at, size in enumerate(sizes) if size > _MOST_GROWTH * sizes[0]), None)
-                outputs = [{name: run[name] for name in names} for run in result.outputs[:count]]
-                return target, replace(result, outputs=outputs, feeds=result.feeds[:count])
-        return None
+        found = find_control(self.runtimes, model, self._controls, self._candidates, _RUNS)
+        if not isinstance(found, Control):
+            return None
+        result = found.result
+        # Finding a divergence holds every tensor at once, so far larger inputs are left out.
+        sizes = [sum(np.size(value) for value in feeds.values()) for feeds in result.feeds]
+        count = next((at for at, size in enumerate(sizes) if size > _MOST_GROWTH * sizes[0]), None)
+        outputs = [{name: run[name] for name in names} for run in result.outputs[:count]]
+        return Control(found.target, replace(result, outputs=outputs, feeds=result.feeds[:count]))
 
     @property
     def feeds(self) -> list[Feeds]:
-        return self.control[1].feeds if self.control else self._candidates
+        return self.control.result.feeds if self.control else self._candidates
 
     def observe(self, target: Target) -> Observation:
         if target not in self._seen:
@@ -104,32 +102,22 @@ class Bench:
             return Observation(session.stage if session.status == "error" else session.status, session)
         if self.control is None:
             return Observation("ok", session)
-        tolerance = tolerance_when_optimized(self.facts, target)
-        # What made-up inputs drive to NaN or infinity says nothing about the target.
-        differences = [
-            compare([got], [wanted], only_finite=not self.has_real_inputs)
-            for got, wanted in zip(session.outputs, self.control[1].outputs, strict=True)
-        ]
-        worst = max(range(len(differences)), key=lambda at: differences[at].badness, default=None)
-        if worst is None or differences[worst].is_within(tolerance):
-            return Observation("ok", session, None if worst is None else differences[worst])
-        found = first_divergence(
-            self.runtimes, self.model, self.control[0], target, self.feeds[worst], tolerance
-        )
-        return Observation(
-            "ok" if found and found.tensor is None else "differs", session, differences[worst], found
-        )
+        judge = Judge(self.runtimes, self.facts, self.model, self.control, self.has_real_inputs)
+        found = judge.judge(target, session.outputs)
+        difference = found.difference if session.outputs else None
+        return Observation("ok" if found.is_same else "differs", session, difference, found.divergence)
 
     @cached_property
     def not_a_number(self) -> str | None:
         """Where NaN starts, if the control gives it for every set of inputs."""
         if (
             self.control is None
+            or self.control.target is None
             or not self.feeds
-            or not all(has_non_finite([run], only_nan=True) for run in self.control[1].outputs)
+            or not all(has_non_finite([run], only_nan=True) for run in self.control.result.outputs)
         ):
             return None
-        return first_non_finite(self.runtimes, self.model, self.control[0], self.feeds[0])
+        return first_non_finite(self.runtimes, self.model, self.control.target, self.feeds[0])
 
 
 def _harsher(value: object) -> object:

@@ -11,8 +11,6 @@ import onnx.inliner
 from onnx import GraphProto
 
 from onnxlint.diagnosis.bench import Bench, Observation
-from onnxlint.diagnosis.divergence import all_values
-from onnxlint.diagnosis.extract import extract
 from onnxlint.diagnosis.wording import named_node
 from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers.casting import overwrite
@@ -27,6 +25,8 @@ from onnxlint.runtime.inputs import NoInputs, candidate_feeds
 from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
 from onnxlint.text import plural
+from onnxlint.verify.divergence import all_values
+from onnxlint.verify.extract import extract
 
 _SMALLEST_WEIGHT = 8  # fewer numbers are settings, such as scales and bounds
 

@@ -12,14 +12,14 @@ from onnxlint.engine.check import report_on
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Linter
 from onnxlint.engine.repair import NoConvergence, Repaired, repair
-from onnxlint.engine.verify import Verifier
-from onnxlint.findings import Safety, Severity
-from onnxlint.fixers import Repair, pin_dims, simplify
+from onnxlint.facts import Facts
+from onnxlint.findings import Severity
+from onnxlint.fixers import pin_dims, simplify
 from onnxlint.model.dims import Pins, describe_pins
 from onnxlint.model.graph import Node
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
-from onnxlint.model.read import read_model
+from onnxlint.model.read import TEXT_FORMATS, read_model
 from onnxlint.model.save import draft, file_bytes
 from onnxlint.placement.search import Search, State
 from onnxlint.providers import MODELLED
@@ -29,8 +29,10 @@ from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded, cpu_fallback, needless_fallback
 from onnxlint.target import Target
 from onnxlint.text import plural
+from onnxlint.verify.claims import Claim
+from onnxlint.verify.repairs import Models, Step, Verifier
 
-_Step = Callable[[Search, Model, Plan], State]
+_Move = Callable[[Search, Model, Plan], State]
 _PLACEMENT_RULES = {ep: rule for rule in (needless_fallback.RULE, cpu_fallback.RULE) for ep in rule.eps}
 
 
@@ -56,14 +58,16 @@ class _Fix:
         self._before = self._lint(original)
         self._modelled = [target for target in self._settings.targets if target.ep in MODELLED]
         self._changes: list[Change] = []
-        self._repairs: list[Repair] = []
+        self._claims: list[Claim] = []
+        """Of the changes since the last of `_steps`."""
+        self._steps: list[Step] = []
         self._repaired_rules: set[Rule] = set()
         self._notes: list[str] = []
         self._pinned: Model | None = None
 
     def run(self) -> FixReport:
         try:
-            safe, final = self._rewrite()
+            final = self._rewrite()
         except NoConvergence as error:
             return FixReport(label(self._original), report_on(self._job, self._before), failure=str(error))
         remaining = report_on(self._job, final.linter)
@@ -80,29 +84,32 @@ class _Fix:
             report = replace(report, plans=self._plans(final.linter), diff=changed)
             if worse := self._harm(final.linter):
                 return replace(report, failure=worse)
-        return self._prove_and_write(report, safe, final)
+        return self._prove_and_write(report, final)
 
     def _lint(self, model: Model) -> Linter:
         return Linter(model, replace(self._settings, pins=Pins()), self._job.runtimes)
 
-    def _rewrite(self) -> tuple[Model, Repaired]:
-        """The model after the safe changes alone, and after all."""
+    def _rewrite(self) -> Repaired:
         model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
         if model is not self._original:
             self._changes.append(Change(pin_dims.FIXER.name, f"pin {describe_pins(self._original, model)}"))
-        result = self._safely_repaired(model)
-        safe = result.model
+        result = self._noted(self._safely_repaired(model))
         if self._request.unsafe:
-            result = self._repaired(result, unsafe=True)
+            result = self._noted(self._repaired(result, unsafe=True))
         # Rewrites first; then the repairs that they call for; then what is still not worth a partition.
-        for target, step in product(self._modelled, (Search.improve, Search.shed)):
-            result = self._placed(result, target, step)
-        safe = result.model if all(change.safety is Safety.SAFE for change in self._changes) else safe
+        for target, move in product(self._modelled, (Search.improve, Search.shed)):
+            result = self._noted(self._placed(result, target, move))
         if self._request.simplify:
-            is_safe = result.model is safe
-            result = self._repaired(self._simplified(result), unsafe=self._request.unsafe)
-            safe = result.model if is_safe else safe
-        return safe, result
+            result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))
+        return result
+
+    def _noted(self, result: Repaired) -> Repaired:
+        """Keep the model as a step for verification, if anything has changed since the last."""
+        last = self._steps[-1].model if self._steps else self._original
+        if result.model is not last:
+            self._steps.append(Step(result.model, self._claims, has_errors=_has_errors(result.linter)))
+            self._claims = []
+        return result
 
     def _safely_repaired(self, pinned: Model) -> Repaired:
         first = self._lint(pinned.copy())
@@ -122,12 +129,11 @@ class _Fix:
         self._changes += [
             Change(key[0], first[key][1].summary, key[2], key[1], n) for key, n in Counter(keys).items()
         ]
-        # Verification needs no nodes, which would keep each round's graph alive.
-        self._repairs += [replace(fix, apply=None, nodes=(), part=None) for _, fix in result.applied]
+        self._claims += [fix.claim() for _, fix in result.applied]
         self._repaired_rules |= {found.rule for found, _ in result.applied}
         return Repaired(result.model, result.linter)
 
-    def _placed(self, start: Repaired, target: Target, step: _Step) -> Repaired:
+    def _placed(self, start: Repaired, target: Target, move: _Move) -> Repaired:
         if (rule := _PLACEMENT_RULES[target.ep]) not in self._settings.rules:
             return start
         search = Search(
@@ -137,13 +143,13 @@ class _Fix:
             unsafe=self._request.unsafe,
             is_ignored=partial(self._ignores, rule),
         )
-        state = step(search, start.model, start.linter.subject(target).plan)
+        state = move(search, start.model, start.linter.subject(target).plan)
         self._notes += [note for note in dict.fromkeys(search.notes) if note not in self._notes]
         if not state.applied:
             return start
-        self._changes += [
-            replace(each, code=rule.code, count=n) for each, n in Counter(state.applied).items()
-        ]
+        counts = Counter(each.change for each in state.applied)
+        self._changes += [replace(change, code=rule.code, count=n) for change, n in counts.items()]
+        self._claims += [each.claim for each in state.applied]
         linter = self._lint(state.model.copy())
         linter.subject(target).adopt(state.plan)
         return self._repaired(Repaired(state.model, linter), unsafe=self._request.unsafe)
@@ -162,6 +168,7 @@ class _Fix:
         self._changes.append(
             Change(simplify.FIXER.name, f"onnxsim: {plural(counts[0], 'node')} became {counts[1]}")
         )
+        self._claims.append(Claim(self._changes[-1].summary))
         return Repaired(model, linter)
 
     def _harm(self, after: Linter) -> str | None:
@@ -193,46 +200,49 @@ class _Fix:
             for old, new in plans
         )
 
-    def _prove_and_write(self, report: FixReport, safe: Model, final: Repaired) -> FixReport:
+    def _prove_and_write(self, report: FixReport, final: Repaired) -> FixReport:
         is_changed, output = final.model is not self._original, self._request.output
         if output is None or not (is_changed or self._request.write_unchanged):
             output = None
         with ExitStack() as stack:
             written = stack.enter_context(draft(final.model, output, self._original)) if output else None
             if is_changed:
-                # What is proven is the file itself, as it will be published.
-                fixed = read_model(written.path) if written else final.model
-                sizes = (
-                    (file_bytes(self._original), file_bytes(fixed))
-                    if written and self._original.path
-                    else None
-                )
-                report = replace(report, trials=tuple(self._verify(fixed, safe, final)), file_bytes=sizes)
+                if written and self._original.path:
+                    sizes = file_bytes(self._original), file_bytes(read_model(written.path))
+                    report = replace(report, file_bytes=sizes)
+                trials = self._verify(final, written.path if written else None)
+                report = replace(report, trials=tuple(trials))
                 if not report.verified:
                     return replace(report, failure="the result failed verification")
             if written:
                 written.publish()
         return replace(report, output=output, model=None if output else final.model)
 
-    def _verify(self, fixed: Model, safe: Model, final: Repaired) -> list[Trial]:
-        def is_sound(target: Target) -> bool:
-            # Results that were NaN are left out of the comparison, so those faults spoil no control.
-            repairs = (
-                (f.severity, f.problem.repair) for f in self._before.find(self._repaired_rules, [target])
-            )
-            return not any(
-                (fix and fix.is_miscomputed)
-                or (severity is Severity.ERROR and not (fix and fix.cures_non_finite))
-                for severity, fix in repairs
-            )
+    def _verify(self, final: Repaired, file: Path | None) -> list[Trial]:
+        facts, steps = final.linter.facts, self._steps
+        if file and file.suffix.lower() in TEXT_FORMATS:
+            # ONNX Runtime opens no text, so it gets what the text is read as.
+            facts, file = Facts(read_model(file)), None
+        return Verifier(
+            self._job.runtimes,
+            Models(self._before.facts, steps, facts, file),
+            self._settings.targets,
+            self._is_original_right_on,
+            user_feeds(final.model, self._settings),
+        ).verify()
 
-        facts, feeds = final.linter.facts, user_feeds(final.model, self._settings)
-        verifier = Verifier(
-            self._job.runtimes, self._original, facts, self._settings.targets, self._repairs, is_sound, feeds
-        )
-        is_exact = all(change.safety is Safety.SAFE for change in self._changes)
-        # An unsafe change may alter values, but that is no excuse for the safe ones.
-        partway = None if is_exact or safe is self._original else verifier.agrees(safe)
-        if partway and partway.status == "failed":
-            return [replace(partway, detail=f"after the safe changes alone, {partway.detail}")]
-        return verifier.verify(fixed, is_exact=is_exact)
+    def _is_original_right_on(self, target: Target) -> bool:
+        for found in self._before.find(self._repaired_rules, [target]):
+            repair = found.problem.repair
+            if repair and repair.is_miscomputed:
+                return False
+            # Results that were NaN are left out of the comparison, so those faults spoil no control.
+            if found.severity is Severity.ERROR and not (repair and repair.cures_non_finite):
+                return False
+        return True
+
+
+def _has_errors(linter: Linter) -> bool:
+    """On the CPU, where a step is run."""
+    rules = [rule for rule in linter.settings.rules if rule.fixers and not rule.eps]
+    return any(found.severity is Severity.ERROR for found in linter.find(rules))

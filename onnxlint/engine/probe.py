@@ -47,7 +47,7 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
         label(model),
         tuple(cells),
         tuple(diagnoses),
-        control=bench.control and bench.control[0],
+        control=bench.control.target if bench.control else None,
         has_real_inputs=bench.has_real_inputs,
         first_nan=str(value.producer or f"input {quote(value.name)}") if value else None,
         saved=tuple(save_optimized_graphs(job, pinned, targets, save_as)) if save_as else (),

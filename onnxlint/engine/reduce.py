@@ -17,8 +17,8 @@ from onnxlint.model.dims import with_pins
 from onnxlint.model.model import Model
 from onnxlint.model.save import require_apart, serialize, write_whole
 from onnxlint.reports import ReduceReport
-from onnxlint.runtime.compare import tolerance_when_optimized
 from onnxlint.runtime.session import why_unavailable
+from onnxlint.verify.compare import tolerance_when_optimized
 
 
 def reduce_model(job: Job, model: Model, output: Path, *, random_weights: bool = False) -> ReduceReport:

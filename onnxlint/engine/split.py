@@ -7,7 +7,6 @@ from pathlib import Path
 
 from onnx import ValueInfoProto
 
-from onnxlint.diagnosis.extract import extract
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
@@ -17,18 +16,13 @@ from onnxlint.manifest import MANIFEST, Manifest, StageEntry, require_replaceabl
 from onnxlint.model.dims import fed_inputs
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
-from onnxlint.model.read import read_model
 from onnxlint.model.save import draft, require_apart, write_whole
 from onnxlint.placement.stages import body_and_tail, constant_nodes, cut_at_tensors
 from onnxlint.providers import MODELLED
-from onnxlint.reports import SplitReport, SplitStage, Trial
-from onnxlint.runtime.compare import compare, tolerance_of, tolerance_on
-from onnxlint.runtime.inputs import candidate_feeds
-from onnxlint.runtime.instrument import measurable
-from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import SessionResult, run_session, why_unavailable
-from onnxlint.target import Target
+from onnxlint.reports import SplitReport, SplitStage
 from onnxlint.text import quote
+from onnxlint.verify.chains import Link, chain_trials, judge_of
+from onnxlint.verify.extract import extract
 
 
 def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ()) -> SplitReport:
@@ -58,21 +52,14 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
         )
     require_apart([folder / MANIFEST, *(stage.model for stage in stages)], original, settings.inputs)
     require_replaceable(folder / MANIFEST)
-    candidates = [feeds] if (feeds := user_feeds(facts.model, settings)) else candidate_feeds(facts)
-    control = run_session(
-        job.runtimes, measurable(original), target.on_cpu().at_level("disable"), candidates, enough=2
-    )
-    if not control.ok:
-        raise UsageError(
-            f"the original does not run ({control}); repair it first, or give inputs with --inputs"
-        )
+    judge = judge_of(job.runtimes, original, facts, target, user_feeds(facts.model, settings))
     with ExitStack() as stack:
         drafts = [
             stack.enter_context(draft(model, stage.model, original))
             for model, stage in zip(models, stages, strict=True)
         ]
-        written = [measurable(read_model(each.path)) for each in drafts]
-        trials = _trials(job.runtimes, facts, written, stages, control)
+        links = [Link(*parts) for parts in zip(stages, models, (each.path for each in drafts), strict=True)]
+        trials = chain_trials(judge, links)
         report = SplitReport(label(original), tuple(stages), tuple(trials))
         if any(trial.status == "failed" for trial in trials):
             return replace(report, failure="the chain does not equal the original")
@@ -128,62 +115,6 @@ def _complete(facts: Facts, value: Value, info: ValueInfoProto) -> None:
             shape.dim.add(dim_value=size) if isinstance(size, int) else shape.dim.add(
                 dim_param=named.name if named and named.is_named else None
             )
-
-
-def _trials(
-    runtimes: Runtimes, facts: Facts, models: list[Model], stages: list[SplitStage], control: SessionResult
-) -> list[Trial]:
-    target, trials = stages[0].target, []
-    plain = target.on_cpu().at_level("disable")
-    for tried in dict.fromkeys([plain, target.on_cpu(), target]):
-        if reason := why_unavailable(runtimes, tried):
-            trials.append(Trial(tried, "not run", reason))
-            continue
-        targets = [stage.target if tried == target else tried for stage in stages]
-        values = _chain(runtimes, list(zip(models, stages, targets, strict=True)), control)
-        if isinstance(values, str):
-            return [*trials, Trial(tried, "failed", values)]
-        difference = compare(
-            [{name: run[name] for name in control.outputs[0]} for run in values], control.outputs
-        )
-        is_close = difference.is_within(tolerance_on(tried, tolerance_of(facts)))
-        if not is_close and tried != plain and _strays_too(runtimes, facts, tried, control):
-            trials.append(
-                Trial(
-                    tried,
-                    "passed",
-                    f"the chain differs ({difference}), as the whole model does on this target",
-                    difference.largest,
-                )
-            )
-        else:
-            detail = (
-                f"the chain's outputs {'match' if is_close else 'differ from'} the original's ({difference})"
-            )
-            trials.append(Trial(tried, "passed" if is_close else "failed", detail, difference.largest))
-    return trials
-
-
-def _strays_too(runtimes: Runtimes, facts: Facts, target: Target, control: SessionResult) -> bool:
-    whole = run_session(runtimes, measurable(facts.model), target, control.feeds)
-    return whole.ok and not compare(whole.outputs, control.outputs).is_within(
-        tolerance_on(target, tolerance_of(facts))
-    )
-
-
-def _chain(
-    runtimes: Runtimes, steps: list[tuple[Model, SplitStage, Target]], control: SessionResult
-) -> list[dict[str, object]] | str:
-    values = [dict(feeds) for feeds in control.feeds]
-    for model, stage, target in steps:
-        result = run_session(
-            runtimes, model, target, [{name: run[name] for name in stage.inputs} for run in values]
-        )
-        if not result.ok:
-            return f"in {quote(stage.model.name)}, {result}"
-        for run, outputs in zip(values, result.outputs, strict=True):
-            run.update(outputs | dict(zip(stage.outputs, outputs.values(), strict=True)))
-    return values
 
 
 def _manifest(facts: Facts, stages: list[SplitStage]) -> Manifest:

@@ -1,12 +1,12 @@
 """Graph rewrites. They know nothing of rules: each offers a `Repair` for the nodes that it is given."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from onnxlint.findings import Safety
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
-from onnxlint.verify.claims import Bound, HardCase, Witness
+from onnxlint.verify.claims import Bound, Claim, HardCase, Witness
 
 __all__ = ["Bound", "Fixer", "HardCase", "Repair", "Witness", "safe_if"]
 
@@ -43,6 +43,26 @@ class Repair:
     bound: Bound | None = None
     """For an unsafe repair, how far it may move the results of its nodes. None sets no limit."""
     hard_cases: Sequence[HardCase] = ()
+
+    def claim(self) -> Claim:
+        """What verification holds it to."""
+        owners = {owner for node in self.nodes for owner in node.scope.owners}
+        return Claim(
+            self.summary,
+            self.safety is Safety.SAFE,
+            _results_of(self.nodes),
+            _results_of(owners),
+            self.bound,
+            self.hard_cases,
+            self.witness,
+            self.baseline,
+            self.cures_non_finite,
+            self.leaves_provider,
+        )
+
+
+def _results_of(nodes: Iterable[Node]) -> frozenset[str]:
+    return frozenset(value.name for node in nodes for value in node.outputs if value)
 
 
 def safe_if(condition: bool) -> Safety:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnxlint.facts import Facts
 from onnxlint.fixers import Repair
@@ -15,10 +16,18 @@ from onnxlint.providers.plan import Plan
 from onnxlint.reports import Change
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
+from onnxlint.verify.claims import Claim
 
 _MOST_GROWTH = 1.1
 _NEGLIGIBLE = 2**16  # operations or bytes; in a toy graph, one more node would be over any percentage
 _MOST_ROUNDS = 4
+
+
+class Applied(NamedTuple):
+    """Not the repair itself, which would keep the index of a whole graph alive."""
+
+    change: Change
+    claim: Claim
 
 
 @dataclass(frozen=True)
@@ -26,8 +35,7 @@ class State:
     model: Model
     plan: Plan
     """Of a copy of the model, which the next step uses up."""
-    applied: tuple[Change, ...] = ()
-    """Not the repairs themselves, since each would keep the index of a whole graph alive."""
+    applied: tuple[Applied, ...] = ()
 
 
 class Search:
@@ -74,10 +82,10 @@ class Search:
         for each in passes:
             for _ in range(_MOST_ROUNDS * 2):
                 edited, changes = _edited(model, lambda facts: filter(None, [each(facts)]))  # noqa: B023
-                if not changes or changes[0].summary in [done.summary for done in applied[-1:]]:
+                if not changes or changes[0].change in [done.change for done in applied[-1:]]:
                     break
                 model, applied = edited, applied + changes
-                if changes[0].fixer not in ("take-branch", "convert-opset"):
+                if changes[0].change.fixer not in ("take-branch", "convert-opset"):
                     break
         state = State(model, self._plan(model, self._target), applied) if passes else state
         best = state if self._is_allowed(state, start) else start
@@ -145,7 +153,7 @@ def _is_better(state: State, other: State) -> bool:
     return state.plan.placement.is_better_than(other.plan.placement)
 
 
-def _edited(model: Model, choose: Callable[[Facts], Iterable[Repair]]) -> tuple[Model, tuple[Change, ...]]:
+def _edited(model: Model, choose: Callable[[Facts], Iterable[Repair]]) -> tuple[Model, tuple[Applied, ...]]:
     """A copy with the chosen repairs."""
     facts = Facts(model.copy())
     if not (repairs := list(choose(facts))):
@@ -155,4 +163,5 @@ def _edited(model: Model, choose: Callable[[Facts], Iterable[Repair]]) -> tuple[
         assert repair.apply
         repair.apply(editor)
     editor.finish()
-    return facts.model, tuple(Change(repair.fixer.name, repair.summary, repair.safety) for repair in repairs)
+    applied = (Applied(Change(each.fixer.name, each.summary, each.safety), each.claim()) for each in repairs)
+    return facts.model, tuple(applied)

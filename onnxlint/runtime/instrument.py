@@ -11,7 +11,7 @@ from onnxlint.model.edit import Editor
 from onnxlint.model.graph import index_model
 from onnxlint.model.model import Model, all_nodes
 
-_RANDOM_OPS = (
+RANDOM_OPS = (
     "RandomNormal",
     "RandomNormalLike",
     "RandomUniform",
@@ -22,7 +22,7 @@ _RANDOM_OPS = (
 
 
 def is_random(model: Model) -> bool:
-    return any(node.op_type in _RANDOM_OPS for node in all_nodes(model.proto))
+    return any(node.op_type in RANDOM_OPS for node in all_nodes(model.proto))
 
 
 def measurable(model: Model) -> Model:
@@ -33,7 +33,7 @@ def measurable(model: Model) -> Model:
         return model
     copy = model.copy()
     for node in all_nodes(copy.proto):
-        if node.op_type in _RANDOM_OPS and not any(attribute.name == "seed" for attribute in node.attribute):
+        if node.op_type in RANDOM_OPS and not any(attribute.name == "seed" for attribute in node.attribute):
             seed = zlib.crc32("".join(node.output).encode()) % 2**20
             node.attribute.append(helper.make_attribute("seed", float(seed)))
     _carry_odd_types(copy)

@@ -34,3 +34,21 @@ class Witness:
     """By the name of an input dim."""
     fills: Mapping[str, float] = field(default_factory=dict)
     """By the name of an input, the value of all its elements."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """An applied repair. It holds names and no nodes, which would keep each round's graph alive."""
+
+    summary: str
+    is_safe: bool = True
+    tensors: frozenset[str] = frozenset()
+    """The results of the nodes that it changed; none for a change to the whole model."""
+    enclosing: frozenset[str] = frozenset()
+    """The results of the control flow and the calls around those nodes."""
+    bound: Bound | None = None
+    hard_cases: Sequence[HardCase] = ()
+    witness: Witness | None = None
+    baseline: Mapping[str, int] = field(default_factory=dict)
+    cures_non_finite: bool = False
+    leaves_provider: bool = False

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +110,7 @@ class Operands:
         highest = np.array([(self._size(node.input(0), first + at) or 1) - 1 for at in range(count)])
         return Bounds(0, highest if self._shape[-1:] == (count,) else int(highest.min()))
 
-    def _exact_for(self, node: Node, position: int) -> list[float] | None:
+    def _exact_for(self, node: Node, position: int) -> Sequence[float] | None:
         count = math.prod(self._shape)
         data, result = self._sizes_of(node.input(0)), self._facts.types.shape(node.output()) or ()
         declared = [size or 0 for size in result] if len(result) == count and None not in result else None
@@ -119,9 +119,9 @@ class Operands:
                 total = total_length(self._facts, self._sizes) if self._facts.caches else self._length(node)
                 return [total - 1 if position == 5 else total]
             case "Reshape", 1:
-                return [*(declared or [1] * (count - 1) + [-1])]
+                return declared or [1] * (count - 1) + [-1]
             case ("Expand", 1) | ("ConstantOfShape", 0):
-                return [*(declared or [1])]
+                return declared or [1]
             case "Squeeze" | "Unsqueeze", 1:
                 larger = result if node.op_type == "Unsqueeze" else data
                 return [axis for axis, size in enumerate(larger) if size == 1] or [*range(count)]

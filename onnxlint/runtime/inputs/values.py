@@ -76,7 +76,9 @@ class _Maker:
             return exact
         is_float = "float" in name or name == "double"
         bounds = operands.bounds()
-        if is_float and (bounds is None or all(reader.node.is_op("Div", "Mod") for reader in operands.readers)):
+        if is_float and (
+            bounds is None or all(reader.node.is_op("Div", "Mod") for reader in operands.readers)
+        ):
             return self._floats(shape, random)
         if (setting := self._tested_for(operands, shape)) is not None:
             return setting
@@ -119,7 +121,9 @@ class _Maker:
         if shape and _is_called(value, "position"):
             return self._positions(shape)
         if len(shape) <= 1 and _is_called(value, r"len(gth)?s?(\b|_)"):
-            return np.array(past_length(self._facts, self._dims) if _is_called(value, "past") else self._length())
+            return np.array(
+                past_length(self._facts, self._dims) if _is_called(value, "past") else self._length()
+            )
         is_byte = name in ("int8", "uint8")
         return np.asarray(random.integers(0 if self._signed else 1, 128 if is_byte else 5, shape))
 

@@ -1,8 +1,8 @@
 """Compare the outputs of two runs."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from onnxlint.text import quote
 _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2, "float": 1e-4, "double": 1e-10}
 HALF_PRECISION = _TOLERANCES["float16"]
 
+Free = Literal["nothing", "NaN", "not finite"]
+"""The wanted values that any other may stand for."""
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -27,6 +30,7 @@ class Difference:
     mismatch: str | None = None
     """A difference that no tolerance covers: in names, types, shapes, or which values are finite."""
     in_integers: bool = False
+    in_shape: bool = False
 
     def is_within(self, tolerance: float) -> bool:
         return self.mismatch is None and not self.in_integers and self.relative <= tolerance
@@ -59,20 +63,28 @@ def tolerance_when_optimized(facts: Facts, target: Target) -> float:
         and not facts.flow.producer(node.input(0), "DequantizeLinear")
         for node in facts.nodes_of("MatMul", "Gemm")
     )
-    return max(tolerance_on(target, tolerance_of(facts)), _TOLERANCES["bfloat16"] * is_fused)
+    tolerance = tolerance_on(target, tolerance_of(facts))
+    return max(tolerance, _TOLERANCES["bfloat16"]) if is_fused else tolerance
 
 
-def compare(got: Sequence[Outputs], wanted: Sequence[Outputs], *, only_finite: bool = False) -> Difference:
-    """`only_finite` leaves out the places where the wanted value is NaN or infinite."""
+def compare(
+    got: Sequence[Outputs],
+    wanted: Sequence[Outputs],
+    *,
+    free: Free = "nothing",
+    slack: Mapping[str, float | Array] | None = None,
+) -> Difference:
+    """`slack` has, by name, how far the values may differ before it counts: one number, or one for each."""
     differences = [Difference()]
     for one, other in zip(got, wanted, strict=True):
         if list(one) != list(other):
             return Difference(mismatch=f"the outputs are {list(one)}, not {list(other)}")
-        differences += [d for name in other for d in _compare(name, one[name], other[name], only_finite)]
+        for name in other:
+            differences += _compare(name, one[name], other[name], free, (slack or {}).get(name, 0.0))
     return max(differences, key=lambda difference: difference.badness)
 
 
-def _compare(name: str, got: Any, wanted: Any, only_finite: bool) -> Iterator[Difference]:
+def _compare(name: str, got: Any, wanted: Any, free: Free, slack: float | Array) -> Iterator[Difference]:
     def mismatch(what: str) -> Difference:
         return Difference(output=name, mismatch=f"{quote(name)} {what}")
 
@@ -80,44 +92,59 @@ def _compare(name: str, got: Any, wanted: Any, only_finite: bool) -> Iterator[Di
         got, wanted = list(got.values()), list(wanted.values())
     if isinstance(wanted, list) and isinstance(got, list) and len(got) == len(wanted):
         for one, other in zip(got, wanted, strict=True):
-            yield from _compare(name, one, other, only_finite)
+            yield from _compare(name, one, other, free, slack)
     elif any(isinstance(value, list | dict | None) for value in (got, wanted)):
         if got is not wanted:
             yield mismatch("has other elements")
-    elif (got := np.asarray(got)).shape != (wanted := np.asarray(wanted)).shape:
-        yield mismatch(f"has shape {list(got.shape)}, not {list(wanted.shape)}")
-    elif got.dtype != wanted.dtype:
+    elif (got := np.asarray(got)).dtype != (wanted := np.asarray(wanted)).dtype:
         yield mismatch(f"is {got.dtype}, not {wanted.dtype}")
+    elif got.shape != wanted.shape:
+        yield replace(mismatch(f"has shape {list(got.shape)}, not {list(wanted.shape)}"), in_shape=True)
     elif wanted.dtype.kind not in "fiub":
         if not np.array_equal(got, wanted):
             yield mismatch("has other values")
     elif not np.array_equal(got, wanted, equal_nan=True):
-        finite = np.isfinite(wanted)
+        slacks = np.broadcast_to(slack, wanted.shape)
+        counts = np.isfinite(slacks)
+        if free != "nothing":
+            counts = counts & (np.isfinite(wanted) if free == "not finite" else ~np.isnan(wanted))
+        finite, special = counts & np.isfinite(wanted), counts & ~np.isfinite(wanted)
         if not np.isfinite(got[finite]).all():
             yield mismatch("is NaN or infinite where it should be finite")
-        elif not only_finite and not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
+        elif not np.array_equal(got[special], wanted[special], equal_nan=True):
             yield mismatch("differs where it should be NaN or infinite")
         elif finite.any():
-            yield _measure(name, got[finite], wanted[finite])
+            yield _measure(name, got[finite], wanted[finite], slacks[finite])
 
 
-def _measure(name: str, got: Array, wanted: Array) -> Difference:
-    size = np.abs(wanted.astype(float))
+def _measure(name: str, got: Array, wanted: Array, slacks: Array) -> Difference:
     with np.errstate(over="ignore"):
         distance = np.abs(got.astype(float) - wanted.astype(float))
-    # Not the largest value: one masked entry of -1e9 would excuse everything else.
-    ordinary = size[size < 1e4] if (size < 1e4).any() else size
-    usual = min(float(ordinary.max()), max(float(ordinary.mean()), 1.0))
-    relative = float((distance / (size + (usual or 1.0))).max())
-    return Difference(float(distance.max()), relative, name, in_integers=wanted.dtype.kind != "f")
+    is_integer = wanted.dtype.kind != "f"
+    if is_integer:  # doubles do not tell the largest ones apart
+        distance = np.maximum(distance, got != wanted)
+    excess = np.maximum(distance - slacks, 0)
+    relative = float((excess / (np.abs(wanted.astype(float)) + (usual_size(wanted) or 1.0))).max())
+    return Difference(float(distance.max()), relative, name, in_integers=is_integer and bool(excess.any()))
+
+
+def usual_size(array: Array) -> float:
+    """Not the largest value: one masked entry of -1e9 would excuse everything else."""
+    sizes = np.abs(array[np.isfinite(array)].astype(float))
+    ordinary = sizes[sizes < 1e4] if (sizes < 1e4).any() else sizes
+    if not ordinary.size:
+        return 0.0
+    return min(float(ordinary.max()), max(float(ordinary.mean()), 1.0))
+
+
+def is_numeric(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fiub"
 
 
 def is_telling(runs: Sequence[Outputs]) -> bool:
     """Whether every output varies enough that a mistake before it would show."""
     for name in runs[0] if runs else ():
-        arrays = [
-            run[name] for run in runs if isinstance(run[name], np.ndarray) and run[name].dtype.kind in "fiub"
-        ]
+        arrays = [run[name] for run in runs if is_numeric(run[name])]
         values = np.concatenate([array.ravel() for array in arrays] or [np.arange(2)]).astype(float)
         values = values[np.isfinite(values)]
         if not values.size or np.ptp(values) <= 1e-3 * np.abs(values).max():

@@ -6,28 +6,25 @@ builds up: rounding that later nodes amplify is told apart from a node that is w
 """
 
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from onnx import helper
 
-from onnxlint.diagnosis.extract import extract
 from onnxlint.facts import Facts, dtypes
-from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.model.read import read_model
 from onnxlint.model.tensors import Array
-from onnxlint.runtime.compare import Difference, compare
-from onnxlint.runtime.instrument import cut_at, exposing
+from onnxlint.runtime.instrument import exposing
 from onnxlint.runtime.optimized import save_optimized
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, run_session
 from onnxlint.target import Target
+from onnxlint.verify.compare import Difference, compare
+from onnxlint.verify.cuts import run_cut
+from onnxlint.verify.running import Runner
 
 _ROUNDING_OPS = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul")
-_MOST_CUTS = 5000  # for one session, whose time is quadratic in its inputs and outputs
 
 
 @dataclass(frozen=True)
@@ -77,12 +74,12 @@ def first_divergence(
         shared = {
             name: array for name, array in wanted.items() if name in made and array.dtype.kind in "fiub"
         }
-        got = _cut_run(runtimes, ran, on, feeds, shared)
+        got = run_cut(Runner(runtimes, on), ran, [feeds], [shared])
     if got is None:
         return None
     rounded = {node.output[0] for node in model.proto.graph.node if node.op_type in _ROUNDING_OPS}
     differences = {
-        name: compare([{name: got[name]}], [{name: array}], only_finite=True)
+        name: compare([{name: got[0][name]}], [{name: array}], free="not finite")
         for name, array in shared.items()
     }
     for name, difference in differences.items():
@@ -90,37 +87,3 @@ def first_divergence(
         if not difference.is_within(tolerance) and not is_last_bit:
             return Divergence(name, difference)
     return Divergence(None) if any(difference.largest for difference in differences.values()) else None
-
-
-def _cut_run(
-    runtimes: Runtimes, model: Model, target: Target, feeds: Feeds, given: dict[str, Array]
-) -> Feeds | None:
-    types = {
-        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
-        for name, a in given.items()
-    }
-    cut, fed_as = cut_at(model, types)
-    feeds = feeds | {fed: given[name] for name, fed in fed_as.items()}
-    got: Feeds = {}
-    for part in _parts(cut, given) if len(given) > _MOST_CUTS else [cut]:
-        own = {info.name: feeds[info.name] for info in part.proto.graph.input if info.name in feeds}
-        if not (result := run_session(runtimes, part, target, [own])).ok:
-            return None
-        got |= result.outputs[0]
-    return got
-
-
-def _parts(cut: Model, given: dict[str, Array]) -> Iterator[Model]:
-    """Models that each make some of the tensors."""
-    facts = Facts(cut)
-    order = {node: position for position, node in enumerate(facts.graph.nodes)}
-    values = [facts.graph.values[name] for name in given]
-    for start in range(0, len(values), _MOST_CUTS):
-        outputs = values[start : start + _MOST_CUTS]
-        needed: set[Node] = set()
-        pending = list(outputs)
-        while pending:
-            if (node := pending.pop().producer) and node not in needed:
-                needed.add(node)
-                pending += node.reads()
-        yield extract(facts, sorted(needed, key=order.__getitem__), given, outputs)

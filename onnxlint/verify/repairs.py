@@ -1,0 +1,279 @@
+"""Prove the result of `fix` in real sessions: its changes hold, and each target computes it right."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from onnxlint.errors import UsageError
+from onnxlint.facts import Facts
+from onnxlint.facts.cost import require_foldable
+from onnxlint.facts.dtypes import type_name
+from onnxlint.facts.schemas import signature_of
+from onnxlint.facts.violations import forbidden_types, form_errors
+from onnxlint.model.model import Model
+from onnxlint.reports import Trial
+from onnxlint.runtime.inputs import candidate_feeds
+from onnxlint.runtime.instrument import measurable
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.runtime.session import Feeds, SessionResult, run_session, why_unavailable
+from onnxlint.target import Target
+from onnxlint.text import listing, plural, quote
+from onnxlint.verify.alone import Sides
+from onnxlint.verify.at_places import Refuted
+from onnxlint.verify.claims import Claim
+from onnxlint.verify.compare import Free, compare, has_non_finite
+from onnxlint.verify.judge import Judge
+from onnxlint.verify.rewrites import Evidence, RewriteCheck
+from onnxlint.verify.running import Control, Runner, find_control
+
+_RUNS = 2
+_MOST_WITNESSES = 4
+
+
+@dataclass(frozen=True)
+class Step:
+    """The model after some of the changes."""
+
+    model: Model
+    claims: Sequence[Claim]
+    """Of the changes since the step before."""
+    has_errors: bool
+
+
+@dataclass(frozen=True)
+class Models:
+    original: Facts
+    steps: Sequence[Step]
+    fixed: Facts
+    """Of the last step."""
+    file: Path | None
+    """Holds the result, and opens as the published one will."""
+
+
+class Verifier:
+    def __init__(
+        self,
+        runtimes: Runtimes,
+        models: Models,
+        targets: Sequence[Target],
+        is_sound: Callable[[Target], bool],
+        feeds: Feeds | None,
+    ) -> None:
+        """`is_sound` says whether the original is right on a target. `feeds` are the user's own."""
+        require_foldable(models.fixed)
+        self._runtimes, self._targets, self._is_sound, self._user_feeds = runtimes, targets, is_sound, feeds
+        self._original, self._fixed = _measurable(models.original), _measurable(models.fixed)
+        self._steps, self._file = models.steps, models.file
+        self._runs_as_it_is = self._fixed is models.fixed
+        self._claims = [claim for step in models.steps for claim in step.claims]
+        self._baseline = {name: size for claim in self._claims for name, size in claim.baseline.items()}
+        self._cures_non_finite = any(claim.cures_non_finite for claim in self._claims)
+        self._free: Free = "not finite" if self._cures_non_finite else "NaN"
+        self._original_failure: SessionResult | None = None
+        self._results: dict[Target, SessionResult] = {}
+
+    def verify(self) -> list[Trial]:
+        """Stops at the first failure."""
+        not_run: list[Trial] = []
+        targets = self._runnable(not_run)
+        plain = self._plain_run(targets[0])
+        assert plain.target
+        if not plain.result.ok:
+            return [*not_run, self._failure(plain.target, plain.target, plain.result)]
+        try:
+            withstood = _describe(self._check_steps(plain))
+        except Refuted as error:
+            return [*not_run, Trial(plain.target, "failed", str(error))]
+        judge = Judge(self._runtimes, self._fixed, self._fixed.model, plain, self._user_feeds is not None)
+        trials: list[Trial] = []
+        for wanted in targets:
+            for target in dict.fromkeys([wanted.at_level("disable"), wanted]):
+                trial = self._trial(judge, wanted, target)
+                if trial.status == "passed" and withstood:
+                    trial, withstood = replace(trial, detail=f"{trial.detail}; {withstood}"), ""
+                trials.append(trial)
+                if trial.status == "failed":
+                    return [*not_run, *trials]
+        return sorted([*trials, *not_run], key=lambda trial: trial.status == "not run")
+
+    def _runnable(self, not_run: list[Trial]) -> list[Target]:
+        runnable = []
+        for target in dict.fromkeys(t for asked in self._targets for t in (asked.on_cpu(), asked)):
+            if reason := why_unavailable(self._runtimes, target):
+                not_run.append(Trial(target, "not run", reason))
+            else:
+                runnable.append(target)
+        return runnable or [self._installed]
+
+    @property
+    def _installed(self) -> Target:
+        own = self._targets[-1]
+        return Target("cpu", self._runtimes.installed or own.release, session=own.session)
+
+    @cached_property
+    def _candidates(self) -> list[Feeds]:
+        if self._user_feeds is not None:
+            return [self._user_feeds]
+        return candidate_feeds(self._fixed, self._baseline)
+
+    @cached_property
+    def _control(self) -> Control | None:
+        """The original with optimizations off, or else optimized, or else on onnx's evaluator."""
+        own = [self._targets[-1].on_cpu(), self._installed]
+        targets = filter(self._is_sound, [*(target.at_level("disable") for target in own), *own])
+        found = find_control(self._runtimes, self._original.model, targets, self._candidates, _RUNS)
+        if isinstance(found, Control):
+            return found
+        self._original_failure = found
+        if not _is_valid(self._original):
+            return None  # the evaluator would run it by numpy's rules, which are not the model's
+        result = Runner(self._runtimes, None).run(self._original.model, self._candidates, _RUNS)
+        return Control(None, result) if result.ok else None
+
+    def _plain_run(self, own: Target) -> Control:
+        """The result where the control ran, so that only the changes set them apart; else on `own`."""
+        control, cpu = self._control, own.on_cpu()
+        fallback = [cpu.at_level("disable"), cpu]
+        for target in [control.target, *fallback] if control and control.target else fallback:
+            result = self._run(target, control.result.feeds if control else None)
+            if result.loaded:
+                return Control(target, result)
+        return Control(fallback[0], self._results[fallback[0]])
+
+    def _run(self, target: Target, feeds: list[Feeds] | None) -> SessionResult:
+        """The file itself, as the user will open it. Without `feeds`, on the candidates that it accepts."""
+        if target in self._results and (self._control or not self._results[target].loaded or feeds is None):
+            return self._results[target]
+        source = self._file if self._file and self._runs_as_it_is else self._fixed.model
+        enough = _RUNS if feeds is None else None
+        result = run_session(self._runtimes, source, target, feeds or self._candidates, enough=enough)
+        if result.ok and self._file and not self._runs_as_it_is:
+            opened = run_session(self._runtimes, self._file, target)
+            result = result if opened.ok else opened
+        self._results[target] = result
+        return result
+
+    def _check_steps(self, plain: Control) -> list[Evidence]:
+        """Safe changes are compared with the original all at once; else each step with the one before."""
+        runner, control, old = Runner(self._runtimes, plain.target), self._control, self._original
+        has_session = control is not None and control.target is not None
+        is_one_step = has_session and all(claim.is_safe for claim in self._claims)
+        evidence: list[Evidence] = []
+        claims: list[Claim] = []
+        for step in self._steps:
+            claims += step.claims
+            is_last = step is self._steps[-1]
+            if not is_last and (is_one_step or (step.has_errors and not has_session)):
+                continue
+            new = self._fixed if is_last else Facts(measurable(step.model))
+            result = plain.result if is_last else runner.run(new.model, plain.result.feeds)
+            if not result.ok:
+                continue
+            if control:
+                sides = Sides(Runner(self._runtimes, control.target), runner, self._free)
+                check = RewriteCheck(sides, old, new, claims)
+                evidence.append(check.check(control.result, result.outputs, self._baseline))
+            old, control, claims = new, Control(plain.target, result), []
+        return evidence
+
+    def _trial(self, judge: Judge, wanted: Target, target: Target) -> Trial:
+        is_plain = target == judge.control.target
+        result = judge.control.result if is_plain else self._run(target, judge.control.result.feeds)
+        if not result.ok:
+            return self._failure(wanted, target, result)
+        witnesses = self._witnesses(judge.control.result.feeds[0])
+        if witnesses:
+            shown = run_session(self._runtimes, self._fixed.model, target, witnesses)
+            if not shown.ok or (self._cures_non_finite and has_non_finite(shown.outputs)):
+                fault = f"{quote(has_non_finite(shown.outputs) or '')} is not finite" if shown.ok else shown
+                return Trial(target, "failed", f"on the inputs that showed the fault, {fault}")
+        trial = self._judged(judge, target, result)
+        return replace(trial, detail=f"{trial.detail}; the bad case is gone") if witnesses else trial
+
+    def _judged(self, judge: Judge, target: Target, result: SessionResult) -> Trial:
+        control, judgement = self._control, judge.judge(target, result.outputs)
+        own = judgement.difference
+        if not judgement.is_same:
+            if control and self._is_sound(target):
+                before = replace(judge, facts=self._original, model=self._original.model, control=control)
+                if noise := before.noise_like(own, target):
+                    detail = f"outputs differ ({own}) like the original's own do on this target ({noise})"
+                    return Trial(target, "passed", detail, own.largest)
+            detail = f"outputs differ from those on {judge.control.target} with optimizations off: {own}"
+            return Trial(target, "failed", detail, own.largest)
+        if control is None:
+            return Trial(target, "passed", "runs; there is no original to compare with")
+        source = "the original's"
+        if control.target is None:
+            source += " on onnx's reference evaluator"
+        elif control.target.release != target.release:
+            source += f" on {control.target.release}"
+        difference = compare(result.outputs, control.result.outputs, free=self._free)
+        if not all(claim.is_safe for claim in self._claims):
+            detail = f"runs; against {source} outputs, {difference}"
+        elif difference.is_within(judge.tolerance(target)):
+            where = " where those are finite" if self._cures_non_finite else ""
+            detail = f"outputs match {source}{where} ({difference})"
+        else:
+            detail = f"each node matches {source}, and later ones amplify their rounding: {difference}"
+        return Trial(target, "passed", detail, difference.largest)
+
+    def _failure(self, wanted: Target, target: Target, result: SessionResult) -> Trial:
+        before = self._original_failure
+        if result.uses_provider is False and any(claim.leaves_provider for claim in self._claims):
+            return Trial(target, "not run", "the repair leaves the provider no node")
+        if self._control is None and result.loaded and result.status == "error" and before and before.loaded:
+            advice = "give real ones with --inputs FILE.npz"
+            if self._user_feeds:
+                advice = "check them and the pinned sizes"
+            raise UsageError(f"the original does not run on these inputs either ({before.message}); {advice}")
+        is_unloaded = target != wanted and not result.loaded and result.status == "error"
+        if is_unloaded and not run_session(self._runtimes, self._original.model, target).ok:
+            return Trial(target, "not run", "like the original, it does not load with optimizations off")
+        return Trial(target, "failed", str(result))
+
+    def _witnesses(self, usual: Feeds) -> list[Feeds]:
+        distinct = {str(claim.witness): claim.witness for claim in self._claims if claim.witness}
+        made = []
+        for witness in list(distinct.values())[:_MOST_WITNESSES]:
+            feeds = candidate_feeds(self._fixed, witness.sizes)[1] if witness.sizes else usual
+            made.append(
+                feeds | {name: np.full_like(feeds[name], fill) for name, fill in witness.fills.items()}
+            )
+        return made
+
+
+def _measurable(facts: Facts) -> Facts:
+    model = measurable(facts.model)
+    return facts if model is facts.model else Facts(model)
+
+
+def _describe(evidence: Sequence[Evidence]) -> str:
+    hard = max((each.hard_inputs for each in evidence), default=0)
+    matching = sum(len(each.places.matching) for each in evidence)
+    bounded = sum(len(each.places.bounded) for each in evidence)
+    unbounded = sum(len(each.places.unbounded) for each in evidence)
+    tried = [f"on {plural(hard, 'set')} of hard inputs"] if hard else []
+    if matching:
+        tried.append(f"at {plural(matching, 'rewritten tensor')}")
+    parts = [f"the safe changes hold {listing(tried)}"] if tried else []
+    if bounded:
+        parts.append(f"the unsafe ones stay within their bounds at {plural(bounded, 'tensor')}")
+    if unbounded:
+        parts.append(f"no bound could be held at {plural(unbounded, 'tensor')}")
+    if not all(each.places.is_complete for each in evidence):
+        parts.append("the rewritten nodes could not be run on their own")
+    return "; ".join(parts)
+
+
+def _is_valid(facts: Facts) -> bool:
+    for node in facts.nodes:
+        signature = signature_of(node)
+        if signature and (forbidden_types(node, signature, facts.types) or form_errors(node, signature)):
+            return False
+        if any(type_name(v.declared) not in (None, facts.types.dtype(v)) for v in node.outputs if v):
+            return False
+    return not facts.types.conflicts

@@ -1,0 +1,124 @@
+"""Try to refute that a rewritten model computes what the one before it did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onnxlint.facts import Facts
+from onnxlint.facts.origins import SELECTING_OPS
+from onnxlint.runtime.instrument import exposing
+from onnxlint.runtime.session import Feeds, Outputs, SessionResult
+from onnxlint.verify.alone import Sides
+from onnxlint.verify.at_places import PlaceCheck, Refuted, Tally
+from onnxlint.verify.claims import Claim, HardCase
+from onnxlint.verify.compare import Difference, compare, is_numeric, is_telling, tolerance_of, usual_size
+from onnxlint.verify.hard_inputs import with_hard_sizes, with_hard_values
+from onnxlint.verify.hard_values import Attempt
+from onnxlint.verify.places import Places
+from onnxlint.verify.running import position_of
+
+_MOST_CASES = 16
+# ONNX Runtime's memory plan takes axes of one name for equal. Whether that fails is luck, in any graph.
+_PLANNING_FAILURE = "attempting to re-use buffer"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a rewrite has withstood."""
+
+    hard_inputs: int
+    places: Tally
+
+
+class RewriteCheck:
+    def __init__(self, sides: Sides, old: Facts, new: Facts, claims: Sequence[Claim]) -> None:
+        """With no claims, only dims were pinned."""
+        self._sides, self._old, self._new, self._claims = sides, old, new, claims
+        self._is_safe = all(claim.is_safe for claim in claims)
+        self._tolerance = tolerance_of(new)
+        cases = {repr(case): case for claim in claims for case in claim.hard_cases}
+        self._cases: list[HardCase] = list(cases.values())[:_MOST_CASES]
+
+    def check(self, control: SessionResult, got: Sequence[Outputs], baseline: dict[str, int]) -> Evidence:
+        """Raises Refuted. `got` are the new model's outputs on the control's inputs.
+
+        `baseline` has the sizes at which the old model is right, for dims where it is not at all sizes.
+        """
+        pairs = zip(got, control.outputs, strict=True)
+        differences = [compare([one], [other], free=self._sides.free) for one, other in pairs]
+        difference = max(differences, key=lambda each: each.badness)
+        matches = difference.is_within(self._tolerance)
+        # The worst comes first, as a large model gets only one set at its places.
+        worst = control.feeds[differences.index(difference)]
+        feeds = [worst, *(each for each in control.feeds if each is not worst)]
+        sizes = with_hard_sizes(self._new, baseline, self._cases) if self._sides.are_alike else []
+        places = PlaceCheck(self._sides, self._claims, self._cases)
+        if self._claims or not matches or not is_telling(control.outputs):
+            places.check(self._old, self._new, feeds, sizes)
+        if not matches and not self._is_explained(difference, places.tally, control):
+            raise Refuted(f"the outputs differ from the original's: {difference}")
+        tried = self._on_hard_inputs(control, sizes) if self._is_safe else 0
+        return Evidence(tried, places.tally)
+
+    def _is_explained(self, difference: Difference, tally: Tally, control: SessionResult) -> bool:
+        """Whether what was allowed at the places can have grown into this difference."""
+        is_other_count = difference.in_shape and bool(self._new.nodes_of(*SELECTING_OPS, "Unique", "Loop"))
+        if not self._is_safe and self._sides.old.target is None and difference.mismatch:
+            return True  # the evaluator's types and shapes are numpy's, where the model left them open
+        if difference.mismatch and not is_other_count:
+            return False
+        if any(not claim.is_safe and claim.bound is None for claim in self._claims) and tally.is_complete:
+            return True
+        if not tally.is_complete or not (tally.has_difference or not self._sides.are_alike):
+            return False
+        return not self._is_safe or self._differs_when_exposed(control)
+
+    def _differs_when_exposed(self, control: SessionResult) -> bool:
+        """Amplified rounding stays when the places are looked at. A fault of the session or the file goes."""
+        names = Places(self._old, self._new).rewritten()
+        result = self._sides.new.run(exposing(self._new.model, names), control.feeds)
+        if not result.ok:
+            return False
+        outputs = [{name: run[name] for name in control.outputs[0]} for run in result.outputs]
+        return not compare(outputs, control.outputs, free=self._sides.free).is_within(self._tolerance / 10)
+
+    def _on_hard_inputs(self, control: SessionResult, sizes: list[Attempt]) -> int:
+        """Returns how many sets the original accepted."""
+        smallest = min(control.feeds, key=_elements)
+        is_moderate = not self._sides.are_alike
+        attempts = [*sizes, *with_hard_values(self._new, smallest, self._cases, is_moderate=is_moderate)]
+        sets = [attempt.feeds for attempt in attempts]
+        wanted = self._sides.old.accepted(self._old.model, sets) if sets else None
+        if wanted is None or not wanted.ok:
+            return 0
+        # On hard inputs an output may be all but 0. Rounding is then still that of its usual size.
+        usual = control.outputs[0]
+        slack = {name: self._tolerance * usual_size(usual[name]) for name in usual if is_numeric(usual[name])}
+        done = 0
+        while done < len(wanted.feeds):
+            got = self._sides.new.run(self._new.model, wanted.feeds[done:])
+            for outputs in got.outputs:
+                attempt = attempts[position_of(wanted.feeds[done], sets)]
+                difference = compare([outputs], [wanted.outputs[done]], free=self._sides.free, slack=slack)
+                if not difference.is_within(self._tolerance):
+                    self._explain_or_refute(attempt, difference)
+                done += 1
+            if not got.ok:
+                if self._sides.are_alike and _PLANNING_FAILURE not in got.message:
+                    attempt = attempts[position_of(wanted.feeds[done], sets)]
+                    raise Refuted(f"with {attempt.description}, the original runs and now {got}")
+                done += 1
+        return len(wanted.feeds)
+
+    def _explain_or_refute(self, attempt: Attempt, difference: Difference) -> None:
+        places = PlaceCheck(self._sides, self._claims, ())
+        try:
+            places.check(self._old, self._new, [attempt.feeds])
+        except Refuted as error:
+            raise Refuted(f"with {attempt.description}, {error}") from error
+        # Between two releases, or a release and the evaluator, any node may differ on such inputs.
+        if self._sides.are_alike and not (places.tally.is_complete and places.tally.has_difference):
+            raise Refuted(f"with {attempt.description}, the outputs differ from the original's: {difference}")
+
+
+def _elements(feeds: Feeds) -> int:
+    return sum(getattr(value, "size", 1) for value in feeds.values())
