@@ -228,7 +228,8 @@ def test_quantized_sections_return_to_float_and_stay_close(name):
 
 
 def test_a_rewrite_that_would_need_much_more_memory_is_left_out():
-    report = onnxlint.fix(between((1, 64, 64, 64), "r = Max(a, b)"), **target(NN))
+    model = between((1, 64, 64, 64), "c = Conv(a, w) r = Max(c, b)", w=(64, 64, 1, 1))
+    report = onnxlint.fix(model, **target(NN))
     assert not report.changes
     assert "peak memory" in report.notes[0]
 

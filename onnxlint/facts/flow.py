@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from onnxlint.facts import dtypes
 from onnxlint.facts.constants import SMALL
 from onnxlint.model.graph import Node, Scope, Use, Value
 from onnxlint.model.tensors import Array
@@ -151,6 +152,23 @@ class Flow:
         return False
 
     @cached_property
+    def tested_for_nan(self) -> set[Value]:
+        """The values in which a NaN may reach an IsNaN, or a comparison of a value with itself."""
+        tests = self._facts.nodes_of("IsNaN") + [
+            node
+            for node in self._facts.nodes_of("Equal")
+            if self.source(node.input(0)) is self.source(node.input(1))
+        ]
+        found: set[Value] = set()
+        pending = [node.input(0) for node in tests]
+        while pending:
+            value = pending.pop()
+            if value and value not in found and self._facts.types.dtype(value) not in dtypes.INTEGERS:
+                found.add(value)
+                pending += _made_from(value)
+        return found
+
+    @cached_property
     def visit_order(self) -> dict[Node, int]:
         """How the optimizer visits nodes: depth first from the last leaf, later inputs first."""
         order: dict[Node, int] = {}
@@ -167,6 +185,14 @@ class Flow:
                     needs = {v.producer for v in node.reads() if v.producer and v.producer in index}
                     stack += [(node, True), *((need, False) for need in sorted(needs, key=index.__getitem__))]
         return order
+
+
+def _made_from(value: Value) -> list[Value]:
+    node = value.scope.owner if value.is_input else value.producer
+    if node is None:
+        return []
+    inner = [node.body] if node.body else node.subgraphs.values()
+    return node.reads() + [result for scope in inner for result in scope.outputs]
 
 
 def graph_of(scope: Scope) -> Scope:

@@ -2,12 +2,15 @@
 
 A repair that is right only for some values asks here whether it can meet others, and verification tries a
 rewritten place with the values that are allowed here. So a range may be too wide, and never too narrow.
+It says nothing of NaN, or of what a kernel makes of one. It takes sizes to be below 2**31, and allows for the
+rounding of arithmetic, but not for the last digit of a kernel that approximates, such as Tanh.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from fractions import Fraction
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,6 +43,7 @@ ANYTHING = Range(-math.inf, math.inf)
 
 _LARGEST_READ = 2**22
 _LARGEST_SIZE = 2**31 - 1
+_ZERO = Range(0, 0)
 _SIZES = Range(0, _LARGEST_SIZE)
 _FIXED = {
     **dict.fromkeys(("Sigmoid", "HardSigmoid", "Softmax", "Hardmax"), Range(0, 1)),
@@ -47,7 +51,18 @@ _FIXED = {
     **dict.fromkeys(("Exp", "Softplus", "Sqrt", "ReduceL1", "ReduceL2"), Range(0, math.inf)),
     **dict.fromkeys(("Shape", "ArgMax", "ArgMin", "NonZero"), _SIZES),
 }
-_SELECTING_OPS = (*MOVING_OPS, "Split", "Compress", "GatherElements", "GatherND", "DepthToSpace")
+_SELECTING_OPS = (
+    *MOVING_OPS,
+    *("Split", "Compress", "GatherElements", "GatherND", "DepthToSpace", "SpaceToDepth"),
+)
+_OPERANDS: dict[str, tuple[int, ...] | None] = {
+    **dict.fromkeys((*_SELECTING_OPS, "Cast", "CastLike", "Relu", "Abs", "Neg", "Trilu"), (0,)),
+    **dict.fromkeys(("Floor", "Ceil", "Round"), (0,)),
+    **dict.fromkeys(("Concat", "Max", "Min", "Clip", "Add", "Sub", "Mul", "Div"), None),
+    **dict.fromkeys(("ScatterND", "ScatterElements", "Pad"), (0, 2)),
+    "Where": (1, 2),
+}
+"""The inputs that the range of a result depends on; None for all. Others, such as weights, are not read."""
 
 
 def of_type(name: str | None) -> Range:
@@ -55,8 +70,9 @@ def of_type(name: str | None) -> Range:
 
 
 class Ranges:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, facts: Facts, assume: Callable[[Value], Range | None] = lambda value: None) -> None:
+        """`assume` is for a what-if. With it, the answers are no proof."""
+        self._facts, self._assume = facts, assume
         self._known: dict[Value, Range] = {}
 
     def of(self, value: Value | None) -> Range:
@@ -67,100 +83,156 @@ class Ranges:
         while pending:
             current, has_operands = pending.pop()
             if has_operands:
-                self._known[current] = self._fitted(current, self._derive(current))
-            elif current not in self._known:
-                self._known[current] = of_type(self._facts.types.dtype(current))  # stands on a cycle
+                self._known[current] = _fitted(self._derive(current), self._dtype(current))
+            elif current in self._known:
+                continue
+            elif assumed := self._assume(current):
+                self._known[current] = assumed
+            else:
+                self._known[current] = of_type(self._dtype(current))  # stands on a cycle
                 pending.append((current, True))
-                pending += [(operand, False) for operand in self._operands(current)]
+                pending += [(operand, False) for operand in self._operands(current) if operand]
         return self._known[value]
 
-    def _operands(self, value: Value) -> list[Value]:
-        source = self._facts.flow.source(value)
-        if source and source is not value:
-            return [source]
-        return [operand for operand in value.producer.inputs if operand] if value.producer else []
+    def _operands(self, value: Value) -> list[Value | None]:
+        if original := _copied_from(value):
+            return [original]
+        return _inputs_read(value.producer) if value.producer else []
 
     def _derive(self, value: Value) -> Range:
-        source = self._facts.flow.source(value)
-        if source and source is not value:
-            return self.of(source)
+        if original := _copied_from(value):
+            return self.of(original)
+        if self._dtype(value) not in dtypes.BY_WIDTH:
+            return ANYTHING
         if (array := self._facts.constants.array(value, _LARGEST_READ)) is not None:
-            return _of_array(array) if self._facts.types.dtype(value) in dtypes.BY_WIDTH else ANYTHING
+            return _of_array(array)
         node = value.producer
         if node is None or node.domain or node.body:
             return ANYTHING
         if node.op_type in _FIXED:
             return _FIXED[node.op_type]
-        return self._of_result(node)
+        if node.is_op("ConstantOfShape"):
+            fill = self._facts.constants.read(node.attribute("value"))
+            if fill is not None:
+                return _of_array(fill)
+            return ANYTHING if "value" in node.attributes else _ZERO
+        if node.is_op("Add", "Sub", "Mul", "Div"):
+            return self._of_arithmetic(node)
+        return self._of_result(node) if node.op_type in _OPERANDS else ANYTHING
+
+    def _of_arithmetic(self, node: Node) -> Range:
+        first, second = self.of(node.input(0)), self.of(node.input(1))
+        if node.op_type == "Add":
+            return _between([first.low + second.low, first.high + second.high])
+        if node.op_type == "Sub":
+            return _between([first.low - second.high, first.high - second.low])
+        if node.op_type == "Mul":
+            return _between(a * b for a, b in product(first, second))
+        if second.low <= 0 <= second.high:
+            return ANYTHING
+        if self._dtype(node.output()) in dtypes.INTEGERS:
+            return _between(int(Fraction(a) / Fraction(b)) for a, b in product(first, second))
+        return _between(a / b for a, b in product(first, second))
 
     def _of_result(self, node: Node) -> Range:
-        first, second = self.of(node.input(0)), self.of(node.input(1))
-        if node.is_op(*_SELECTING_OPS):
-            return first
+        operands = [self.of(operand) for operand in _inputs_read(node) if operand]
+        if not operands:
+            return ANYTHING
+        first, dtype = operands[0], self._dtype(node.output())
         match node.op_type:
-            case "Concat" | "Max" | "Min":
-                return _union(map(self.of, node.inputs))
-            case "Where":
-                return _union([second, self.of(node.input(2))])
-            case "Cast":
-                # Rounding or truncation moves an end by less than this.
-                is_exact = dtypes.widens(self._dtype(node.input(0)), self._dtype(node.output()))
-                return first if is_exact or not first.is_finite else _whole_numbers_around(first)
+            case "Concat" | "Where":
+                return _union(operands)
+            case "Max":
+                return Range(max(each.low for each in operands), max(each.high for each in operands))
+            case "Min":
+                return Range(min(each.low for each in operands), min(each.high for each in operands))
+            case "ScatterND" | "ScatterElements":
+                return _union(operands) if node.attribute("reduction", "none") == "none" else ANYTHING
+            case "Trilu" | "Pad":
+                fill = node.attribute("value", 0)
+                return _union([*operands, Range(fill, fill)])
+            case "Cast" | "CastLike":
+                return _cast(first, dtype)
+            case "Floor" | "Ceil" | "Round":
+                return Range(float(np.floor(float(first.low))), float(np.ceil(float(first.high))))
             case "Relu":
                 return Range(max(first.low, 0), max(first.high, 0))
-            case "Abs" if first.low > of_type(self._dtype(node.input(0))).low or first.low == -math.inf:
-                return Range(0, max(-first.low, first.high))
+            case "Abs":
+                # The lowest integer stays negative, which puts this range outside its type.
+                return Range(max(first.low, -first.high, 0), max(-first.low, first.high))
             case "Neg":
                 return Range(-first.high, -first.low)
             case "Clip":
                 return self._clipped(node, first)
-            case "Add":
-                return _between([first.low + second.low, first.high + second.high])
-            case "Sub":
-                return _between([first.low - second.high, first.high - second.low])
-            case "Mul":
-                return _between(a * b for a, b in product(first, second))
-        return ANYTHING
+        return first
 
     def _clipped(self, node: Node, data: Range) -> Range:
-        # A missing bound is the type's last finite value, or none at all, by release.
-        low, high = (Range(end, end) for end in ANYTHING)
-        if node.input(1):
-            low = self.of(node.input(1))
-        elif "min" in node.attributes:
-            low = Range(node.attribute("min"), node.attribute("min"))
-        if node.input(2):
-            high = self.of(node.input(2))
-        elif "max" in node.attributes:
-            high = Range(node.attribute("max"), node.attribute("max"))
+        low, high = self._bound(node, 1, "min"), self._bound(node, 2, "max")
         return Range(min(max(data.low, low.low), high.low), min(max(data.high, low.high), high.high))
 
-    def _fitted(self, value: Value, found: Range) -> Range:
-        """Past the ends of its type, an integer wraps and a float becomes infinite."""
-        name = self._dtype(value)
-        if name in dtypes.FLOATS:
-            largest = dtypes.largest_float(name)
-            low = -math.inf if found.low < -largest else min(found.low, largest)
-            high = math.inf if found.high > largest else max(found.high, -largest)
-            return Range(low, high)
-        return found if name in dtypes.INTEGERS and of_type(name).covers(found) else of_type(name)
+    def _bound(self, node: Node, position: int, name: str) -> Range:
+        value = node.input(position)
+        if value and not value.is_omitted:
+            return self.of(value)
+        # A missing bound is the type's last finite value, or none at all. `_fitted` allows for both.
+        number = node.attribute(name, -math.inf if name == "min" else math.inf)
+        return Range(number, number)
 
     def _dtype(self, value: Value | None) -> str:
         return self._facts.types.dtype(value) or ""
 
 
+def _inputs_read(node: Node) -> list[Value | None]:
+    if node.domain or node.op_type not in _OPERANDS:
+        return []
+    positions = _OPERANDS[node.op_type]
+    return node.inputs if positions is None else [node.input(at) for at in positions]
+
+
+def _copied_from(value: Value) -> Value | None:
+    node = value.producer
+    if node is None:
+        return value.argument
+    if node.body:
+        return next(iter(node.body.outputs[node.outputs.index(value) :]), None)
+    is_idle_dropout = node.is_op("Dropout") and node.input(2) is None and value is node.output()
+    return node.input(0) if node.is_op("Identity") or is_idle_dropout else None
+
+
+def _cast(source: Range, dtype: str) -> Range:
+    if dtype == "bool":
+        return Range(1, 1) if source.low > 0 or source.high < 0 else of_type(dtype)
+    if dtype in dtypes.INTEGERS:
+        return Range(int(source.low), int(source.high)) if source.is_finite else ANYTHING
+    return source
+
+
+def _fitted(found: Range, dtype: str) -> Range:
+    """Past the ends of its type, an integer wraps and a float becomes infinite."""
+    if dtype in dtypes.FLOATS:
+        return Range(_rounded_down(found.low, dtype), -_rounded_down(-found.high, dtype))
+    if dtype in dtypes.INTEGERS and of_type(dtype).covers(found):
+        return Range(math.floor(found.low), math.ceil(found.high))
+    return of_type(dtype)
+
+
+def _rounded_down(number: float, dtype: str) -> float:
+    """Not to the nearest, since a kernel may keep more digits than the type has."""
+    largest, (digits, exponent_bits) = dtypes.largest_float(dtype), dtypes.FLOATS[dtype]
+    if number >= largest:
+        return largest
+    lowest_exponent = 3 - 2 ** (exponent_bits - 1)
+    exponent = max(math.frexp(max(number, -largest))[1], lowest_exponent)
+    step = math.ldexp(1, exponent - digits)
+    if number < -largest:  # it overflows from half a step on
+        return -largest if number + largest > -step / 2 else -math.inf
+    return math.floor(number / step) * step
+
+
 def _of_array(array: Array) -> Range:
     numbers = array if array.dtype.kind in "iu" else array.astype(float)
     numbers = numbers[~np.isnan(numbers)]
-    return Range(numbers.min().item(), numbers.max().item()) if numbers.size else Range(0, 0)
-
-
-def _whole_numbers_around(found: Range) -> Range:
-    slack = 2**-7  # of bfloat16, the coarsest type
-    low, high = found.low - abs(found.low) * slack, found.high + abs(found.high) * slack
-    if max(abs(found.low), abs(found.high)) <= 2**8:  # every type holds these whole numbers
-        low, high = found
-    return Range(math.floor(low), math.ceil(high)) if math.isfinite(high - low) else ANYTHING
+    return Range(numbers.min().item(), numbers.max().item()) if numbers.size else _ZERO
 
 
 def _between(ends: Iterable[float]) -> Range:

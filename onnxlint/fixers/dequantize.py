@@ -6,196 +6,235 @@ stays, so results move towards the float model's; that needs `--unsafe-fixes`.
 
 The file keeps its 8-bit weights. ONNX Runtime expands them when it loads the model, so they take four
 times the memory.
+
+Precondition: an activation has one constant scale and zero point, or is quantized dynamically. Where a node
+reads the integers with another scale or zero point than they were written with, the rounding stays. A pair
+moves its result by at most half a step, and QLinear ops by what that adds up to. A dynamically quantized
+product is held to a tenth of its largest result.
 """
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from onnxlint.facts import Facts, dtypes
+from onnxlint.facts import Facts
 from onnxlint.facts.flow import MOVING_OPS
 from onnxlint.findings import Safety
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers import Bound, Fixer, Repair
 from onnxlint.fixers.building import Builder
+from onnxlint.fixers.dynamic_quantization import INTEGER_OPS, DynamicProduct, bound_of, dynamic_product
+from onnxlint.fixers.quantized import QLINEAR, Grid, Operand, error_of_result, grid_at, operand_at
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.text import plural
 
 FIXER = Fixer("dequantize", __doc__)
 
-_INTEGER_OPS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
-# The float op, the position of each operand (its scale and zero point follow it), and that of the
-# result's scale.
-_QLINEAR = {
-    "QLinearConv": ("Conv", (0, 3), 6),
-    "QLinearMatMul": ("MatMul", (0, 3), 6),
-    "QLinearAdd": ("Add", (0, 3), 6),
-    "QLinearMul": ("Mul", (0, 3), 6),
-    "QLinearSigmoid": ("Sigmoid", (0,), 3),
-    "QLinearLeakyRelu": ("LeakyRelu", (0,), 3),
-    "QLinearGlobalAveragePool": ("GlobalAveragePool", (0,), 3),
-    "QLinearAveragePool": ("AveragePool", (0,), 3),
-}
-QUANTIZED_OPS = ("DequantizeLinear", "DynamicQuantizeMatMul", *_INTEGER_OPS, *_QLINEAR)
-
-
-class _Dynamic(NamedTuple):
-    """An integer op on a dynamically quantized input, up to the Mul that scales its result."""
-
-    quantize: Node
-    last: Node
-    weight_scale: Value
-    bias: Value | None
+QUANTIZED_OPS = ("DequantizeLinear", "DynamicQuantizeMatMul", *INTEGER_OPS, *QLINEAR)
 
 
 def to_float(facts: Facts) -> Repair | None:
-    nodes = [node for node in facts.nodes_of(*QUANTIZED_OPS) if not node.scope.is_in_function]
-    if not nodes or min(node.scope.opsets[""] for node in nodes) < 10:
+    if not facts.nodes_of(*QUANTIZED_OPS) or facts.graph.opsets[""] < 10:
         return None
-
-    def apply(editor: Editor) -> None:
-        rewriter = _Rewriter(facts, editor)
-        for node in (node for node in facts.nodes if not node.scope.is_in_function and not node.body):
+    rewriter = _Rewriter(facts)
+    for node in facts.nodes:
+        if not node.scope.is_in_function and not node.body and node.domain in ("", "com.microsoft"):
             rewriter.visit(node)
-
+    count = sum(node.op_type in QUANTIZED_OPS for node in rewriter.steps)
+    if not count:
+        return None
     return Repair(
-        FIXER, f"return {plural(len(nodes), 'quantized node')} to float", apply, nodes, Safety.UNSAFE
+        FIXER,
+        f"return {plural(count, 'quantized node')} to float",
+        rewriter.apply,
+        rewriter.changed_nodes(),
+        Safety.UNSAFE,
+        bound=rewriter.bound(),
     )
 
 
+class _Activation(NamedTuple):
+    """A quantized tensor for which there will be a float one."""
+
+    grid: Grid
+    error: float
+    """How far the two can be apart, in steps of the grid."""
+
+    @property
+    def error_if_rounded(self) -> int:
+        return 0 if self.error <= 0.5 else math.floor(self.error + 0.5)
+
+
 class _Rewriter:
-    def __init__(self, facts: Facts, editor: Editor) -> None:
-        self._facts, self._editor = facts, editor
-        self._real: dict[Value | None, str] = {}
-        """For a quantized activation, the float value that it stands for."""
+    """`visit` decides what to do with each node, and `apply` does it."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self.steps: dict[Node, Callable[[Builder], None]] = {}
+        self._activations: dict[Value | None, _Activation] = {}
+        self._products: list[DynamicProduct] = []
+        self._bounds = [Bound()]
+        self._floats: dict[Value | None, str] = {}
+        """For each activation, the name of its float tensor."""
+
+    def apply(self, editor: Editor) -> None:
+        for node, step in self.steps.items():
+            step(Builder(editor, node))
+
+    def changed_nodes(self) -> list[Node]:
+        return [*self.steps, *(node for product in self._products for node in product.after)]
+
+    def bound(self) -> Bound:
+        bounds = self._bounds + self._bounds_of_integers()
+        return Bound(max(each.absolute for each in bounds), max(each.relative for each in bounds))
+
+    def _bounds_of_integers(self) -> list[Bound]:
+        """For the results of QLinear ops that something goes on reading as integers."""
+        bounds = []
+        for value, activation in self._activations.items():
+            assert value is not None
+            is_read = value.is_output or any(use.node not in self.steps for use in value.uses)
+            if is_read:
+                bounds.append(Bound(absolute=activation.error_if_rounded))
+        return bounds
 
     def visit(self, node: Node) -> None:
-        build, op = Builder(self._editor, node), node.op_type
+        facts, op = self._facts, node.op_type
         if op == "QuantizeLinear":
-            self._stands_for(build, node.proto.input[0], 1)
+            if grid := grid_at(facts, node, 1):
+                self._activations[node.output()] = _Activation(grid, 0.5)
+                self.steps[node] = self._quantize
         elif op == "DequantizeLinear":
-            if name := self._float(build, 0, axis=node.attribute("axis", 1)):
-                build.instead(name)
-        elif node.is_op(*MOVING_OPS, "MaxPool") and node.input(0) in self._real:
-            self._keep(
-                node, build.op(op, self._real[node.input(0)], *node.proto.input[1:], **_attributes(node))
-            )
-        elif op in _QLINEAR and not node.attribute("channels_last"):
-            self._qlinear(build)
-        elif op in _INTEGER_OPS and (found := self._dynamic(node)):
-            self._integer(node, found)
-        elif op == "DynamicQuantizeMatMul" and self._facts.flow.is_constant(node.input(1)):
-            product = build.op(
-                "MatMul",
-                node.proto.input[0],
-                self._scaled(build, node.proto.input[1], node.input(2), node.input(3), 0),
-            )
-            build.instead(build.op("Add", product, node.proto.input[4]) if node.input(4) else product)
+            self._visit_dequantize(node)
+        elif node.is_op(*MOVING_OPS, "MaxPool"):
+            if node.input(0) in self._activations:
+                self._activations[node.output()] = self._activations[node.input(0)]
+                self.steps[node] = self._move
+        elif op in QLINEAR:
+            self._visit_qlinear(node)
+        elif product := dynamic_product(facts, node):
+            self._products.append(product)
+            self._bounds.append(bound_of(facts, product))
+            self.steps[node] = partial(self._dynamic, product)
 
-    def _keep(self, node: Node, name: str) -> None:
-        self._real[node.output()] = name
-        self._editor.release(name)  # it goes again if nothing comes to read it
+    def _visit_dequantize(self, node: Node) -> None:
+        operand = operand_at(self._facts, node, 0, node.attribute("axis", 1))
+        if operand and self._has_float(operand) and not node.attribute("block_size"):
+            self._bounds.append(Bound(absolute=self._error(operand)))
+            self.steps[node] = partial(self._dequantize, operand)
 
-    def _stands_for(self, build: Builder, name: str, scale_at: int) -> None:
-        """A Relu or Clip before the quantization may have been dropped in favour of its clamping."""
-        node, flow = build.node, self._facts.flow
-        scale, zero = (
-            flow.scalar(node.input(scale_at)),
-            flow.scalar(node.input(scale_at + 1)) if node.input(scale_at + 1) else 0,
-        )
-        dtype = self._facts.types.dtype(node.input(scale_at)) or "float"
-        if (
-            scale is not None
-            and zero is not None
-            and (span := dtypes.INTEGERS.get(self._facts.types.dtype(node.output()) or ""))
-        ):
-            self._keep(node, build.clip(name, dtype, *(scale * (end - zero) for end in span)))
+    def _visit_qlinear(self, node: Node) -> None:
+        op, positions, scale_at = QLINEAR[node.op_type]
+        found = [operand_at(self._facts, node, at, 0 if op == "Conv" else None) for at in positions]
+        operands = [each for each in found if each and (self._has_float(each) or self._stays_quantized(each))]
+        grid = grid_at(self._facts, node, scale_at)
+        if grid is None or len(operands) < len(found) or node.attribute("channels_last"):
+            return
+        error = error_of_result(self._facts, node, operands, [self._error(each) for each in operands])
+        # Half a step for its own rounding, and a little for kernels that round their factors.
+        steps = min(error / grid.scale + 0.51, grid.high - grid.low)
+        self._activations[node.output()] = _Activation(grid, steps)
+        self.steps[node] = partial(self._qlinear, operands)
 
-    def _float(self, build: Builder, at: int, axis: int) -> str | None:
-        """The operand at this position in float, without quantizing anything at run time."""
-        node, flow = build.node, self._facts.flow
-        value, scale, zero = (node.input(at + offset) for offset in range(3))
-        if value is None or value in self._real or node.attribute("block_size"):
-            return self._real.get(value)
-        if flow.is_constant(value):
-            rank = len(self._facts.types.shape(value) or ())
-            return self._scaled(build, value.name, scale, zero, rank - 1 - axis % max(rank, 1))
-        lookup = flow.producer(value, "Gather")
-        if lookup and flow.is_constant(lookup.input(0)) and flow.scalar(scale) is not None:
-            table = self._scaled(build, lookup.proto.input[0], scale, zero, 0)
-            return build.op("Gather", table, lookup.proto.input[1], **_attributes(lookup))
-        return None
+    def _has_float(self, operand: Operand) -> bool:
+        """Whether it can be had without quantizing anything at run time."""
+        if operand.value in self._activations:
+            can_round = self._facts.graph.opsets[""] >= 11
+            return operand.grid == self._activations[operand.value].grid or bool(operand.grid and can_round)
+        return self._facts.flow.is_constant(operand.value) or self._lookup(operand) is not None
 
-    def _scaled(
-        self, build: Builder, name: str, scale: Value | None, zero: Value | None, trailing: int
-    ) -> str:
-        """`trailing` is the number of axes after the one that the scales run along."""
-        dtype = self._facts.types.dtype(scale) or "float"
+    def _stays_quantized(self, operand: Operand) -> bool:
+        """Whether a DequantizeLinear can take its place."""
+        return operand.grid is not None and operand.value not in self._activations
 
-        def aligned(value: Value) -> str:
-            is_vector = self._facts.types.shape(value) not in ((), (1,))
-            return build.reshape(value.name, [-1, *[1] * trailing]) if trailing and is_vector else value.name
+    def _lookup(self, operand: Operand) -> Node | None:
+        node = self._facts.flow.producer(operand.value, "Gather")
+        if node is None or node.domain or node.scope.is_in_function or operand.grid is None:
+            return None
+        return node if self._facts.flow.is_constant(node.input(0)) else None
 
-        result = build.cast(name, dtype)
-        result = build.op("Sub", result, build.cast(aligned(zero), dtype)) if zero else result
-        return build.op("Mul", result, aligned(scale)) if scale else result
+    def _error(self, operand: Operand) -> float:
+        activation = self._activations.get(operand.value)
+        if activation is None or operand.grid is None:
+            return 0
+        steps = activation.error if operand.grid == activation.grid else activation.error_if_rounded
+        return steps * operand.grid.scale
 
-    def _qlinear(self, build: Builder) -> None:
+    def _quantize(self, build: Builder) -> None:
+        name = build.node.proto.input[0]
+        is_float = self._facts.types.dtype(build.node.input(0)) == "float"
+        self._keep_clamped(build, name if is_float else build.cast(name, "float"))
+
+    def _move(self, build: Builder) -> None:
         node = build.node
-        op, positions, scale_at = _QLINEAR[node.op_type]
-        operands = [
-            self._float(build, at, 0 if op == "Conv" else -1)
-            or build.op("DequantizeLinear", *node.proto.input[at : at + 3])
-            for at in positions
-        ]
+        source = self._floats[node.input(0)]
+        self._keep(build, build.op(node.op_type, source, *node.proto.input[1:], **_attributes(node)))
+
+    def _dequantize(self, operand: Operand, build: Builder) -> None:
+        name, dtype = self._float(build, operand), self._facts.types.dtype(build.node.output()) or "float"
+        build.instead(name if dtype == "float" else build.cast(name, dtype))
+
+    def _qlinear(self, operands: list[Operand], build: Builder) -> None:
+        node = build.node
+        op = QLINEAR[node.op_type][0]
+        names = [self._float(build, operand) for operand in operands]
         if op == "Conv" and node.input(8):
             scale = build.op("Mul", node.proto.input[1], node.proto.input[4])
-            operands.append(build.op("Mul", build.cast(node.proto.input[8], "float"), scale))
-        result = build.op(op, *operands, **_attributes(node) | {"channels_last": None})
-        self._stands_for(build, result, scale_at)
-        build.instead(build.op("QuantizeLinear", result, *node.proto.input[scale_at : scale_at + 2]))
-
-    def _dynamic(self, node: Node) -> _Dynamic | None:
-        flow = self._facts.flow
-        quantize, use, bias = (
-            flow.producer(node.input(0), "DynamicQuantizeLinear"),
-            flow.sole_use(node.output()),
-            None,
-        )
-        if use and use.node.is_op("Add"):
-            bias, use = use.node.input(1 - use.position), flow.sole_use(use.node.output())
-            while step := flow.producer(bias, "Reshape", "Cast", "Floor", "Round"):
-                bias = step.input(0)
-            divide = flow.producer(bias, "Div")
-            bias, use = (divide.input(0), use) if divide else (None, None)
-        last = flow.sole_use(use.node.output(), "Mul") if use and use.node.is_op("Cast") else None
-        scales = flow.producer(last.node.input(1 - last.position), "Mul") if last else None
-        if not (
-            quantize
-            and last
-            and scales
-            and quantize.output(1) in scales.inputs
-            and flow.is_constant(node.input(1))
-        ):
-            return None
-        weight_scale = scales.input(1 - scales.inputs.index(quantize.output(1)))
-        return (
-            _Dynamic(quantize, last.node, weight_scale, bias)
-            if weight_scale and flow.is_constant(weight_scale)
-            else None
+            names.append(build.op("Mul", build.cast(node.proto.input[8], "float"), scale))
+        result = build.op(op, *names, **_attributes(node) | {"channels_last": None})
+        self._keep_clamped(build, result)
+        build.instead(
+            build.op("QuantizeLinear", result, *self._activations[node.output()].grid.inputs(build))
         )
 
-    def _integer(self, node: Node, found: _Dynamic) -> None:
-        build, is_conv = Builder(self._editor, found.last), node.op_type == "ConvInteger"
-        trailing = len(self._facts.types.shape(node.input(1)) or ()) - 1 if is_conv else 0
-        weights = self._scaled(build, node.proto.input[1], found.weight_scale, node.input(3), trailing)
-        bias = [found.bias.name] if found.bias else []
-        result = build.op(
-            _INTEGER_OPS[node.op_type],
-            found.quantize.proto.input[0],
-            weights,
-            *bias * is_conv,
-            **_attributes(node),
-        )
-        build.instead(build.op("Add", result, *bias) if bias and not is_conv else result)
+    def _dynamic(self, product: DynamicProduct, build: Builder) -> None:
+        node = build.node
+        if product.after:
+            build = Builder(build.editor, product.after[-1])
+        weights = product.weights.scaled(self._facts, build)
+        bias = [product.bias.name] if product.bias else []
+        if node.op_type == "ConvInteger":
+            flat = [build.reshape(name, [-1]) for name in bias]
+            build.instead(build.op("Conv", product.data.name, weights, *flat, **_attributes(node)))
+            return
+        result = build.op("MatMul", product.data.name, weights)
+        build.instead(build.op("Add", result, build.reshape(bias[0], [-1])) if bias else result)
+
+    def _keep_clamped(self, build: Builder, name: str) -> None:
+        """A Relu or Clip before the quantization may have been dropped in favour of its clamping."""
+        grid = self._activations[build.node.output()].grid
+        self._keep(build, build.clip(name, "float", *grid.span))
+
+    def _keep(self, build: Builder, name: str) -> None:
+        self._floats[build.node.output()] = name
+        build.editor.release(name)  # it goes again if nothing comes to read it
+
+    def _float(self, build: Builder, operand: Operand) -> str:
+        """In float32."""
+        if operand.grid and operand.value in self._activations:
+            return _regridded(
+                build, self._floats[operand.value], self._activations[operand.value].grid, operand.grid
+            )
+        if self._facts.flow.is_constant(operand.value):
+            return operand.scaled(self._facts, build)
+        if lookup := self._lookup(operand):
+            table = operand.scaled(self._facts, build, lookup.proto.input[0])
+            return build.op("Gather", table, lookup.proto.input[1], **_attributes(lookup))
+        assert operand.grid is not None
+        return build.op("DequantizeLinear", operand.value.name, *operand.grid.inputs(build))
+
+
+def _regridded(build: Builder, name: str, written: Grid, read: Grid) -> str:
+    """What the integers mean to a node that reads them with another scale or zero point.
+
+    The rounding stays, since that node computes with the integers, and may magnify its absence.
+    """
+    if written == read:
+        return name
+    steps = build.op("Round", build.op("Div", name, build.constant(written.scale, "float")))
+    steps = build.op("Add", steps, build.constant(written.zero - read.zero, "float"))
+    return build.op("Mul", steps, build.constant(read.scale, "float"))
 
 
 def _attributes(node: Node) -> dict[str, Any]:

@@ -2,42 +2,58 @@
 
 Missing `pads` and `auto_pad` become explicit pads, and the `start` and `end` of a Shape are brought
 inside the rank. The node computes what it did before.
+
+Precondition: the ranks, and the sizes that SAME padding depends on, follow from the model's inputs. SAME
+stays where ONNX Runtime and the standard read it differently: on a dilated pool, or with strides that skip
+the edge.
 """
 
 import math
 from typing import NamedTuple
 
 from onnxlint.facts import Facts
+from onnxlint.facts.types import Shape
 from onnxlint.fixers import Fixer, Repair
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Value
 
 FIXER = Fixer("explicit-attributes", __doc__)
 
 
+def proven_shape(facts: Facts, value: Value | None) -> Shape | None:
+    """As it follows from the model's inputs, without any annotation. A dynamic size is None."""
+    shape = facts.shapes.of(value)
+    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
+
+
 def kernel_of(facts: Facts, node: Node) -> list[int] | None:
-    kernel = node.attribute("kernel_shape") or (facts.types.shape(node.input(1)) or ())[2:]
-    shape = facts.types.shape(node.input(0))
+    kernel = node.attribute("kernel_shape") or (proven_shape(facts, node.input(1)) or ())[2:]
+    shape = proven_shape(facts, node.input(0))
     if not isinstance(kernel, list | tuple) or (shape is not None and len(shape) != len(kernel) + 2):
         return None
     return [size or 0 for size in kernel] if kernel and None not in kernel else None
 
 
 def pads_of(facts: Facts, node: Node) -> list[int] | None:
-    """The pads of a convolution or pool; None where they depend on a dynamic size."""
+    """The pads of a convolution or pool; None where they depend on a dynamic size, or are in doubt."""
     kernel, mode = kernel_of(facts, node), node.attribute("auto_pad", "NOTSET")
     if kernel is None:
         return None
     if not mode.startswith("SAME"):
         return [0] * 2 * len(kernel) if mode == "VALID" else node.attribute("pads") or [0] * 2 * len(kernel)
-    sizes = (facts.types.shape(node.input(0)) or (None,) * (len(kernel) + 2))[2:]
+    sizes = (proven_shape(facts, node.input(0)) or (None,) * (len(kernel) + 2))[2:]
     ones, totals = [1] * len(kernel), []
     strides, dilations = node.attribute("strides", ones), node.attribute("dilations", ones)
     for size, length, stride, dilation in zip(sizes, kernel, strides, dilations, strict=False):
         if node.op_type == "ConvTranspose" or stride < 1 or (size is None and stride != 1):
             return None
         uncovered = (size or 1) - (math.ceil((size or 1) / stride) - 1) * stride
-        totals.append(max((length - 1) * dilation + 1 - uncovered, 0))
+        total = (length - 1) * dilation + 1 - uncovered
+        # ONNX Runtime pads a pool as if it had no dilation, and takes negative padding off the start.
+        is_cropped = total <= (-2 if mode == "SAME_UPPER" else -3)
+        if is_cropped or (node.op_type.endswith("Pool") and dilation != 1 and length != 1):
+            return None
+        totals.append(max(total, 0))
     smaller, larger = [total // 2 for total in totals], [total - total // 2 for total in totals]
     return smaller + larger if mode == "SAME_UPPER" else larger + smaller
 
@@ -57,7 +73,7 @@ def write_pads(facts: Facts, node: Node) -> Repair | None:
 
 
 def clamp_shape_range(facts: Facts, node: Node) -> Repair | None:
-    shape = facts.types.shape(node.input(0)) or facts.shapes.of(node.input(0))
+    shape = facts.shapes.of(node.input(0))
     kept = range(len(shape or ()))[node.attribute("start", 0) : node.attribute("end")]
     if shape is None or not kept:
         return None
@@ -129,5 +145,6 @@ def window_counts(facts: Facts, node: Node) -> list[WindowCount]:
     ):
         steps = (size + before + after - (length - 1) * dilation - 1) / max(stride, 1)
         most = math.ceil(steps) + 1
-        counts.append(WindowCount(math.floor(steps) + 1, most, most - ((most - 1) * stride >= size + before)))
+        starts_in_padding = (most - 1) * stride >= size + before
+        counts.append(WindowCount(math.floor(steps) + 1, most, most - 1 if starts_in_padding else most))
     return counts

@@ -3,6 +3,9 @@
 A pool's large padding becomes a Pad before it, a batch-first recurrent op gets Transposes, and a node
 runs at a rank that its kernel takes. Where the node contradicts itself and one reading must be chosen,
 the repair needs `--unsafe-fixes`.
+
+Precondition: the node has one meaning in the standard, and its rank follows from the model's inputs. Mod gets
+`fmod=1` safely where both operands are proven not to be negative.
 """
 
 from collections.abc import Sequence
@@ -10,8 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.findings import Safety
-from onnxlint.fixers import Fixer, Repair, safe_if
+from onnxlint.fixers import Bound, Fixer, Repair, safe_if
 from onnxlint.fixers.building import Builder
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
@@ -19,42 +21,54 @@ from onnxlint.model.graph import Node
 FIXER = Fixer("rewrite-for-kernel", __doc__)
 
 
-def _setting(node: Node, name: str, value: object, safety: Safety) -> Repair:
+def _setting(node: Node, name: str, value: object, condition: str | None = None) -> Repair:
+    """With a condition, it is unsafe."""
     summary = f"drop {name} from {node}" if value is None else f"set {name}={value} on {node}"
-    return Repair(FIXER, summary, lambda editor: editor.set_attribute(node, name, value), [node], safety)
+    return Repair(
+        FIXER,
+        f"{summary}, if {condition}" if condition else summary,
+        lambda editor: editor.set_attribute(node, name, value),
+        [node],
+        safe_if(not condition),
+        bound=Bound() if condition else None,
+    )
 
 
 def rename_choice(node: Node, name: str, choices: Sequence[str]) -> Repair | None:
     given = str(node.attribute(name)).lower()
     same = (given, given.removeprefix("bi"), given.removeprefix("tri"), f"bi{given}", f"{given}_upper")
     choice = next((choice for choice in choices if choice.lower() in same), None)
-    return _setting(node, name, choice, safe_if(given != "same")) if choice else None
+    if choice is None:
+        return None
+    return _setting(node, name, choice, "odd padding belongs at the end" if given == "same" else None)
 
 
 def drop_second_padding(node: Node) -> Repair:
-    has_pads = any(node.attribute("pads"))
-    return _setting(
-        node,
-        "auto_pad" if has_pads else "pads",
-        None,
-        safe_if(not has_pads and node.attribute("auto_pad") == "VALID"),
-    )
+    if any(node.attribute("pads")):
+        return _setting(node, "auto_pad", None, "its pads are what was meant")
+    return _drop_pads(node)
+
+
+def _drop_pads(node: Node) -> Repair:
+    do_agree = node.attribute("auto_pad") == "VALID" and not any(node.attribute("pads"))
+    return _setting(node, "pads", None, None if do_agree else "its auto_pad is what was meant")
 
 
 def drop_idle(node: Node, name: str) -> Repair:
     """For an attribute that has no effect in the node's mode."""
-    return _setting(node, name, None, Safety.SAFE)
+    return _setting(node, name, None)
 
 
-def set_fmod(node: Node) -> Repair:
-    return _setting(node, "fmod", 1, Safety.UNSAFE)
+def set_fmod(facts: Facts, node: Node) -> Repair:
+    is_proven = all(facts.ranges.of(value).low >= 0 for value in node.inputs)
+    return _setting(node, "fmod", 1, None if is_proven else "its operands have the same sign")
 
 
 def pad_before(facts: Facts, node: Node) -> Repair | None:
     dtype, pads = facts.types.dtype(node.input(0)) or "", node.attribute("pads")
     counts_pads = node.op_type != "AveragePool" or node.attribute("count_include_pad", 0)
-    if node.attribute("auto_pad", "NOTSET") != "NOTSET":
-        return drop_idle(node, "pads")
+    if node.attribute("auto_pad", "") not in ("NOTSET", ""):
+        return _drop_pads(node)
     if dtype not in dtypes.BY_WIDTH or not counts_pads or node.output(1) or node.attribute("ceil_mode", 0):
         return None
     lowest = dtypes.INTEGERS[dtype][0] if dtype in dtypes.INTEGERS else -np.inf
@@ -86,16 +100,18 @@ def resize_at_rank_5(facts: Facts, node: Node, scaled: set[int]) -> Repair | Non
     if (
         node.opset < 11
         or "axes" in node.attributes
+        or node.attribute("keep_aspect_ratio_policy", "stretch") != "stretch"
         or node.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
     ):
         return None
     if not 0 < rank < 5 or min(scaled, default=rank) < rank - 3:
         return None
+    has_sizes = node.input(3) is not None and facts.shapes.static(node.input(3)) != (0,)
 
     def apply(editor: Editor) -> None:
         build, axes = Builder(editor, node), list(range(5 - rank))
         editor.set_input(node, 0, build.unsqueeze(node.proto.input[0], axes))
-        position, dtype = (3, np.int64) if node.input(3) else (2, np.float32)
+        position, dtype = (3, np.int64) if has_sizes else (2, np.float32)
         ones = build.constant(np.ones(len(axes), dtype))
         editor.set_input(node, position, build.op("Concat", ones, node.proto.input[position], axis=0))
         build.after(0, lambda result: build.squeeze(result, axes))

@@ -2,17 +2,19 @@
 
 A node runs at another rank between Reshapes, gets its weights the other way round, or is built from
 ops that the provider does handle: a 3-D convolution from 2-D ones, a wide Split from Slices.
+
+Precondition: the sizes and ranks that a form needs follow from the model's inputs. An annotation is no proof.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from onnxlint.facts import Facts
+from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers import Fixer, Repair, casting
 from onnxlint.fixers.building import Builder
-from onnxlint.fixers.equivalents.site import Make, NotHere, Site
+from onnxlint.fixers.equivalents.normalization import instance_norm
+from onnxlint.fixers.equivalents.site import Make, NotHere, Site, require, summary_of
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
@@ -22,16 +24,17 @@ FIXER = Fixer("rewrite-for-provider", __doc__)
 
 def rewritten(facts: Facts, node: Node, make: Make) -> Repair | None:
     """`make` is written like an equivalent form, and its docstring completes "OP as ..."."""
+    rehearsal = Site(facts, _Rehearsal(Model(type(facts.model.proto)())), node)
+    try:
+        rehearsal.results_of(make)
+    except NotHere:
+        return None
 
     def apply(editor: Editor) -> None:
-        made = make(site := Site(facts, editor, node))
-        site.instead(*([made] if isinstance(made, str) else made))
+        site = Site(facts, editor, node)
+        site.instead(*site.results_of(make))
 
-    return (
-        Repair(FIXER, f"write {node} as {make.__doc__}", apply, [node])
-        if _applies(facts, node, make)
-        else None
-    )
+    return Repair(FIXER, f"write {node} as {rehearsal.summary or summary_of(make)}", apply, [node])
 
 
 class _Rehearsal(Editor):
@@ -41,48 +44,49 @@ class _Rehearsal(Editor):
         pass
 
 
-def _applies(facts: Facts, node: Node, make: Callable[[Site], object]) -> bool:
-    try:
-        make(Site(facts, _Rehearsal(Model(type(facts.model.proto)())), node))
-    except NotHere:
-        return False
-    return True
-
-
 def norm_at_rank_4(site: Site) -> str:
-    """the same op at rank 4"""
-    if None in site.dims():
-        flat = site.same_op(site.reshape(site.x, [0, 0, 0, -1]), *site.inputs[1:])
-        return site.op("Reshape", flat, site.op("Shape", site.x))
-    shape = site.shape()
-    return site.reshape(
-        site.same_op(site.reshape(site.x, [*shape[:3], math.prod(shape[3:])]), *site.inputs[1:]), shape
-    )
+    """the same op at rank 4
+
+    Precondition: an InstanceNormalization at rank 5.
+    """
+    require(site.rank == 5)
+    *first, height, width = site.dims()
+    if height and width:
+        copied = [size or 0 for size in first]
+        flat = site.same_op(site.reshape(site.x, [*copied, height * width]), *site.inputs[1:])
+        return site.reshape(flat, [*copied, height, width])
+    # Core ML takes no Reshape of these sizes, and Reshape would misread one that turns out to be 0.
+    site.summary = "ReduceMean and arithmetic"
+    if site.dtype != "float16":
+        return instance_norm(site)
+    site.inputs = [site.cast(name, "float") for name in site.inputs]
+    site.x, site.dtype = site.inputs[0], "float"
+    return site.cast(instance_norm(site), "float16")
 
 
 def flatten_as_reshape(site: Site) -> str:
-    """Reshape"""
-    return site.reshape(site.x, site.result_shape())
+    """Reshape
+
+    Precondition: a result of which at most one size is dynamic, and none is 0.
+    """
+    dims = site.dims_of(site.node.output())
+    require(dims.count(None) <= 1 and 0 not in dims)
+    return site.reshape(site.x, [size or -1 for size in dims])
 
 
 def transposed_weights(facts: Facts, node: Node) -> Repair | None:
     """The weights are stored transposed: the optimizer would fold a Transpose node back into the Gemm."""
-    weights, data, result = (
-        node.input(1),
-        facts.shapes.static(node.input(0)),
-        facts.shapes.static(node.output()),
-    )
+    weights, result = node.input(1), facts.shapes.static(node.output())
+    tensor = facts.constants.tensor(weights)
+    if weights is None or tensor is None or len(tensor.dims) != 2 or 0 in tensor.dims:
+        return None
+    if not node.is_op("Gemm", "MatMul") or node.attribute("transB"):
+        return None
     is_flat = len(facts.shapes.of(node.input(0)) or ()) == 2
-    if (
-        weights is None
-        or facts.constants.tensor(weights) is None
-        or len(facts.types.shape(weights) or ()) != 2
-    ):
-        return None
-    if not node.is_op("Gemm", "MatMul") or (
-        node.op_type == "MatMul" and (node.opset < 11 or not (is_flat or (data and result)))
-    ):
-        return None
+    if node.op_type == "MatMul":
+        can_reshape = result is not None and 0 not in result
+        if node.opset < 11 or facts.types.dtype(weights) not in dtypes.FLOATS or not (is_flat or can_reshape):
+            return None
 
     def apply(editor: Editor) -> None:
         array = facts.constants.array(weights, math.inf)

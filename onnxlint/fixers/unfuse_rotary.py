@@ -2,6 +2,9 @@
 
 A packed input is split into query, key and value. Positions start at 0 for a prompt, and at the cached
 length for a later token, as in the fused kernel. Interleaved and partial rotation are kept.
+
+Precondition: the node has no position ids of its own, and the sizes of a head and of the rotated part follow
+from the model's inputs.
 """
 
 from onnxlint.facts import Facts
@@ -17,10 +20,10 @@ def unfuse(facts: Facts, node: Node) -> Repair | None:
     heads = node.attribute("num_heads", 0), node.attribute("kv_num_heads", 0)
     is_packed = node.input(1) is None
     width, rotated = _last_size(facts, node.input(0)), _last_size(facts, node.input(7))
-    head_size = _last_size(facts, node.input(3)) or (
-        width and all(heads) and width // (heads[0] + 2 * heads[1] * is_packed)
-    )
-    if not rotated or (is_packed and not head_size) or node.scope.opsets.get("", 0) < 12:
+    if not rotated or not all(heads) or node.input(9) or node.scope.opsets.get("", 0) < 12:
+        return None
+    head_size = _last_size(facts, node.input(3)) or width // (heads[0] + 2 * heads[1])
+    if is_packed and not head_size:
         return None
 
     def apply(editor: Editor) -> None:
@@ -42,7 +45,10 @@ def unfuse(facts: Facts, node: Node) -> Repair | None:
             )
             editor.set_input(node, position, turned)
         editor.set_input(node, 2, value)
-        del node.proto.input[7:]
+        for position in (7, 8):
+            editor.set_input(node, position, "")
+        while not node.proto.input[-1]:
+            node.proto.input.pop()
         editor.set_attribute(node, "do_rotary", None)
         editor.set_attribute(node, "rotary_interleaved", None)
 

@@ -4,10 +4,22 @@ Sum becomes Add, a Concat or a pool runs at the rank that the provider wants, a 
 Slice and Concat, a fused op is taken apart. Weights are rearranged by nodes that ONNX Runtime folds
 when it loads the model, so the file keeps its size. Erf and Gelu have only approximations, which need
 `--unsafe-fixes`.
+
+Precondition: a form uses only the sizes and ranks that follow from the model's inputs, never an annotation.
+It keeps infinities. One that would lose a NaN is not used before a test for NaN. PRelu needs a finite slope,
+and is unsafe where that is not proven.
 """
 
 from onnxlint.fixers import Fixer
-from onnxlint.fixers.equivalents import arithmetic, fused, layout, normalization, ranks, recurrent
+from onnxlint.fixers.equivalents import (
+    activations,
+    arithmetic,
+    fused,
+    layout,
+    normalization,
+    ranks,
+    recurrent,
+)
 from onnxlint.fixers.equivalents.site import FORMS, Equivalent, Site
 
 FIXER = Fixer("equivalent-ops", __doc__)
@@ -17,6 +29,7 @@ __all__ = [
     "FORMS",
     "Equivalent",
     "Site",
+    "activations",
     "arithmetic",
     "fused",
     "layout",

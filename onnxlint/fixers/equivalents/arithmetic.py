@@ -1,67 +1,88 @@
-"""Elementwise ops, activations and reductions, from simpler ones."""
+"""Elementwise ops and reductions, from simpler ones."""
 
 import math
 from functools import reduce
-
-import numpy as np
 
 from onnxlint.facts import dtypes
 from onnxlint.fixers.equivalents.site import Site, form, require
 
 _MOST_ONES = 2**16
-# erf(x) is tanh(a x + b x^3) to within 3.6e-4.
-_ERF = (2 / math.sqrt(math.pi), 0.044715 * 4 / math.sqrt(math.pi))
 
 
 @form("Sum", "Mean")
 def _sum(site: Site) -> str:
-    """Add"""
-    total = reduce(lambda one, other: site.op("Add", one, other), site.inputs)
-    return site.scaled(total, 1 / len(site.inputs) if site.node.op_type == "Mean" else 1)
+    """Add
+
+    Precondition: none. The terms are added in the same order.
+    """
+    count = len(site.inputs) if site.node.op_type == "Mean" else 1
+    # The mean may fit float16 where the sum does not. A power of two scales without rounding.
+    shrink = 2 ** math.ceil(math.log2(count)) if site.dtype == "float16" else 1
+    terms = [site.scaled(name, 1 / shrink) for name in site.inputs]
+    return site.scaled(site.added(terms), shrink / count)
 
 
 @form("Neg")
 def _neg(site: Site) -> str:
-    """Mul"""
+    """Mul
+
+    Precondition: none. The lowest integer wraps in both.
+    """
     return site.scaled(site.x, -1)
 
 
 @form("Abs")
 def _abs(site: Site) -> str:
-    """LeakyRelu"""
+    """LeakyRelu
+
+    Precondition: floats.
+    """
+    require(site.is_float)
     return site.op("LeakyRelu", site.x, alpha=-1.0)
 
 
 @form("Min", "Max")
 def _extreme_of_one_number(site: Site) -> str:
-    """Clip"""
-    at = next((at for at in range(len(site.inputs)) if site.is_constant(at)), 0)
-    require(
-        len(site.inputs) == 2 and site.array(at).size == 1 and site.array(at).ndim <= len(site.dims(1 - at))
-    )
-    bound = float(site.array(at).item())
-    return site.clip(
-        site.inputs[1 - at], site.dtype, *((bound, None) if site.node.op_type == "Max" else (None, bound))
-    )
+    """Clip
+
+    Precondition: one of two operands is a constant number, which is not NaN and adds no dims.
+    """
+    require(len(site.inputs) == 2)
+    at = 0 if site.is_constant(0) else 1
+    array, other = site.array(at), site.inputs[1 - at]
+    require(array.size == 1 and array.ndim <= len(site.dims(1 - at)) and not math.isnan(array.item()))
+    require(site.opset >= 11 or site.dtype != "double")  # an attribute is only a float
+    if site.node.op_type == "Max":
+        return site.at_least(other, array.item())
+    return site.at_most(other, array.item())
 
 
 @form("Min", "Max")
 def _extreme_of_many(site: Site) -> str:
-    """pairs"""
+    """pairs
+
+    Precondition: none.
+    """
     require(len(site.inputs) != 2)
     return reduce(lambda one, other: site.op(site.node.op_type, one, other), site.inputs)
 
 
 @form("Min")
 def _min(site: Site) -> str:
-    """the Max of the negatives"""
-    require(site.dtype in dtypes.FLOATS)
+    """the Max of the negatives
+
+    Precondition: floats, since the lowest integer has no negative.
+    """
+    require(site.is_float)
     return site.scaled(site.op("Max", *(site.scaled(name, -1) for name in site.inputs)), -1)
 
 
-@form("Max")
+@form("Max", keeps_nan=False)
 def _max(site: Site) -> str:
-    """a MaxPool over both operands"""
+    """a MaxPool over both operands
+
+    Precondition: floats of static shapes that are not empty, and no test for NaN after it.
+    """
     shape = site.result_shape()
     rows, columns = math.prod(shape[:-1]), math.prod(shape[-1:])
     operands = [
@@ -69,150 +90,92 @@ def _max(site: Site) -> str:
         for at, name in enumerate(site.inputs)
     ]
     stacked = site.op("Concat", *(site.reshape(name, [rows, 1, 1, columns]) for name in operands), axis=1)
-    return site.reshape(_pooled(site, stacked, rows, len(operands), columns), shape)
+    return site.reshape(_pooled(site, stacked, [rows, len(operands), columns], sign=1), shape)
 
 
-def _pooled(site: Site, name: str, before: int, length: int, after: int) -> str:
-    return site.op(
-        "MaxPool", site.reshape(name, [1, before, length, after]), kernel_shape=[length, 1], pads=[0] * 4
-    )
+def _pooled(site: Site, name: str, sizes: list[int], sign: int) -> str:
+    """Along the middle one of three sizes, the largest; with a sign of -1, the smallest.
+
+    For a window of minus infinity, MaxPool may give the lowest finite number. No halved number is that low,
+    and doubled it is minus infinity again.
+    """
+    require(site.is_float)
+    halved = site.reshape(site.scaled(name, sign / 2), [1, *sizes])
+    return site.scaled(site.op("MaxPool", halved, kernel_shape=[sizes[1], 1], pads=[0] * 4), sign * 2)
 
 
-def _axes(site: Site) -> list[int]:
+def reduced_axes(site: Site) -> list[int]:
     axes = site.listed("axes", 1, [])
-    require(axes or not site.get("noop_with_empty_axes", 0))
-    return sorted(axis % site.rank for axis in axes or range(site.rank))
+    require(site.rank and (axes or not site.get("noop_with_empty_axes", 0)))
+    return sorted({axis % site.rank for axis in axes or range(site.rank)})
 
 
-@form("ReduceMax", "ReduceMin")
+@form("ReduceMax", "ReduceMin", keeps_nan=False)
 def _reduce_max(site: Site) -> str:
-    """a MaxPool"""
-    shape, axes, sign = site.shape(), _axes(site), 1 if site.node.op_type == "ReduceMax" else -1
-    require(site.dtype in dtypes.FLOATS and axes and axes[-1] - axes[0] == len(axes) - 1)
-    sizes = (
-        math.prod(part) for part in (shape[: axes[0]], shape[axes[0] : axes[-1] + 1], shape[axes[-1] + 1 :])
-    )
-    return site.reshape(
-        site.scaled(_pooled(site, site.scaled(site.x, sign), *sizes), sign), site.result_shape()
-    )
+    """a MaxPool
+
+    Precondition: floats of a static shape that is not empty, neighbouring axes, and no test for NaN after it.
+    """
+    shape, axes = site.shape(), reduced_axes(site)
+    first, end = axes[0], axes[-1] + 1
+    require(end - first == len(axes))
+    sizes = [math.prod(part) for part in (shape[:first], shape[first:end], shape[end:])]
+    sign = 1 if site.node.op_type == "ReduceMax" else -1
+    return site.reshape(_pooled(site, site.x, sizes, sign), site.result_shape())
 
 
 @form("ReduceL1", "ReduceL2", "ReduceSumSquare")
 def _reduce_norm(site: Site) -> str:
-    """ReduceSum"""
-    require(site.dtype == "float")  # the squares would overflow float16
+    """ReduceSum
+
+    Precondition: float32, since the squares would overflow float16, and constant axes.
+    """
+    require(site.dtype == "float")
     terms = site.op("Abs", site.x) if site.node.op_type == "ReduceL1" else site.op("Mul", site.x, site.x)
-    total = site.reduce("ReduceSum", terms, _axes(site), site.get("keepdims", 1))
+    total = site.reduce("ReduceSum", terms, reduced_axes(site), site.get("keepdims", 1))
     return site.op("Sqrt", total) if site.node.op_type == "ReduceL2" else total
 
 
 @form("ArgMin")
 def _arg_min(site: Site) -> str:
-    """the ArgMax of the negatives"""
-    require(site.dtype in dtypes.FLOATS)
+    """the ArgMax of the negatives
+
+    Precondition: floats, since the lowest integer has no negative.
+    """
+    require(site.is_float)
     return site.same_op(site.scaled(site.x, -1), op_type="ArgMax")
 
 
 @form("Expand")
 def _expand(site: Site) -> str:
-    """a product with ones"""
-    wanted = site.array(1).tolist()
-    own = [1] * (len(wanted) - site.rank) + site.dims()[-len(wanted) :]
-    ones = [1 if size == have else size for size, have in zip(wanted, own, strict=False)]
-    require(math.prod(ones) <= _MOST_ONES and site.dtype in dtypes.BY_WIDTH[1:])
+    """a product with ones
+
+    Precondition: numbers, and a constant shape.
+    """
+    wanted = site.array(1).ravel().tolist()
+    padded = [1] * len(wanted) + site.dims()
+    own = padded[len(padded) - len(wanted) :]
+    ones = [1 if size == have else size for size, have in zip(wanted, own, strict=True)]
+    require(min(ones, default=1) > 0 and math.prod(ones) <= _MOST_ONES and site.dtype != "bool")
     return site.op("Mul", site.x, site.op("Expand", site.number(1), site.ints(ones)))
 
 
 @form("Pow")
 def _pow(site: Site) -> str:
-    """Pow with an exponent of the base's type"""
-    require(
-        site.facts.types.dtype(site.node.input(1)) != site.dtype
-        and dtypes.holds_exactly(site.array(1), site.dtype)
-    )
+    """Pow with an exponent of the base's type
+
+    Precondition: a constant exponent that this type holds exactly.
+    """
+    require(site.facts.types.dtype(site.node.input(1)) != site.dtype)
+    require(dtypes.holds_exactly(site.array(1), site.dtype))
     return site.op("Pow", site.x, site.constant(site.array(1), site.dtype))
 
 
 @form("Exp")
 def _exp(site: Site) -> str:
-    """a power of e"""
+    """a power of e
+
+    Precondition: float32. In float16, e itself is too coarse.
+    """
     require(site.dtype == "float")
     return site.op("Pow", site.number(math.e), site.x)
-
-
-@form("HardSigmoid")
-def _hard_sigmoid(site: Site) -> str:
-    """Mul, Add and Clip"""
-    return site.clip(
-        site.shifted(site.scaled(site.x, site.get("alpha", 0.2)), site.get("beta", 0.5)), site.dtype, 0, 1
-    )
-
-
-@form("HardSwish")
-def _hard_swish(site: Site) -> str:
-    """Mul and HardSigmoid"""
-    return site.op("Mul", site.x, site.op("HardSigmoid", site.x, alpha=1 / 6, beta=0.5))
-
-
-@form("Softsign")
-def _softsign(site: Site) -> str:
-    """Abs, Add and Div"""
-    return site.op("Div", site.x, site.shifted(site.op("Abs", site.x), 1))
-
-
-@form("Elu", "Selu")
-def _elu(site: Site) -> str:
-    """Exp and Relu"""
-    is_scaled = site.node.op_type == "Selu"
-    alpha, gamma = (
-        site.get("alpha", 1.6732632 if is_scaled else 1),
-        site.get("gamma", 1.050701 if is_scaled else 1),
-    )
-    negative = site.scaled(site.shifted(site.op("Exp", site.clip(site.x, site.dtype, None, 0)), -1), alpha)
-    return site.scaled(site.op("Add", site.op("Relu", site.x), negative), gamma)
-
-
-@form("PRelu")
-def _prelu(site: Site) -> str:
-    """Relu, Clip and Mul"""
-    return site.op(
-        "Add", site.op("Relu", site.x), site.op("Mul", site.clip(site.x, site.dtype, None, 0), site.inputs[1])
-    )
-
-
-@form("Swish", "QuickGelu")
-def _swish(site: Site) -> str:
-    """Sigmoid and Mul"""
-    alpha = site.get("alpha", 1.702 if site.node.op_type == "QuickGelu" else 1)
-    return site.op("Mul", site.x, site.op("Sigmoid", site.scaled(site.x, alpha)))
-
-
-def _nearly_erf(site: Site, name: str, factor: float) -> str:
-    """Of `factor` times the value. Only the value itself and one more tensor are alive at a time."""
-    slope = site.shifted(site.scaled(site.op("Mul", name, name), _ERF[1] * factor**3), _ERF[0] * factor)
-    return site.op("Tanh", site.op("Mul", slope, name))
-
-
-def _gelu(site: Site, *, by_tanh: bool) -> str:
-    x = site.op("Add", *site.inputs[:2]) if site.has(1) else site.x
-    erf = _nearly_erf(site, x, 0.5**0.5) if by_tanh else site.op("Erf", site.scaled(x, 0.5**0.5))
-    return site.op("Mul", site.shifted(site.scaled(erf, 0.5), 0.5), x)
-
-
-@form("Gelu", "BiasGelu", "FastGelu")
-def _gelu_as_defined(site: Site) -> str:
-    """its definition"""
-    by_tanh = site.node.op_type == "FastGelu" or site.get("approximate") == "tanh"
-    return _gelu(site, by_tanh=by_tanh)
-
-
-@form("Erf", is_exact=False, looks_back=("Mul", "Div"))
-def _erf(site: Site) -> str:
-    """an approximation by Tanh, within 3.6e-4"""
-    before = site.facts.flow.producer(site.node.input(0), "Mul", "Div")
-    for at in (1, 0)[: 2 if before and before.op_type == "Mul" else 1] if before else ():
-        array = site.facts.constants.array(before.input(at)) if before else None
-        if before and array is not None and array.size == 1 and array.ndim <= 1 and np.all(array):
-            factor = float(array.item()) ** (1 if before.op_type == "Mul" else -1)
-            return _nearly_erf(site, before.proto.input[1 - at], factor)
-    return _nearly_erf(site, site.x, 1)

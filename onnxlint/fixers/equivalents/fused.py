@@ -1,6 +1,6 @@
 """ONNX Runtime's own fused ops, which a model has if it was saved after optimization."""
 
-from onnxlint.fixers.equivalents.site import Site, form, require
+from onnxlint.fixers.equivalents.site import CONTRIB, Site, form, require
 
 _PARAMETERS = {
     "Relu": (),
@@ -24,9 +24,12 @@ def _activated(site: Site, name: str, parameters: list[float]) -> str:
     return site.op(activation, name, **dict(zip(_PARAMETERS[activation], parameters, strict=False)))
 
 
-@form("FusedConv")
+@form("FusedConv", domains=(CONTRIB,))
 def _conv(site: Site) -> str:
-    """Conv and its activation"""
+    """Conv and its activation
+
+    Precondition: an activation that is a standard op.
+    """
     result = site.same_op(
         *filter(None, site.inputs[:3]), op_type="Conv", activation=None, activation_params=None
     )
@@ -34,9 +37,13 @@ def _conv(site: Site) -> str:
     return _activated(site, result, site.get("activation_params", []))
 
 
-@form("FusedGemm")
+@form("FusedGemm", domains=(CONTRIB,))
 def _gemm(site: Site) -> str:
-    """Gemm and its activation"""
+    """Gemm and its activation
+
+    Precondition: an activation that is a standard op.
+    """
+    require(site.has(2) or site.opset >= 11)
     result = site.same_op(
         *site.inputs,
         op_type="Gemm",
@@ -45,9 +52,12 @@ def _gemm(site: Site) -> str:
     return _activated(site, result, [site.get("activation_alpha"), site.get("activation_beta")])
 
 
-@form("FusedMatMul")
+@form("FusedMatMul", domains=(CONTRIB,))
 def _matmul(site: Site) -> str:
-    """Transpose and MatMul"""
+    """Transpose and MatMul
+
+    Precondition: known ranks.
+    """
     operands = []
     for at, side in enumerate("AB"):
         rank = len(site.dims(at))
@@ -57,4 +67,4 @@ def _matmul(site: Site) -> str:
         operands.append(
             site.inputs[at] if perm == sorted(perm) else site.op("Transpose", site.inputs[at], perm=perm)
         )
-    return site.scaled(site.op("MatMul", *operands), site.get("alpha", 1))
+    return site.scaled_product(operands[0], operands[1], site.get("alpha", 1))

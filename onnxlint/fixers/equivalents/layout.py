@@ -14,29 +14,41 @@ _MOST_INDICES = 1024
 
 @form("Squeeze", "Unsqueeze", "Flatten", "Identity")
 def _as_reshape(site: Site) -> str:
-    """Reshape"""
+    """Reshape
+
+    Precondition: a static shape that is not empty.
+    """
     site.shape()
     return site.reshape(site.x, site.result_shape())
 
 
 @form("Reshape")
 def _constant_target(site: Site) -> str:
-    """Reshape to a constant shape"""
+    """Reshape to a constant shape
+
+    Precondition: static shapes that are not empty.
+    """
     require(not site.is_constant(1) and site.shape())
     return site.reshape(site.x, site.result_shape())
 
 
 @form("Concat")
 def _without_empty(site: Site) -> str:
-    """Concat of what is not empty"""
-    kept = [name for at, name in enumerate(site.inputs) if 0 not in site.dims(at)]
+    """Concat of what is not empty
+
+    Precondition: the operands that go have size 0 along the axis.
+    """
+    kept = [name for at, name in enumerate(site.inputs) if not site.adds_nothing(at)]
     require(kept and (len(kept) < len(site.inputs) or len(kept) == 1))
     return site.same_op(*kept) if kept[1:] else kept[0]
 
 
 @form("Concat")
 def _concat_at_rank_4(site: Site) -> str:
-    """Concat on axis 1 at rank 4"""
+    """Concat on axis 1 at rank 4
+
+    Precondition: static shapes that are not empty.
+    """
     axis, shape = site.axis(1), site.result_shape()
     require((site.rank, axis) != (4, 1))
     rest = [math.prod(shape[axis + 1 : -1]), shape[-1] if axis + 1 < len(shape) else 1]
@@ -49,7 +61,10 @@ def _concat_at_rank_4(site: Site) -> str:
 
 @form("Tile")
 def _tile(site: Site) -> str:
-    """Concat"""
+    """Concat
+
+    Precondition: constant repeats above 0.
+    """
     result, repeats = site.x, site.array(1).tolist()
     require(repeats and 0 < min(repeats) <= max(repeats) <= _MOST_COPIES)
     for axis, count in enumerate(repeats):
@@ -62,7 +77,10 @@ form("Split")(split_as_slices)
 
 @form("Slice")
 def _slice(site: Site) -> str:
-    """Gather"""
+    """Gather
+
+    Precondition: constant bounds that keep something, on axes of a static size.
+    """
     result, starts, ends = site.x, site.listed("starts", 1), site.listed("ends", 2)
     axes, steps = site.listed("axes", 3, range(len(starts))), site.listed("steps", 4, [1] * len(starts))
     require(None in site.dims())
@@ -77,7 +95,10 @@ def _slice(site: Site) -> str:
 
 @form("Gather")
 def _scalar_gather_by_slice(site: Site) -> str:
-    """Slice and Reshape"""
+    """Slice and Reshape
+
+    Precondition: one constant index, and a static shape that is not empty.
+    """
     require(site.dims(1) == [])
     index = int(site.array(1)) % site.shape()[site.axis()]
     return site.reshape(site.slice(site.x, site.axis(), index, index + 1), site.result_shape())
@@ -85,23 +106,34 @@ def _scalar_gather_by_slice(site: Site) -> str:
 
 @form("Gather")
 def _scalar_gather(site: Site) -> str:
-    """Gather of one index, and Squeeze"""
+    """Gather of one index, and Squeeze
+
+    Precondition: a scalar index.
+    """
     require(site.dims(1) == [] and site.rank > 1)
     return site.squeeze(site.same_op(site.x, site.reshape(site.inputs[1], [1])), [site.axis()])
 
 
 @form("Pad")
 def _explicit_zero(site: Site) -> str:
-    """Pad with an explicit 0"""
+    """Pad with an explicit 0
+
+    Precondition: numbers.
+    """
     require(site.get("mode", "constant") == "constant" and site.has(1) and not site.has(2))
     return site.same_op(*site.inputs[:2], site.number(0), *site.inputs[3:])
 
 
 @form("Pad")
 def _pad(site: Site) -> str:
-    """Slice and Concat"""
+    """Slice and Concat
+
+    Precondition: constant pads that cut nothing off, on axes of a static size. To reflect or wrap, they are
+    smaller than that size.
+    """
     pads, mode, result, dims = site.listed("pads", 1), site.get("mode", "constant"), site.x, site.dims()
     axes = [axis % site.rank for axis in site.listed("axes", 3, range(site.rank))]
+    require(mode in ("constant", "edge", "reflect", "wrap"))
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         size = dims[axis] or 0
         if before or after:
@@ -135,7 +167,8 @@ def _border(
         ]
     if mode == "edge":
         require(count <= _MOST_COPIES)
-        return [site.slice(name, axis, (size - 1) * is_end, (size - 1) * is_end + 1)] * count
+        edge = size - 1 if is_end else 0
+        return [site.slice(name, axis, edge, edge + 1)] * count
     if mode == "wrap":
         return [site.slice(name, axis, 0, count) if is_end else site.slice(name, axis, size - count, size)]
     first = size - 2 if is_end else count
@@ -146,7 +179,10 @@ def _border(
 
 @form("DepthToSpace", "SpaceToDepth")
 def _blocks(site: Site) -> str:
-    """Reshape and Transpose"""
+    """Reshape and Transpose
+
+    Precondition: a static shape that is not empty.
+    """
     require(site.rank == 4)
     (batch, channels, height, width), block, is_crd = (
         site.shape(),
@@ -165,7 +201,10 @@ def _blocks(site: Site) -> str:
 
 @form("Resize")
 def _nearest(site: Site) -> str:
-    """the same repetition in asymmetric mode"""
+    """the same repetition in asymmetric mode
+
+    Precondition: whole scales, at which both modes pick the same elements.
+    """
     mode, rounding = (
         site.get("coordinate_transformation_mode", "half_pixel"),
         site.get("nearest_mode", "round_prefer_floor"),
@@ -173,7 +212,11 @@ def _nearest(site: Site) -> str:
     require(
         site.opset > 10 and site.get("mode", "nearest") == "nearest" and "axes" not in site.node.attributes
     )
-    scales = np.divide(site.result_shape(), site.shape()) if site.has(3) else site.array(2)
+    if site.has(2) and site.dims(2) != [0]:
+        scales = site.array(2)
+    else:
+        require(site.get("keep_aspect_ratio_policy", "stretch") == "stretch")
+        scales = np.divide(site.result_shape(), site.shape())
     require((scales == np.rint(scales)).all() and rounding.startswith("round"))
     require(
         mode in ("half_pixel", "pytorch_half_pixel")

@@ -2,13 +2,16 @@
 
 import math
 
-from onnxlint.fixers.equivalents.site import Site, form, require
+from onnxlint.fixers.equivalents.site import CONTRIB, Site, form, require
 
 
 def _normalized(site: Site, name: str, axes: list[int], *, centre: bool = True, epsilon: float = 1e-5) -> str:
     require(site.dtype == "float")  # the squares would overflow float16
+    require(axes)
     if centre:
-        name = site.op("Sub", name, site.reduce("ReduceMean", name, axes))
+        # Twice, since what rounding leaves of a mean of -1e9 would be scaled up to 1.
+        for _ in range(2):
+            name = site.op("Sub", name, site.reduce("ReduceMean", name, axes))
     variance = site.reduce("ReduceMean", site.op("Mul", name, name), axes)
     return site.op("Div", name, site.op("Sqrt", site.shifted(variance, site.get("epsilon", epsilon))))
 
@@ -24,14 +27,20 @@ def _affine(site: Site, name: str, scale: int, shape: list[int] | None = None) -
 
 @form("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def _layer_norm(site: Site) -> str:
-    """ReduceMean and arithmetic"""
+    """ReduceMean and arithmetic
+
+    Precondition: float32 of a known rank, and statistics that nothing reads.
+    """
     axes = list(range(site.axis(-1), site.rank))
     return _affine(site, _normalized(site, site.x, axes, centre=site.node.op_type == "LayerNormalization"), 1)
 
 
 @form("InstanceNormalization")
-def _instance_norm(site: Site) -> str:
-    """ReduceMean and arithmetic"""
+def instance_norm(site: Site) -> str:
+    """ReduceMean and arithmetic
+
+    Precondition: float32 of a known rank.
+    """
     return _affine(
         site, _normalized(site, site.x, list(range(2, site.rank))), 1, [-1, *[1] * (site.rank - 2)]
     )
@@ -39,7 +48,10 @@ def _instance_norm(site: Site) -> str:
 
 @form("GroupNormalization")
 def _group_norm(site: Site) -> str:
-    """ReduceMean and arithmetic"""
+    """ReduceMean and arithmetic
+
+    Precondition: float32 of a static shape that is not empty.
+    """
     shape, groups = site.shape(), site.get("num_groups")
     normal = _normalized(site, site.reshape(site.x, [shape[0], groups, math.prod(shape[1:]) // groups]), [2])
     if site.opset < 21:  # its scale is for each group
@@ -49,25 +61,35 @@ def _group_norm(site: Site) -> str:
 
 @form("BatchNormalization")
 def _batch_norm(site: Site) -> str:
-    """Mul and Add"""
+    """Mul and Add
+
+    Precondition: inference, in float32 or float64. In float16 the epsilon may round to 0.
+    """
     require(len(site.node.outputs) == 1 and not site.get("training_mode") and site.get("spatial", 1))
+    require(site.dtype in ("float", "double"))
+    require(all(site.facts.types.dtype(value) == site.dtype for value in site.node.inputs))
     _, scale, bias, mean, variance = site.inputs
     factor = site.op("Div", scale, site.op("Sqrt", site.shifted(variance, site.get("epsilon", 1e-5))))
     offset, shape = site.op("Sub", bias, site.op("Mul", mean, factor)), [-1, *[1] * (site.rank - 2)]
     return site.op("Add", site.op("Mul", site.x, site.reshape(factor, shape)), site.reshape(offset, shape))
 
 
-@form("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
+@form("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domains=(CONTRIB,))
 def _skip_layer_norm(site: Site) -> list[str]:
-    """Add and a normalization"""
+    """Add and a normalization
+
+    Precondition: statistics that nothing reads, and float32 unless LayerNormalization can be used.
+    """
     is_centred = "Simplified" not in site.node.op_type
-    total, bias = site.op("Add", *site.inputs[:2]), 3 + is_centred
-    total = site.op("Add", total, site.inputs[bias]) if site.has(bias) else total
-    if is_centred and site.opset >= 17:
-        result = site.op(
-            "LayerNormalization", total, *filter(None, site.inputs[2:4]), epsilon=site.get("epsilon", 1e-12)
-        )
-    else:
+    bias = 4 if is_centred else 3
+    terms = [site.inputs[at] for at in (0, 1, bias) if site.has(at)]
+    total = site.added(terms)
+    if not is_centred or site.opset < 17:
         result = _normalized(site, total, [site.rank - 1], centre=is_centred, epsilon=1e-12)
         result = _affine(site, result, 2) if is_centred else site.op("Mul", result, site.inputs[2])
+        return [result, "", "", total]
+    source, epsilon = total, site.get("epsilon", 1e-12)
+    if site.dtype == "float16":  # the kernel adds in float32, where the sum cannot overflow
+        source, epsilon = site.added([site.scaled(name, 1 / 4) for name in terms]), epsilon / 16
+    result = site.op("LayerNormalization", source, *filter(None, site.inputs[2:4]), epsilon=epsilon)
     return [result, "", "", total]

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from onnxlint.facts import dtypes
 from onnxlint.fixers.equivalents.site import Site, form, require
 from onnxlint.fixers.explicit_attributes import pads_of, window_counts
 from onnxlint.fixers.permuting import permuted
@@ -10,23 +11,34 @@ from onnxlint.fixers.permuting import permuted
 
 @form("MaxPool", "AveragePool")
 def _pool_1d(site: Site) -> str:
-    """the same pool at rank 4"""
+    """the same pool at rank 4
+
+    Precondition: indices that nothing reads.
+    """
     require(site.rank == 3 and len(site.node.outputs) == 1)
     changes: dict[str, Any] = {
         name: [1, *site.get(name)] for name in ("kernel_shape", "strides", "dilations") if site.get(name)
     }
-    if not site.get("auto_pad", "").startswith("SAME"):
-        before, after = site.get("pads", [0, 0])
-        return site.squeeze(
-            site.same_op(site.unsqueeze(site.x, [2]), **changes, pads=[0, before, 0, after], auto_pad=None),
-            [2],
-        )
-    return site.squeeze(site.same_op(site.unsqueeze(site.x, [2]), **changes), [2])
+    mode = site.get("auto_pad", "")
+    if mode.startswith("SAME"):
+        changes["pads"] = None
+    else:
+        before, after = [0, 0] if mode == "VALID" else site.get("pads", [0, 0])
+        changes |= {"pads": [0, before, 0, after], "auto_pad": None}
+    pooled = site.same_op(site.unsqueeze(site.x, [2]), **changes)
+    is_plain = set(site.get("dilations", [1])) == {1} and not site.get("storage_order")
+    if site.node.op_type == "MaxPool" and site.dtype == "float" and is_plain:
+        # For a window of minus infinity this is what the CPU gives at rank 3, and not always at rank 4.
+        pooled = site.at_least(pooled, -dtypes.largest_float("float"))
+    return site.squeeze(pooled, [2])
 
 
 @form("MaxPool", "AveragePool")
 def pool_rounding_up(site: Site) -> str:
-    """the same pool with pads in place of ceil_mode"""
+    """the same pool with pads in place of ceil_mode
+
+    Precondition: a static shape that is not empty, no dilation, and padding that no average counts.
+    """
     pads, kernel = pads_of(site.facts, site.node) or [], site.get("kernel_shape")
     require(
         site.get("ceil_mode") and pads and not site.get("count_include_pad") and len(site.node.outputs) == 1
@@ -49,15 +61,21 @@ def pool_rounding_up(site: Site) -> str:
 
 @form("GlobalAveragePool")
 def _global_average(site: Site) -> str:
-    """ReduceMean"""
-    require(site.rank != 4)
+    """ReduceMean
+
+    Precondition: a known rank.
+    """
+    require(site.rank > 2 and site.rank != 4)
     return site.reduce("ReduceMean", site.x, list(range(2, site.rank)))
 
 
 @form("GlobalMaxPool", "BatchNormalization")
 def _at_rank_4(site: Site) -> str:
-    """the same op at rank 4"""
-    require(site.rank not in (0, 1, 4) and len(site.node.outputs) == 1)
+    """the same op at rank 4
+
+    Precondition: a static shape that is not empty, and one output.
+    """
+    require(site.rank not in (0, 1, 4) and len(site.node.outputs) == 1 and site.get("spatial", 1))
     shape = site.shape()
     flat = site.reshape(site.x, [*shape[:2], math.prod(shape[2:-1]), math.prod(shape[2:][-1:])])
     return site.reshape(site.same_op(flat, *site.inputs[1:]), site.result_shape())
@@ -65,7 +83,10 @@ def _at_rank_4(site: Site) -> str:
 
 @form("MatMul")
 def matmul_of_vector(site: Site) -> str:
-    """a product of matrices"""
+    """a product of matrices
+
+    Precondition: known ranks.
+    """
     left, right = site.rank, len(site.dims(1))
     require((left == 1) != (right == 1))
     if right == 1:
@@ -75,7 +96,10 @@ def matmul_of_vector(site: Site) -> str:
 
 @form("MatMul")
 def _matmul_at_rank_2(site: Site) -> str:
-    """MatMul at rank 2"""
+    """MatMul at rank 2
+
+    Precondition: static shapes that are not empty, and one matrix on the right.
+    """
     left, right = site.shape(), site.shape(1)
     require(min(len(left), len(right)) >= 2 and max(len(left), len(right)) > 2 and math.prod(right[:-2]) == 1)
     weights = site.inputs[1] if len(right) == 2 else site.reshape(site.inputs[1], right[-2:])
@@ -87,7 +111,10 @@ def _matmul_at_rank_2(site: Site) -> str:
 
 @form("MatMul")
 def _matmul_turned(site: Site) -> str:
-    """the transposed product"""
+    """the transposed product
+
+    Precondition: known ranks.
+    """
     require(site.is_constant(0) and site.rank == 2 and (rank := len(site.dims(1))) >= 2)
     perm = [*range(rank - 2), rank - 1, rank - 2]
     product = site.op(
@@ -98,35 +125,43 @@ def _matmul_turned(site: Site) -> str:
 
 @form("Gemm")
 def _plain_gemm(site: Site) -> str:
-    """a Gemm with its factors in the constants"""
-    require(
-        site.is_constant(1)
-        and not site.get("transA")
-        and (site.get("alpha", 1), site.get("beta", 1)) != (1, 1)
-    )
-    bias = [site.scaled(site.inputs[2], site.get("beta", 1))] if site.has(2) else []
-    return site.same_op(
-        site.x, site.scaled(site.inputs[1], site.get("alpha", 1)), *bias, alpha=None, beta=None
-    )
+    """a Gemm with its factors in the constants
+
+    Precondition: floats. In float16, factors that cannot make a constant overflow.
+    """
+    alpha, beta = site.get("alpha", 1), site.get("beta", 1)
+    require(site.is_float and site.is_constant(1) and not site.get("transA") and (alpha, beta) != (1, 1))
+    require(site.dtype != "float16" or max(abs(alpha), abs(beta)) <= 1)
+    operands = [site.x, site.scaled(site.inputs[1], alpha)]
+    if site.has(2):  # with a beta of 0 it is not read, and may hold anything
+        operands.append(site.scaled(site.inputs[2], beta) if beta else site.number(0))
+    return site.same_op(*operands, alpha=None, beta=None)
 
 
 @form("Gemm")
 def _gemm(site: Site) -> str:
-    """MatMul and Sub"""
+    """MatMul and Sub
+
+    Precondition: floats.
+    """
+    require(site.is_float)
     left, right = (
         site.op("Transpose", name, perm=[1, 0]) if site.get(flag) else name
         for name, flag in zip(site.inputs, ("transA", "transB"), strict=False)
     )
-    product = site.scaled(site.op("MatMul", left, right), site.get("alpha", 1))
+    product, beta = site.scaled_product(left, right, site.get("alpha", 1)), site.get("beta", 1)
+    if not site.has(2) or not beta:
+        return product
     # The optimizer would make a Gemm of MatMul and Add again.
-    return (
-        site.op("Sub", product, site.scaled(site.inputs[2], -site.get("beta", 1))) if site.has(2) else product
-    )
+    return site.op("Sub", product, site.scaled(site.inputs[2], -beta))
 
 
 @form("ConvTranspose")
 def _conv_transpose(site: Site) -> str:
-    """a 1x1 Conv whose channels become pixels"""
+    """a 1x1 Conv whose channels become pixels
+
+    Precondition: a kernel equal to the strides, one group, and no padding or dilation.
+    """
     channels, filters, *kernel = site.shape(1)
     require(
         site.get("strides", [1] * len(kernel)) == kernel

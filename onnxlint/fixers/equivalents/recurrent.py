@@ -7,7 +7,11 @@ _MOST_STEPS = 4
 
 @form("LSTM", "GRU")
 def _unrolled(site: Site) -> list[str]:
-    """Gemm and its gates, step by step"""
+    """Gemm and its gates, step by step
+
+    Precondition: static shapes, a few steps forward, the default activations, and no lengths, peepholes
+    or clipping.
+    """
     steps, batch, width = site.shape()
     require(
         steps <= _MOST_STEPS
@@ -20,12 +24,7 @@ def _unrolled(site: Site) -> list[str]:
     rows = size * (4 if is_lstm else 3)
     require(is_lstm or site.get("linear_before_reset"))
     weights = site.reshape(site.inputs[1], [rows, width]), site.reshape(site.inputs[2], [rows, size])
-    biases = [
-        [site.slice(site.reshape(site.inputs[3], [2 * rows]), 0, at * rows, (at + 1) * rows)]
-        if site.has(3)
-        else []
-        for at in (0, 1)
-    ]
+    biases = _biases(site, rows)
     hidden, cell = (
         site.reshape(site.inputs[at], [batch, size])
         if site.has(at)
@@ -44,6 +43,15 @@ def _unrolled(site: Site) -> list[str]:
         results.append(site.reshape(hidden, [1, 1, batch, size]))
     every = site.op("Concat", *results, axis=0) if steps > 1 else results[0]
     return [every, *(site.reshape(name, [1, batch, size]) for name in (hidden, cell))]
+
+
+def _biases(site: Site, rows: int) -> list[list[str]]:
+    """The last operand, if any, of the Gemm on the input and of that on the state."""
+    if site.has(3):
+        both = site.reshape(site.inputs[3], [2 * rows])
+        return [[site.slice(both, 0, 0, rows)], [site.slice(both, 0, rows, 2 * rows)]]
+    required = [site.number(0)] if site.opset < 11 else []
+    return [required, required]
 
 
 def _parts(site: Site, name: str, size: int, count: int) -> list[str]:

@@ -1,14 +1,22 @@
 """What an equivalent form is written against."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from typing import Any, TypeVar
 
-from onnxlint.facts import Facts
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.types import Shape
+from onnxlint.fixers import Bound
 from onnxlint.fixers.building import Builder
+from onnxlint.fixers.explicit_attributes import proven_shape
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Value
 from onnxlint.model.tensors import Array
+
+CONTRIB = "com.microsoft"
+_FIRST_OPSET = 7  # before it, arithmetic broadcasts only on request, and ONNX Runtime has no kernels for it
 
 
 class NotHere(Exception):
@@ -21,40 +29,69 @@ def require(condition: object) -> None:
 
 
 class Site(Builder):
-    """A node to replace. Asking for what is not known ends the attempt."""
+    """A node to replace. Asking for what is not proven ends the attempt."""
 
-    def __init__(self, facts: Facts, editor: Editor, node: Node) -> None:
+    def __init__(self, facts: Facts, editor: Editor, node: Node, *, is_alone: bool = False) -> None:
+        """`is_alone` is for a node that was cut out of its graph, with only proven shapes declared."""
         super().__init__(editor, node)
-        self.facts = facts
+        self.facts, self._is_alone = facts, is_alone
         self.inputs = list(node.proto.input)
         self.x = self.inputs[0] if self.inputs else ""
-        self.dtype = facts.types.dtype(node.input(0)) or "float"
+        self.dtype = facts.types.dtype(node.input(0)) or ""
+        self.summary: str | None = None
+        """For a form to set where it makes something else than its docstring says."""
+
+    def results_of(self, make: "Make") -> list[str]:
+        """Add the form's nodes. It must have a result for each output of the node that is read."""
+        require(self.dtype and self.opset >= _FIRST_OPSET)
+        made = make(self)
+        results = [made] if isinstance(made, str) else list(made)
+        for position, output in enumerate(self.node.outputs):
+            is_read = output is not None and (output.uses or output.is_output or output.captured_by)
+            require(not is_read or (position < len(results) and results[position]))
+        return results
 
     def get(self, name: str, default: Any = None) -> Any:
         return self.node.attribute(name, default)
 
     def has(self, position: int) -> bool:
-        return self.node.input(position) is not None
+        value = self.node.input(position)
+        return value is not None and not value.is_omitted
 
-    def dims(self, position: int = 0) -> list[int | None]:
-        shape = self.facts.types.shape(self.node.input(position))
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in dtypes.FLOATS
+
+    def dims_of(self, value: Value | None) -> list[int | None]:
+        shape: Shape | None = (
+            self.facts.types.shape(value) if self._is_alone else proven_shape(self.facts, value)
+        )
         if shape is None:
             raise NotHere
         return list(shape)
+
+    def dims(self, position: int = 0) -> list[int | None]:
+        return self.dims_of(self.node.input(position))
 
     @property
     def rank(self) -> int:
         return len(self.dims())
 
     def shape(self, position: int = 0) -> list[int]:
+        """Static and not empty, so it is also a target for Reshape, in which 0 has another meaning."""
         return _static(self.dims(position))
 
     def result_shape(self, position: int = 0) -> list[int]:
-        return _static(self.facts.types.shape(self.node.output(position)))
+        return _static(self.dims_of(self.node.output(position)))
 
     def axis(self, default: int = 0) -> int:
         require(self.rank)
         return int(self.get("axis", default) % self.rank)
+
+    def adds_nothing(self, position: int) -> bool:
+        """Whether this operand of a Concat has size 0 along the axis."""
+        dims, axis = self.dims(position), int(self.get("axis", 1))
+        return -len(dims) <= axis < len(dims) and dims[axis] == 0
 
     def array(self, position: int) -> Array:
         array = self.facts.constants.array(self.node.input(position))
@@ -72,7 +109,11 @@ class Site(Builder):
         return self.facts.constants.tensor(self.node.input(position)) is not None
 
     def number(self, value: float) -> str:
+        require(self.dtype in dtypes.BY_WIDTH)
         return self.constant(value, self.dtype)
+
+    def added(self, names: Sequence[str]) -> str:
+        return reduce(lambda one, other: self.op("Add", one, other), names)
 
     def scaled(self, name: str, factor: float) -> str:
         return name if factor == 1 else self.op("Mul", name, self.number(factor))
@@ -80,37 +121,78 @@ class Site(Builder):
     def shifted(self, name: str, offset: float) -> str:
         return self.op("Add", name, self.number(offset))
 
+    # A Clip without a bound stops at the type's last finite value, so these give the other bound too.
+    def at_least(self, name: str, low: float) -> str:
+        return self.clip(name, self.dtype, low, math.inf if self.is_float else None)
+
+    def at_most(self, name: str, high: float) -> str:
+        return self.clip(name, self.dtype, -math.inf if self.is_float else None, high)
+
+    def scaled_product(self, left: str, right: str, factor: float) -> str:
+        """A float16 product may fit its type only once it is scaled down."""
+        if self.dtype == "float16" and abs(factor) < 1:
+            return self.op("MatMul", self.scaled(left, factor), right)
+        return self.scaled(self.op("MatMul", left, right), factor)
+
     def same_op(self, *inputs: str, op_type: str | None = None, **changes: Any) -> str:
         """The node's own op and attributes on other inputs. A change to None drops the attribute."""
         attributes = {name: self.get(name) for name in self.node.attributes} | changes
         return self.op(op_type or self.node.op_type, *inputs, **attributes)
 
 
-def _static(shape: Sequence[int | None] | None) -> list[int]:
-    require(shape is not None and all(shape))
-    return [size or 0 for size in shape or ()]
+def _static(shape: Sequence[int | None]) -> list[int]:
+    require(all(shape))
+    return [size or 0 for size in shape]
 
 
 Make = Callable[[Site], str | Sequence[str]]
+_Made = TypeVar("_Made", bound=Make)
+Condition = Callable[[Facts, Node], str | None]
+"""For a node of the user's graph, what a form needs of its values and is not proven, in plain words.
+
+It raises NotHere where the graph shows that it does not hold.
+"""
 
 
 @dataclass(frozen=True)
 class Equivalent:
     make: Make
-    """Adds the nodes, and returns the names of the results. Its docstring completes "OP as ..."."""
-    is_exact: bool
-    looks_back: tuple[str, ...]
+    """Adds the nodes, and returns the names of the results.
+
+    The first line of its docstring completes "OP as ...", and the rest gives its precondition.
+    """
+    domains: tuple[str, ...] = ("",)
+    bound: Bound | None = None
+    """For an approximation, how far it can be off."""
+    condition: Condition | None = None
+    keeps_nan: bool = True
+    """Whether a NaN in the input still shows in the result."""
+    looks_back: tuple[str, ...] = ()
     """Ops before the node that the form may read past."""
+
+    @property
+    def is_exact(self) -> bool:
+        return self.bound is None
 
 
 FORMS: dict[str, list[Equivalent]] = {}
 """By op type, in the order in which they are tried."""
 
 
-def form(*op_types: str, is_exact: bool = True, looks_back: tuple[str, ...] = ()) -> Callable[[Make], Make]:
-    def register(make: Make) -> Make:
+def form(*op_types: str, **traits: Any) -> Callable[[_Made], _Made]:
+    """`traits` are the fields of `Equivalent`."""
+
+    def register(make: _Made) -> _Made:
         for op_type in op_types:
-            FORMS.setdefault(op_type, []).append(Equivalent(make, is_exact, looks_back))
+            FORMS.setdefault(op_type, []).append(Equivalent(make, **traits))
         return make
 
     return register
+
+
+def forms_for(op_type: str, domain: str) -> list[Equivalent]:
+    return [each for each in FORMS.get(op_type, ()) if domain in each.domains]
+
+
+def summary_of(make: Make) -> str:
+    return (make.__doc__ or "").partition("\n")[0]

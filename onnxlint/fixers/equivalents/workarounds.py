@@ -1,65 +1,83 @@
 """Forms for nodes that a provider takes and then fails on. A rule names the one that it needs."""
 
 import math
-from functools import reduce
 from itertools import accumulate, pairwise, product
 
 import numpy as np
 from onnx import numpy_helper
 
 from onnxlint.facts import dtypes
-from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.equivalents.arithmetic import reduced_axes
+from onnxlint.fixers.equivalents.site import NotHere, Site, require
 from onnxlint.fixers.explicit_attributes import pads_of
 from onnxlint.model.tensors import Array
 
 _MOST_TAPS = 64
-
-
-def _added(site: Site, names: list[str]) -> str:
-    return reduce(lambda one, other: site.op("Add", one, other), names)
+_OF_NOTHING = {
+    "ReduceMax": -math.inf,
+    "ReduceMin": math.inf,
+    **dict.fromkeys(("MatMul", "Gemm", "ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare"), 0.0),
+}
 
 
 def split_as_slices(site: Site) -> list[str]:
-    """Slices"""
+    """Slices
+
+    Precondition: parts of static sizes above 0.
+    """
     axis = site.axis()
-    sizes = [(site.facts.types.shape(value) or [None] * site.rank)[axis] or 0 for value in site.node.outputs]
+    sizes = [site.dims_of(value)[axis] or 0 for value in site.node.outputs]
     require(all(sizes))
     return [site.slice(site.x, axis, start, end) for start, end in pairwise([0, *accumulate(sizes)])]
 
 
 def softmax_at_rank_2(site: Site) -> str:
-    """the same op at rank 2"""
-    return site.op(
-        "Reshape",
-        site.same_op(site.op("Flatten", site.x, axis=site.axis(1)), axis=1),
-        site.op("Shape", site.x),
-    )
+    """the same op at rank 2
+
+    Precondition: a known rank, and an opset before 13.
+    """
+    dims, axis = site.dims(), site.axis(1)
+    require(site.opset < 13)
+    if dims.count(None) <= 1 and 0 not in dims:
+        flat = site.same_op(site.op("Flatten", site.x, axis=axis), axis=1)
+        return site.reshape(flat, [size or -1 for size in dims])
+    # At these opsets, Reshape has no way back to a shape in which a size turns out to be 0.
+    site.summary = "its definition"
+    axes = list(range(axis, len(dims)))
+    powers = site.op("Exp", site.op("Sub", site.x, site.reduce("ReduceMax", site.x, axes)))
+    return site.op("Div", powers, site.reduce("ReduceSum", powers, axes))
 
 
 def without_empty_inputs(site: Site) -> str:
-    """what it gives without its empty input"""
+    """what it gives without its empty input
+
+    Precondition: a Concat of something else too, an empty result, or a product or reduction of nothing.
+    """
     op, shape = site.node.op_type, site.facts.shapes.static(site.node.output())
+    require(not site.node.domain or (shape and 0 in shape))
     if op == "Concat":
-        kept = [
-            name
-            for value, name in zip(site.node.inputs, site.inputs, strict=True)
-            if 0 not in (site.facts.shapes.of(value) or ())
-        ]
-        return site.same_op(*kept) if kept[1:] else site.op("Identity", kept[0])
-    fills = {"ReduceMax": -np.inf, "ReduceMin": np.inf} | dict.fromkeys(
-        ("MatMul", "Gemm", "ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare"), 0
-    )
-    require(shape is not None and len(site.node.outputs) == 1 and (0 in shape or op in fills))
-    values = np.full(shape or (), fills.get(op, 0)) + (
-        site.array(2) * site.get("beta", 1) if op == "Gemm" and site.has(2) else 0
-    )
+        kept = [name for at, name in enumerate(site.inputs) if not site.adds_nothing(at)]
+        if 0 < len(kept) < len(site.inputs):
+            return site.same_op(*kept) if kept[1:] else site.op("Identity", kept[0])
+    if shape is None:
+        raise NotHere
+    if 0 in shape:
+        values = np.zeros(shape)
+    else:
+        require(op in _OF_NOTHING and site.is_float and 0 in site.dims())
+        values = np.full(shape, _OF_NOTHING[op])
+        if op == "Gemm" and site.has(2) and site.get("beta", 1):
+            values = values + site.array(2) * site.get("beta", 1)
     # A Constant is no node to a provider; QNN fails on a partition without inputs.
     dtype = site.facts.types.dtype(site.node.output()) or site.dtype
     return site.op("Constant", value=numpy_helper.from_array(dtypes.convert(np.asarray(values), dtype)))
 
 
 def scatter_by_elements(site: Site) -> str:
-    """ScatterElements"""
+    """ScatterElements
+
+    Precondition: static shapes that are not empty.
+    """
     shape, (*leading, depth) = site.shape(), site.shape(1)
     count, width = math.prod(leading), math.prod(shape[depth:])
     sizes, strides = (
@@ -81,7 +99,10 @@ def scatter_by_elements(site: Site) -> str:
 
 
 def convolution_by_slices(site: Site) -> str:
-    """convolutions over one dim fewer"""
+    """convolutions over one dim fewer
+
+    Precondition: static shapes that are not empty, and known pads.
+    """
     (batch, channels, depth, *rest), (first, second, taps, *kernel) = site.shape(), site.shape(1)
     _, filters, made, *made_rest = site.result_shape()
     rank, is_transposed = len(kernel) + 1, site.node.op_type == "ConvTranspose"
@@ -114,13 +135,16 @@ def convolution_by_slices(site: Site) -> str:
             else result
         )
         terms.append(site.op("Gather", padded, site.ints(chosen), axis=1))
-    total = site.op("Transpose", _added(site, terms), perm=[0, 2, 1, 3])
+    total = site.op("Transpose", site.added(terms), perm=[0, 2, 1, 3])
     total = site.op("Add", total, site.reshape(site.inputs[2], [-1, 1, 1])) if site.has(2) else total
     return site.reshape(total, [batch, filters, made, *made_rest])
 
 
 def max_pool_with_indices(site: Site) -> list[str]:
-    """a MaxPool, and an ArgMax over its windows"""
+    """a MaxPool, and an ArgMax over its windows
+
+    Precondition: for indices that are read, a static shape that is not empty, and known pads.
+    """
     pooled, indices = site.same_op(site.x, storage_order=None), site.node.output(1)
     if indices is None or not (indices.uses or indices.is_output):
         return [pooled]
@@ -156,7 +180,10 @@ def max_pool_with_indices(site: Site) -> list[str]:
 
 
 def resize_by_matrices(site: Site) -> str:
-    """a product with the filter's weights on each axis"""
+    """a weighted sum of neighbours on each axis
+
+    Precondition: static shapes, of which only the last two dims change, and centred pixels.
+    """
     before, after, result = site.shape(), site.result_shape(), site.x
     require(
         site.get("coordinate_transformation_mode", "half_pixel") in ("half_pixel", "pytorch_half_pixel")
@@ -167,13 +194,29 @@ def resize_by_matrices(site: Site) -> str:
         and before[:-2] == after[:-2]
         and len(before) > 1
     )
-    given = [] if site.has(3) else site.array(2).tolist()[-2:]
-    rows, columns = (
-        _filter(site, old, new, given[at] if given else new / old)
-        for at, (old, new) in enumerate(zip(before[-2:], after[-2:], strict=True))
-    )
-    result = site.op("MatMul", result, site.constant(columns.T, site.dtype))
-    return site.op("MatMul", site.constant(rows, site.dtype), result)
+    require(site.is_float and site.get("antialias") and "axes" not in site.node.attributes)
+    scales = np.divide(after, before).tolist()
+    if site.has(2) and site.dims(2) != [0]:
+        scales = site.array(2).tolist()
+    require(set(scales[:-2]) <= {1})
+    if before == after:  # the kernel copies, whatever the scales
+        return result
+    for axis in (len(before) - 1, len(before) - 2):
+        places, weights = _taps(_filter(site, before[axis], after[axis], scales[axis]))
+        if axis == len(before) - 2:
+            weights = weights[..., None]
+        neighbours = site.op("Gather", result, site.constant(places, "int64"), axis=axis)
+        weighted = site.op("Mul", neighbours, site.constant(weights, site.dtype))
+        result = site.reduce("ReduceSum", weighted, [axis + 1], keepdims=0)
+    return result
+
+
+def _taps(matrix: Array) -> tuple[Array, Array]:
+    """For each row, equally many places and their weights. None is 0, which would make NaN of an infinity."""
+    width = np.count_nonzero(matrix, axis=1).max()
+    places = np.array([np.resize(np.flatnonzero(row), width) for row in matrix])
+    repeats = (places[:, :, None] == places[:, None, :]).sum(axis=2)
+    return places, np.take_along_axis(matrix, places, axis=1) / repeats
 
 
 def _filter(site: Site, old: int, new: int, scale: float) -> Array:
@@ -196,7 +239,10 @@ def _filter(site: Site, old: int, new: int, scale: float) -> Array:
 
 
 def grid_sample_by_planes(site: Site) -> str:
-    """2-D GridSamples of every plane, weighted along the depth"""
+    """2-D GridSamples of every plane, weighted along the depth
+
+    Precondition: static shapes that are not empty, linear mode, and no reflection.
+    """
     (batch, channels, depth, height, width), shape = site.shape(), site.result_shape()
     require(
         depth <= _MOST_TAPS
@@ -213,22 +259,36 @@ def grid_sample_by_planes(site: Site) -> str:
     )
     place = site.clip(place, site.dtype, 0, depth - 1) if site.get("padding_mode") == "border" else place
     distance = site.op("Abs", site.op("Sub", place, site.constant(np.arange(depth)[:, None], site.dtype)))
-    weighted = site.op(
-        "Mul",
-        site.reshape(planes, [batch, channels, depth, -1]),
-        site.op("Relu", site.op("Sub", site.number(1), distance)),
-    )
+    # The other planes are left out, since a weight of 0 would make NaN of an infinity in them.
+    is_near = site.op("Less", distance, site.number(1))
+    near = site.op("Where", is_near, site.reshape(planes, [batch, channels, depth, -1]), site.number(0))
+    weighted = site.op("Mul", near, site.op("Relu", site.op("Sub", site.number(1), distance)))
     return site.reshape(site.reduce("ReduceSum", weighted, [2]), shape)
 
 
 def reduce_elementwise(site: Site) -> str:
-    """the reduction of an elementwise Max or Min, in place of the Concat before it"""
+    """the reduction of an elementwise Max or Min, in place of the Concat before it
+
+    Precondition: it reduces the axis of the Concat.
+    """
     concat = site.facts.flow.producer(site.node.input(0), "Concat")
-    parts = concat.proto.input if concat and concat.scope is site.node.scope else ()
-    require(parts)
-    return site.same_op(site.op(site.node.op_type.removeprefix("Reduce"), *parts), *site.inputs[1:])
+    if concat is None or concat.scope is not site.node.scope:
+        raise NotHere
+    axis, parts = concat.attribute("axis", 1), list(concat.proto.input)
+    require(site.rank and axis % site.rank in reduced_axes(site))
+    shapes = {site.facts.shapes.static(value) for value in concat.inputs}
+    if len(shapes) == 1 and None not in shapes:
+        joined = site.op(site.node.op_type.removeprefix("Reduce"), *parts)
+    else:  # dynamic sizes may differ, even under one name
+        site.summary = "the reduction of a Concat that repeats one part"
+        joined = site.op("Concat", *parts, parts[0], axis=axis)
+    return site.same_op(joined, *site.inputs[1:])
 
 
 def as_identity(site: Site) -> str:
-    """Identity"""
+    """Identity
+
+    Precondition: a Max, Min or Sum of one operand.
+    """
+    require(len(site.inputs) == 1)
     return site.op("Identity", site.x)

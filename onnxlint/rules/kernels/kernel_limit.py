@@ -161,7 +161,7 @@ def _mod(facts: Facts, node: Node) -> Iterator[Limit]:
         and not node.attribute("fmod", 0)
         and node.opset < 28
     ):
-        yield Limit("floats need fmod=1", rewrite_for_kernel.set_fmod(node))
+        yield Limit("floats need fmod=1", rewrite_for_kernel.set_fmod(facts, node))
 
 
 @_for("LRN", "InstanceNormalization")
