@@ -58,7 +58,7 @@ class Alone:
         """`real` has the values that the original gave the place."""
         slices = [Facts(model) for model in self._models([Attempt("", real)])]
         steering = {value.name for facts in slices for value in roles.steering(facts)}
-        made_whole = {value.name for facts in slices for value in roles.made_whole(facts)}
+        made_whole = {value.name for value in roles.made_whole(slices[0])}
         varied = {}
         for name in self._place.inputs:
             if name in self._places.data and name not in steering and is_numeric(real[name]):

@@ -72,9 +72,9 @@ def _later_axes(dims: Sequence[InputDim]) -> Iterator[tuple[InputDim, tuple[str,
 
 
 def with_hard_values(
-    facts: Facts, feeds: Feeds, cases: Sequence[HardCase], *, is_moderate: bool
+    facts: Facts, feeds: Feeds, cases: Sequence[HardCase], count: int, *, is_moderate: bool
 ) -> list[Attempt]:
-    """`feeds` are inputs that the model accepts."""
+    """`feeds` are inputs that the model accepts. There are at most `count` sets besides the cases."""
     steering, made_whole = roles.steering(facts), roles.made_whole(facts)
     varied = {}
     # Flags and masks first: few inputs get a turn of their own, and those pick the branches.
@@ -85,4 +85,4 @@ def with_hard_values(
         if value not in steering:
             varied[name] = Freedom(of_type(facts.types.dtype(value)), is_moderate or value in made_whole)
     named = [attempt for case in cases if (attempt := with_numbers(feeds, case.values))]
-    return [*named, *islice(hard_values(feeds, varied), affordable_sets(facts))]
+    return [*named, *islice(hard_values(feeds, varied), count)]

@@ -14,6 +14,9 @@ from onnxlint.runtime.session import Feeds
 from onnxlint.text import listing, quote
 
 _MOST_VARIED_ALONE = 3
+# A few elements cannot hold every hard value at once, so they get several turns.
+_FEW_ELEMENTS = 32
+_TURNS_IF_FEW = 4
 
 
 class Attempt(NamedTuple):
@@ -34,7 +37,10 @@ class Freedom(NamedTuple):
 
 def hard_values(feeds: Feeds, varied: Mapping[str, Freedom]) -> Iterator[Attempt]:
     """`feeds` with hard values in all the varied tensors at once, and then in each alone."""
-    for turn, names in enumerate(_groups(list(varied))):
+    groups = _groups(list(varied))
+    if all(feeds[name].size < _FEW_ELEMENTS for name in varied):
+        groups *= _TURNS_IF_FEW
+    for turn, names in enumerate(groups):
         # The kinds are made one at a time, as callers take only as many as they can afford.
         kinds = [_kinds(name, feeds[name], varied[name], turn) for name in names]
         while made := _next_of_each(names, kinds):
@@ -97,7 +103,7 @@ def _float_kinds(like: Array, is_moderate: bool, random: np.random.Generator) ->
     yield "only negative values", -np.abs(noise)
     yield "one positive value", np.where(_some(like.shape, random, share=0), 1.0, -large - np.abs(noise))
     yield "large values", noise * large
-    yield "ties and halves", np.round(noise * 3) / 2
+    yield "ties and halves", random.choice([-2.5, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 6], like.shape)
     yield "tiny values", noise * 1e-3
     yield "only large positive values", large + np.abs(noise)
     yield "only large negative values", -large - np.abs(noise)

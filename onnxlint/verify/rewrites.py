@@ -11,7 +11,7 @@ from onnxlint.verify.alone import Sides
 from onnxlint.verify.at_places import PlaceCheck, Refuted, Tally
 from onnxlint.verify.claims import Claim, HardCase
 from onnxlint.verify.compare import Difference, compare, is_numeric, is_telling, tolerance_of, usual_size
-from onnxlint.verify.hard_inputs import with_hard_sizes, with_hard_values
+from onnxlint.verify.hard_inputs import affordable_sets, with_hard_sizes, with_hard_values
 from onnxlint.verify.hard_values import Attempt
 from onnxlint.verify.places import Places
 from onnxlint.verify.running import position_of
@@ -85,7 +85,9 @@ class RewriteCheck:
         """Returns how many sets the original accepted."""
         smallest = min(control.feeds, key=_elements)
         is_moderate = not self._sides.are_alike
-        attempts = [*sizes, *with_hard_values(self._new, smallest, self._cases, is_moderate=is_moderate)]
+        count = affordable_sets(self._new)
+        values = with_hard_values(self._old, smallest, self._cases, count, is_moderate=is_moderate)
+        attempts = [*sizes, *values]
         sets = [attempt.feeds for attempt in attempts]
         wanted = self._sides.old.accepted(self._old.model, sets) if sets else None
         if wanted is None or not wanted.ok:

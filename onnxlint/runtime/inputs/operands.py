@@ -139,6 +139,10 @@ class Operands:
                 return [*range(count)] or [0]
             case "Pad", 1:
                 return [0] * (count - 1) + [1]
+            case "RoiAlign", 1:  # boxes, each with its corners in order
+                return [0.5, 1, 3, 4.5, 0, 0, 1.5, 2, 1.25, 0.75, 7, 5]
+            case "MaxRoiPool", 1:
+                return [0, 0, 0, 2, 3, 0, 1, 0, 4, 2]
             case "DFT", 2:
                 return [1]
             case op_type, 1 if op_type.startswith("Reduce"):
