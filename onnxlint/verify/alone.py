@@ -24,6 +24,7 @@ from onnxlint.verify.extract import extract
 from onnxlint.verify.hard_values import Attempt, Freedom, hard_values, with_numbers
 from onnxlint.verify.places import Place, Places, Slice
 from onnxlint.verify.running import Runner, position_of
+from onnxlint.verify.sensitivity import spread
 
 _ELEMENTS = 2**22  # for all the sets of hard values at one place
 _FEWEST_SETS = 5
@@ -91,9 +92,9 @@ class Alone:
             if attempt.description:
                 slack += floor
             difference = self._difference(one[name], other[name], slack)
-            if not difference.is_within(tolerance):
-                spread = self._spread(old, feeds_for(old, attempt.feeds), other[name], tolerance)
-                difference = self._difference(one[name], other[name], slack + spread)
+            if not difference.is_within(tolerance) and is_numeric(other[name]):
+                moved = spread(self._sides.old, old, feeds_for(old, attempt.feeds), other[name], tolerance)
+                difference = self._difference(one[name], other[name], slack + moved)
             if not difference.is_within(tolerance):
                 return _with(attempt, str(difference))
         if not got.ok and self._sides.are_alike:
@@ -113,22 +114,6 @@ class Alone:
     def _difference(self, got: Array, wanted: Array, slack: float | Array) -> Difference:
         name = self._place.result
         return compare([{name: got}], [{name: wanted}], free=self._free, slack={name: slack})
-
-    def _spread(self, old: Model, feeds: Feeds, wanted: Array, tolerance: float) -> float | Array:
-        """How far each element of the original's result moves when its inputs are rounded otherwise.
-
-        Where a sum cancels or a value lies on the edge of a step, no other order of arithmetic agrees.
-        """
-        nudged = [_nudged(feeds, seed, step) for seed in range(2) for step in (tolerance / 4, -tolerance / 4)]
-        spread = np.zeros(np.shape(wanted))
-        for outputs in self._sides.old.accepted(old, [feeds, *nudged]).outputs:
-            moved = outputs[self._place.result]
-            if is_numeric(moved) and moved.shape == np.shape(wanted):
-                with np.errstate(all="ignore"):
-                    distance = np.abs(moved.astype(float) - wanted.astype(float))
-                is_same = (moved == wanted) | (np.isnan(moved) & np.isnan(wanted))
-                spread = np.maximum(spread, np.where(is_same, 0, np.nan_to_num(distance, nan=np.inf)))
-        return spread
 
     def _range(self, name: str) -> Range:
         """A repair may rest on what is proven in either graph."""
@@ -183,15 +168,3 @@ def slack_for(wanted: object, bound: Bound | None) -> float:
 
 def _with(attempt: Attempt, failure: str) -> str:
     return f"with {attempt.description}, {failure}" if attempt.description else failure
-
-
-def _nudged(feeds: Feeds, seed: int, step: float) -> Feeds:
-    """Small whole numbers and halves stay, since arithmetic on them is exact and ties must show."""
-    random, nudged = np.random.default_rng(seed), dict(feeds)
-    for name, array in feeds.items():
-        if is_numeric(array) and array.dtype.kind == "f":
-            with np.errstate(all="ignore"):
-                is_round = (array * 2 == np.round(array * 2)) & (np.abs(array) < 64)
-                moved = array * (1 + step * random.uniform(-1, 1, array.shape))
-                nudged[name] = np.where(is_round, array, moved).astype(array.dtype)
-    return nudged

@@ -1,0 +1,53 @@
+"""How far a result moves when its inputs are rounded otherwise.
+
+Where a sum cancels, or a value lies on the edge of a step, no other order of arithmetic agrees with the
+original. A difference of that size is then no fault of a rewrite.
+"""
+
+import numpy as np
+
+from onnxlint.model.model import Model
+from onnxlint.model.tensors import Array
+from onnxlint.runtime.session import Feeds
+from onnxlint.verify.compare import is_numeric, usual_size
+from onnxlint.verify.running import Runner
+
+_CHAOTIC = 0.1  # an element that moves by this share of its size could be anything
+
+
+def spread(runner: Runner, model: Model, feeds: Feeds, wanted: Array, tolerance: float) -> Array:
+    """For each element of the model's only output, which is `wanted` on these inputs."""
+    steps = [(seed, sign * tolerance / 4) for seed in range(2) for sign in (1, -1)]
+    # Arithmetic on small whole numbers and halves is exact, so they stay, and a wrong tie still shows.
+    inexact = [_nudged(feeds, seed, step, keeps_round=True) for seed, step in steps]
+    moves = _moves(runner, model, [feeds, *inexact], wanted)
+    # Unless the result moves whichever way they go: at a tie, one way leaves it as it is.
+    all_moves = _moves(runner, model, [_nudged(feeds, *step, keeps_round=False) for step in steps], wanted)
+    size = np.abs(wanted.astype(float)) + usual_size(wanted)
+    always_moves = all_moves.min(axis=0) > tolerance * size
+    largest = np.maximum(moves.max(axis=0), np.where(always_moves, all_moves.max(axis=0), 0))
+    return np.where(largest > _CHAOTIC * size, np.inf, largest)
+
+
+def _moves(runner: Runner, model: Model, sets: list[Feeds], wanted: Array) -> Array:
+    """The distances from `wanted`, with a first axis for the sets."""
+    moves = []
+    for outputs in runner.accepted(model, sets).outputs:
+        [moved] = outputs.values()
+        if is_numeric(moved) and moved.shape == wanted.shape:
+            with np.errstate(all="ignore"):
+                distance = np.abs(moved.astype(float) - wanted.astype(float))
+            is_same = (moved == wanted) | (np.isnan(moved) & np.isnan(wanted))
+            moves.append(np.where(is_same, 0, np.where(np.isnan(distance), np.inf, distance)))
+    return np.stack(moves or [np.zeros(wanted.shape)])
+
+
+def _nudged(feeds: Feeds, seed: int, step: float, *, keeps_round: bool) -> Feeds:
+    random, nudged = np.random.default_rng(seed), dict(feeds)
+    for name, array in feeds.items():
+        if is_numeric(array) and array.dtype.kind == "f":
+            with np.errstate(all="ignore"):
+                factors = 1 + step * random.choice([-1, 1], array.shape) * random.uniform(0.5, 1, array.shape)
+                is_round = (array * 2 == np.round(array * 2)) & (np.abs(array) < 64)
+                nudged[name] = np.where(is_round & keeps_round, array, array * factors).astype(array.dtype)
+    return nudged
