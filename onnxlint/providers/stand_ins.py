@@ -10,9 +10,10 @@ from typing import Any
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from onnxlint.facts import Facts
+from onnxlint.facts.kernels import matches_kernel
 from onnxlint.facts.schemas import signature_of
 from onnxlint.model.edit import remove_where
-from onnxlint.model.graph import Node, index_model
+from onnxlint.model.graph import Node, Value, index_model
 from onnxlint.model.model import Model, nested
 from onnxlint.releases import Release
 
@@ -30,25 +31,28 @@ _TWINS = {
     **dict.fromkeys(_ELEMENTWISE, "Acosh"),
     **_TWINS_WITH_AXES,
     "PRelu": "Min",
+    "Clip": "Min",
+    "CastLike": "Clip",  # a Transpose moves through the first input alone
     "GreaterOrEqual": "Greater",
     "LessOrEqual": "Greater",
 }
 _FIRST_OPSET_WITH_TWINS = 9
 _GELU_TRANSPOSED_SINCE = 23
+_CLIP_VERSION = 13
 # The onnx inside ONNX Runtime infers no shape for these; it learnt to in onnx 1.24.
 _WITHOUT_INFERENCE = ("GroupNormalization", "MeanVarianceNormalization")
 
 
 def insert(model: Model, facts: Facts, nodes: Container[Node], release: Release) -> dict[str, NodeProto]:
     """Swap these nodes in `model`, a copy of the one that `facts` describes. Returns them by new name."""
-    replaced = {}
+    replaced, foldable = {}, _foldable(facts)
     for number, (node, copy) in enumerate(zip(facts.nodes, index_model(model).walk(), strict=True)):
         if node not in nodes:
             continue
         name = f"{_PREFIX}-{number}"
         replaced[name] = original = NodeProto()
         original.CopyFrom(copy.proto)
-        if _has_twin(facts, node, release):
+        if _has_twin(facts, node, release, foldable):
             copy.proto.CopyFrom(_twin(name, node))
         else:
             copy.proto.CopyFrom(_opaque(name, original))
@@ -63,23 +67,45 @@ def kind_of(node: Node) -> str:
     given = {name: each.default_value for name, each in declared.items() if each.default_value.type}
     given |= node.attributes
     values = {name: helper.get_attribute_value(given[name]) for name in sorted(given)}
-    return f"{node.op_type}{values}"
+    return f"{node.op_type}{values}{[bool(name) for name in node.proto.input]}"
 
 
-def _has_twin(facts: Facts, node: Node, release: Release) -> bool:
+def _foldable(facts: Facts) -> set[Value]:
+    """The values that depend on constants and static shapes alone."""
+    found: set[Value] = set()
+    for node in facts.nodes:
+        found.update(value for value in node.reads() if facts.constants.tensor(value) is not None)
+        is_static_shape = node.is_op("Shape") and facts.shapes.static(node.input(0)) is not None
+        if is_static_shape or found.issuperset(node.reads()):
+            found.update(filter(None, node.outputs))
+    return found
+
+
+def _has_twin(facts: Facts, node: Node, release: Release, foldable: set[Value]) -> bool:
+    dtype = facts.types.dtype(node.input(0))
     if node.op_type not in _TWINS or node.opset < _FIRST_OPSET_WITH_TWINS:
         return False
     if node.op_type == "Gelu" and release.minor < _GELU_TRANSPOSED_SINCE:
         return False
     if node.op_type == "PRelu" and None in (facts.types.shape(node.input(0)) or ())[-3:-2]:
         return False  # the twin would learn the number of channels from the slope
+    if node.op_type == "CastLike" and not _passes_for_clip(facts, node, release, foldable):
+        return False
     # A twin has a kernel, so it would be folded where the node itself is not.
-    would_fold = facts.flow.is_constant(node.input(0))
-    return facts.types.dtype(node.input(0)) in ("float", "float16") and not would_fold
+    return dtype in ("float", "float16") and node.input(0) not in foldable
+
+
+def _passes_for_clip(facts: Facts, node: Node, release: Release, foldable: set[Value]) -> bool:
+    """A Clip needs operands of one type and a kernel for it, and with a constant bound it may be fused."""
+    dtype = facts.types.dtype(node.input(0)) or ""
+    if dtype != facts.types.dtype(node.input(1)) or node.input(1) in foldable:
+        return False
+    return matches_kernel("", "Clip", _CLIP_VERSION, {"T": dtype}, release)
 
 
 def _twin(name: str, node: Node) -> NodeProto:
-    twin = helper.make_node(_TWINS[node.op_type], node.proto.input, node.proto.output, name)
+    inputs = [name for name in node.proto.input if name]
+    twin = helper.make_node(_TWINS[node.op_type], inputs, node.proto.output, name)
     if node.op_type in _TWINS_WITH_AXES:
         twin.attribute.extend(node.proto.attribute)
         twin.attribute.append(helper.make_attribute(_KIND, node.op_type))
@@ -141,6 +167,9 @@ def _from_twin(node: NodeProto, original: NodeProto) -> None:
     restored = NodeProto()
     restored.CopyFrom(original)
     restored.input[:], restored.output[:] = node.input, node.output
+    if original.op_type == "Clip":  # its twin has no gap for a bound that is left out
+        inputs = iter(node.input)
+        restored.input[:] = [name and next(inputs) for name in original.input]
     if original.op_type in _TWINS_WITH_AXES:
         del restored.attribute[:]
         restored.attribute.extend(each for each in node.attribute if each.name != _KIND)

@@ -55,6 +55,7 @@ class Viewer:
             for node in self._lacking_kernel(written, inlinable)
             if not any(owner.body for owner in node.scope.owners) and (not early or takes(written, node))
         }
+        kept -= _fused_into_clips(written, kept, dump)
         if kept:
             dump = self._optimized_keeping(named, written, kept, level) or dump
         elif first_inference.contradicts_declarations(dump, written):
@@ -96,6 +97,8 @@ class Viewer:
             dump = optimized_graph(self.runtimes, swapped, level)
             if isinstance(dump, SessionResult):
                 break
+            if first_inference.contradicts_declarations(dump, facts):
+                first_inference.adopt_undisturbed_shapes(self.runtimes, swapped, level, dump)
             result, hidden = dump, stand_ins.remove(dump, replaced)
             equal = {} if level.session.opt_level == "disable" else merging.duplicates(dump, hidden)
             if not equal:
@@ -142,6 +145,20 @@ def _make_names_unique(model: Model) -> None:
 
 def _graphs(model: Model) -> Iterable[GraphProto]:
     return [graph for graph in nested(model.proto.graph) if isinstance(graph, GraphProto)]
+
+
+def _fused_into_clips(written: Facts, kept: set[Node], dump: Model) -> set[Node]:
+    """The Relus that the optimizer removes before anything is inlined. It would not remove a stand-in."""
+    relus = [node for node in kept if node.is_op("Relu")]
+    if not relus:
+        return set()
+    made = {name for graph in _graphs(dump) for node in graph.node for name in node.output}
+    fused = set()
+    for relu in relus:
+        use = written.flow.sole_use(relu.output(), "Clip")
+        if use and use.node not in kept and relu.proto.output[0] not in made:
+            fused.add(relu)
+    return fused
 
 
 def _inlined_ops(dump: Model) -> frozenset[str]:
