@@ -10,6 +10,7 @@ from onnxlint.facts.caches import Cache, caches
 from onnxlint.facts.constants import Constants
 from onnxlint.facts.cost import Cost
 from onnxlint.facts.flow import Flow
+from onnxlint.facts.later import LaterUses
 from onnxlint.facts.merged import MergedFlow
 from onnxlint.facts.origins import DimOrigins
 from onnxlint.facts.ranges import Ranges
@@ -81,6 +82,10 @@ class Facts:
     @cached_property
     def ranges(self) -> Ranges:
         return Ranges(self)
+
+    @cached_property
+    def later(self) -> LaterUses:
+        return LaterUses(self.nodes, self.constants)
 
     @cached_property
     def origins(self) -> DimOrigins:

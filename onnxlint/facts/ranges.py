@@ -179,7 +179,7 @@ class Ranges:
         return Range(number, number)
 
     def _dtype(self, value: Value | None) -> str:
-        return self._facts.types.dtype(value) or ""
+        return self._facts.types.certain_dtype(value) or ""
 
 
 def _inputs_read(node: Node) -> list[Value | None]:

@@ -2,16 +2,18 @@
 
 Where there is one, an equal form replaces the pattern: a plain scale for one with extra dims, a product
 for a square, a constant for what folds to it. Otherwise a node that only copies goes between the two
-nodes that would be fused: a Max of one operand, or a Reshape to the same shape.
+nodes that would be fused: the Max of a value and itself, or a Reshape to the same shape.
+
+Precondition: none for the copy. An equal form needs constants that keep the shape of the result, and a
+bias is stored in another scale only where it is a whole number of steps of that scale.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.fixers import Fixer, Repair, casting
+from onnxlint.fixers import Fixer, Repair
 from onnxlint.fixers.building import Builder
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Use
@@ -20,18 +22,20 @@ from onnxlint.text import quote
 
 FIXER = Fixer("block-fusion", __doc__)
 
+_HAS_MAX_SINCE = {"float": 6, "double": 8, "int32": 12, "int64": 12}
+
 
 def barrier(facts: Facts, use: Use) -> Repair:
     node, position = use
     name, dtype = node.proto.input[position], facts.types.dtype(node.input(position))
     opset = node.scope.opsets.get("", 0)
-    has_max = dtype in ("float", "double") or (dtype in ("int32", "int64") and opset >= 12)
+    has_max = dtype in _HAS_MAX_SINCE and opset >= _HAS_MAX_SINCE[dtype]
 
     def apply(editor: Editor) -> None:
         build = Builder(editor, node)
         if has_max:
-            copy = build.op("Max", name)
-        elif node.is_op("Reshape", "Squeeze", "Unsqueeze"):
+            copy = build.op("Max", name, name)  # CoreML crashes on a Max of one operand
+        elif node.is_op("Reshape", "Squeeze", "Unsqueeze") and position == 1:
             copy = build.op("Concat", name, axis=0)
         else:
             copy = build.op("Reshape", name, build.op("Shape", name))
@@ -43,11 +47,7 @@ def barrier(facts: Facts, use: Use) -> Repair:
 def with_constants(node: Node, arrays: dict[int, Array], summary: str) -> Repair:
     def apply(editor: Editor) -> None:
         for position, array in arrays.items():
-            value = node.input(position)
-            assert value is not None
-            editor.set_input(
-                node, position, casting.replaced_constant(editor, node, value, array, value.name)
-            )
+            editor.set_input(node, position, editor.constant(node, array, node.proto.input[position]))
 
     return Repair(FIXER, summary, apply, [node])
 
@@ -60,7 +60,11 @@ def _rewritten(node: Node, summary: str, make: Callable[[Builder], str]) -> Repa
     return Repair(FIXER, summary, apply, [node])
 
 
-def square_as_product(node: Node) -> Repair:
+def square_as_product(facts: Facts, node: Node) -> Repair | None:
+    """For a Pow whose exponent is one 2."""
+    base_shape, exponent_shape = (facts.shapes.of(node.input(at)) for at in (0, 1))
+    if exponent_shape is None or len(exponent_shape) > len(base_shape or ()):
+        return None  # the exponent may add dims
     base = node.proto.input[0]
     return Repair(
         FIXER, f"square by Mul in {node}", lambda editor: editor.replace(node, "Mul", [base, base]), [node]
@@ -80,7 +84,8 @@ def keep_small_step(node: Node, position: int, constant: Array) -> Repair:
 
     def make(build: Builder) -> str:
         if node.is_op("Add", "Sub"):
-            return build.op("Sum", data, build.constant(constant if node.op_type == "Add" else -constant))
+            step = build.constant(constant if node.op_type == "Add" else -constant)
+            return build.op("Sub", step, build.op("Neg", data))
         return build.op("Neg", build.op(node.op_type, data, build.constant(-constant)))
 
     return _rewritten(node, f"write {node} in a form that the optimizer keeps", make)
@@ -92,26 +97,29 @@ def dequantized(facts: Facts, node: Node) -> Array | None:
     zero = facts.flow.scalar(node.input(2)) if node.input(2) else 0.0
     if data is None or scale is None or zero is None or scale.size != 1:
         return None
-    return np.asarray((data.astype(np.float32) - np.float32(zero)) * scale.reshape(()), scale.dtype)
+    real = (data.astype(float) - zero) * scale.astype(float).reshape(())
+    return dtypes.convert(np.asarray(real), facts.types.dtype(node.output()) or "float")
 
 
 def requantize_bias(facts: Facts, bias: Node, real: Array, scale: Array) -> Repair | None:
     """Store the bias in the scale that the fused kernel assumes, where that changes none of its values."""
-    steps = real / scale.astype(float)
-    if not np.allclose(steps, np.rint(steps), rtol=0, atol=1e-3) or not dtypes.holds_exactly(
-        np.rint(steps), "int32"
-    ):
+    old, zero = facts.flow.constant(bias.input(1)), facts.flow.constant(bias.input(2))
+    has_zero_point = bias.input(2) is not None and (zero is None or zero.any())
+    if bias.domain or old is None or has_zero_point or facts.shapes.static(bias.output()) != real.shape:
         return None
-    old = facts.flow.constant(bias.input(1))
-    scales = scale.reshape(() if scale.size == 1 else -1).astype(np.float32 if old is None else old.dtype)
+    scales = scale.reshape(() if scale.size == 1 else -1).astype(old.dtype)
+    if scale.size not in (1, real.size) or not scales.all() or (scale.size > 1 and bias.opset < 13):
+        return None
+    steps = real / scales.astype(float)
+    whole = np.rint(steps)
+    if not np.allclose(steps, whole, rtol=1e-6, atol=0) or not dtypes.holds_exactly(whole, "int32"):
+        return None
 
     def apply(editor: Editor) -> None:
         build = Builder(editor, bias)
-        inputs = [
-            build.constant(np.rint(steps), "int32"),
-            build.constant(scales),
-            build.constant(np.zeros(scales.shape), "int32"),
-        ]
-        editor.replace(bias, "DequantizeLinear", inputs, axis=0 if math.prod(scales.shape) > 1 else None)
+        zeros = build.constant(np.zeros(scales.shape), "int32")
+        inputs = [build.constant(whole, "int32"), build.constant(scales), zeros]
+        axis, result = 0 if scales.size > 1 else None, bias.attribute("output_dtype")
+        editor.replace(bias, "DequantizeLinear", inputs, axis=axis, output_dtype=result)
 
     return Repair(FIXER, f"store the bias of {bias} in the scale of input times weight", apply, [bias])

@@ -1,28 +1,41 @@
 """Run one node in another element type, between Casts.
 
-A type that holds every value comes first, as int32 for int16 or uint8 for bool, and that repair is
-safe. Narrowing, as from double to float, needs `--unsafe-fixes`. The int8 operands of an integer
-convolution or product are shifted to uint8 together with their zero points, which changes no result.
+A type that gives the same results comes first, as int32 for int16 or uint8 for bool. Where no opset lets
+the op take the type, its result is what numpy and PyTorch give: the root of an integer is a float, and a
+sum of bools or bytes is an int64. The int8 operands of an integer convolution or product are shifted to
+uint8 together with their zero points, which changes no result.
+
+Precondition: the new type holds every operand. Beyond that, the op only moves or compares values; or the
+new type is a wider float; or it is a wider integer, and the Cast back wraps as the op would have; or the
+results are proven to fit both types. Anything else, as float for double, needs `--unsafe-fixes`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import Binding, binding_of
-from onnxlint.facts.provenance import expected_type
+from onnxlint.facts.later import inputs_bound_to, outputs_bound_to
 from onnxlint.facts.schemas import Signature, signature_of
-from onnxlint.fixers import Fixer, Repair, casting, safe_if
+from onnxlint.fixers import Bound, Fixer, Repair, casting, safe_if
+from onnxlint.fixers.other_types import OtherType, other_types
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
-from onnxlint.text import listing, quote
+from onnxlint.text import listing
 
 FIXER = Fixer("cast-around", __doc__)
 
-# Their results depend on the width or the sign of the type.
-_BOUND_TO_TYPE = ("Cast", "CastLike", "BitCast", "QuantizeLinear", "DynamicQuantizeLinear", "BitShift")
+# Their results, or their attributes, depend on the width or the sign of the type.
+_BOUND_TO_TYPE = (
+    *("Cast", "CastLike", "BitCast", "QuantizeLinear", "DynamicQuantizeLinear", "BitShift"),
+    *("LabelEncoder", "CategoryMapper", "Imputer", "Pack", "Unpack", "DequantizePacked"),
+)
+# Without an attribute, their result has the type of an input, which their schemas do not say.
+_TYPED_BY_ATTRIBUTE = dict.fromkeys(
+    ("EyeLike", "Bernoulli", "RandomNormalLike", "RandomUniformLike"), "dtype"
+)
 _ZERO_POINTS = {
     "ConvInteger": {0: 2, 1: 3},
     "MatMulInteger": {0: 2, 1: 3},
@@ -38,15 +51,16 @@ def retype(facts: Facts, node: Node, accepts: Callable[[Binding], bool]) -> Repa
         return None
     if node.op_type in _ZERO_POINTS:
         return _shift_to_unsigned(facts, node, signature, accepts)
-    operands: dict[str, list[Value]] = {}
-    for _, value, formal in signature.bound_inputs(node):
-        operands.setdefault(formal.type, []).append(value)
     current = binding_of(node, facts.types)
-    operands = {name: values for name, values in operands.items() if current.get(name) in dtypes.BY_WIDTH}
-    choices = [_choices(facts, values, signature.allowed(name)) for name, values in operands.items()]
-    for choice in sorted(product(*choices), key=lambda choice: sum(cost for cost, _ in choice)):
-        changes = {name: new for name, (_, new) in zip(operands, choice, strict=True) if new != current[name]}
-        if changes and accepts(_rebound(signature, current, changes)):
+    if not all(map(dtypes.is_element_type, current.values())):
+        return None  # a sequence would change its type with the tensors in it
+    parameters = list(dict.fromkeys(formal.type for _, _, formal in signature.bound_inputs(node)))
+    parameters = [name for name in parameters if current.get(name) in dtypes.BY_WIDTH]
+    options = [other_types(facts, node, signature, name) for name in parameters]
+    for chosen in sorted(product(*options), key=lambda chosen: sum(option.cost for option in chosen)):
+        changes = {p: new for p, new in zip(parameters, chosen, strict=True) if new.name != current[p]}
+        names = {parameter: new.name for parameter, new in changes.items()}
+        if changes and accepts(_rebound(signature, current, names)):
             return _repair(facts, node, signature, changes)
     return None
 
@@ -56,75 +70,46 @@ def _rebound(signature: Signature, current: Binding, changes: Binding) -> Bindin
     return {**current, **changes, **{f.name: changes[f.type] for f in formals if f.type in changes}}
 
 
-def _choices(facts: Facts, values: Sequence[Value], allowed: frozenset[str]) -> list[tuple[int, str]]:
-    """Each type with its cost."""
-    own = facts.types.dtype(values[0]) or ""
-
-    def cost(name: str) -> int:
-        width, changes_kind = dtypes.BY_WIDTH.index(name), (name in dtypes.FLOATS) != (own in dtypes.FLOATS)
-        is_odd = name in ("float16", "bfloat16") or (own == "bool" and name not in ("int32", "int64"))
-        if all(casting.is_lossless(facts, value, name) for value in values):
-            return (
-                0
-                if name == own
-                else 1
-                + width
-                + 20 * (changes_kind or is_odd)
-                + 20 * (name.startswith("uint") and not own.startswith("uint"))
-            )
-        return (
-            1000
-            - width
-            + 100 * is_odd
-            + 50 * name.startswith("uint")
-            + 20 * (changes_kind and own in dtypes.FLOATS)
-        )
-
-    return [(cost(name), name) for name in dtypes.BY_WIDTH if name in allowed]
-
-
-def _repair(facts: Facts, node: Node, signature: Signature, changes: Binding) -> Repair:
-    inputs = [(at, v, changes[f.type]) for at, v, f in signature.bound_inputs(node) if f.type in changes]
-    results = []
-    for _, value, formal in signature.bound_outputs(node):
-        if formal.type in changes:
-            own = facts.types.dtype(value) or ""
-            # A sum of bools is a count, unless the graph says otherwise.
-            is_count = own == "bool" and own not in signature.allowed(formal.type)
-            wanted = _asked_of(facts, value, node) if is_count else own
-            results += [(value, changes[formal.type], wanted)] * (wanted in dtypes.BY_WIDTH)
-    lossy = [(value, name) for _, value, name in inputs if not casting.is_lossless(facts, value, name)]
-    truncates = any(
-        inner in dtypes.FLOATS and outer in dtypes.INTEGERS and outer not in signature.allowed(parameter)
-        for parameter in changes
-        for _, inner, outer in results
-    )
-
+def _repair(facts: Facts, node: Node, signature: Signature, changes: dict[str, OtherType]) -> Repair:
     def apply(editor: Editor) -> None:
+        _keep_result_type(facts, editor, node, signature)
         made: dict[tuple[Value, str], str] = {}
-        for position, value, name in inputs:
-            made[value, name] = made.get((value, name)) or casting.converted(facts, editor, node, value, name)
-            editor.set_input(node, position, made[value, name])
-        for value, inner, outer in results:
-            if inner != outer:
-                casting.convert_result(editor, value, inner, outer)
+        for parameter, new in changes.items():
+            for position, value in inputs_bound_to(node, parameter):
+                key = (value, new.name)
+                made[key] = made.get(key) or casting.converted(facts, editor, node, value, new.name)
+                editor.set_input(node, position, made[key])
+            for value in outputs_bound_to(node, parameter):
+                _convert_back(editor, node, value, new)
 
-    summary = f"give {node} its operands as {listing(dict.fromkeys(changes.values()))}"
-    if lossy:
-        summary += f", which cannot hold every value of {quote(lossy[0][0].name)}"
-    return Repair(FIXER, summary, apply, [node], safe_if(not lossy and not truncates))
+    summary = f"give {node} its operands as {listing(dict.fromkeys(new.name for new in changes.values()))}"
+    caveats = [new.caveat for new in changes.values() if new.caveat]
+    bound = None
+    if caveats:
+        summary += f", which {caveats[0]}"
+        bounds = [new.bound for new in changes.values()]
+        bound = Bound(max(each.absolute for each in bounds), max(each.relative for each in bounds))
+    return Repair(FIXER, summary, apply, [node], safe_if(not caveats), bound=bound)
 
 
-def _asked_of(facts: Facts, value: Value, node: Node) -> str:
-    is_only_cast = all(use.node.is_op("Cast") for use in value.uses) and value.declared is None
-    if is_only_cast:
-        return ""
-    return (
-        dtypes.type_name(value.declared)
-        or (node.is_op("CumSum", "ReduceSum") and "int64")
-        or expected_type(facts, value)
-        or "bool"
-    )
+def _keep_result_type(facts: Facts, editor: Editor, node: Node, signature: Signature) -> None:
+    name = "output_dtype" if node.is_op("DequantizeLinear") else _TYPED_BY_ATTRIBUTE.get(node.op_type)
+    result = facts.types.dtype(node.output())
+    if name and result and name in signature.attributes and not node.attribute(name):
+        editor.set_attribute(node, name, dtypes.number_of(result))
+
+
+def _convert_back(editor: Editor, node: Node, value: Value, new: OtherType) -> None:
+    if new.result == new.name:
+        editor.forget_annotations([value])
+    elif new.limit is None:
+        casting.convert_result(editor, value, new.name, new.result)
+    else:
+        inner = editor.rename_output(node, node.outputs.index(value), f"{value.name}_{new.name}")
+        limit = editor.constant(node, dtypes.convert(np.array(new.limit), new.name), f"{value.name}_limit")
+        op_type = "Max" if node.is_op("ReduceMax") else "Min"
+        limited = editor.add(node, op_type, [inner, limit], f"{value.name}_limited")
+        editor.add(node, "Cast", [limited], value.name, outputs=[value.name], to=dtypes.number_of(new.result))
 
 
 def _shift_to_unsigned(
@@ -140,13 +125,11 @@ def _shift_to_unsigned(
         return None
 
     def shifted(editor: Editor, value: Value | None) -> str:
-        if value is None:
+        if value is None or value.is_omitted:
             return editor.constant(node, np.array(128, np.uint8), f"{node.name}/zero_point")
         hint = f"{value.name}_uint8"
         if (array := facts.constants.array(value, float("inf"))) is not None and not value.argument:
-            return casting.replaced_constant(
-                editor, node, value, (array.astype(np.int16) + 128).astype(np.uint8), hint
-            )
+            return editor.constant(node, np.asarray(array.astype(np.int16) + 128).astype(np.uint8), hint)
         wide = editor.add(node, "Cast", [value.name], hint, to=dtypes.number_of("int32"))
         moved = editor.add(node, "Add", [wide, editor.constant(node, np.array(128, np.int32), hint)], hint)
         return editor.add(node, "Cast", [moved], hint, to=dtypes.number_of("uint8"))

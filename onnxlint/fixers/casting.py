@@ -1,18 +1,24 @@
 """Give an operand or a result another element type. Shared by the fixers that repair types."""
 
 import math
+from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 from onnx import GraphProto, TensorProto, numpy_helper
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.constants import SMALL
+from onnxlint.facts.ranges import Range
 from onnxlint.facts.types import Result
+from onnxlint.fixers import Bound
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.tensors import Array
 
 _LARGEST_READ = 2**24
+# How far one op moves its results when its operands, of ordinary size, are rounded to the type.
+_ROUNDING = {"double": 1e-12, "float": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 
 
 def is_lossless(facts: Facts, value: Value, destination: str) -> bool:
@@ -23,8 +29,76 @@ def is_lossless(facts: Facts, value: Value, destination: str) -> bool:
     if (array := _numbers(facts, value)) is not None:
         return dtypes.holds_exactly(array, destination)
     cast = value.producer if value.producer and value.producer.is_op("Cast") else None
-    before = facts.types.dtype(cast.input(0)) if cast else None
-    return before is not None and dtypes.widens(before, source) and dtypes.widens(before, destination)
+    before = facts.types.certain_dtype(cast.input(0)) if cast else None
+    if before is not None and dtypes.widens(before, source) and dtypes.widens(before, destination):
+        return True
+    is_numeric = source in dtypes.INTEGERS and destination in dtypes.BY_WIDTH
+    return is_numeric and whole_numbers(destination).covers(facts.ranges.of(value))
+
+
+def whole_numbers(name: str) -> Range:
+    """The run of whole numbers that the type holds without a gap."""
+    if name in dtypes.INTEGERS:
+        return Range(*dtypes.INTEGERS[name])
+    largest = 2 ** dtypes.FLOATS[name][0]
+    return Range(-largest, largest)
+
+
+def stays_finite(facts: Facts, value: Value, destination: str) -> bool:
+    """Whether no finite number that `value` can hold is infinite in this float type."""
+    largest = dtypes.largest_float(destination)
+    if dtypes.widens(facts.types.dtype(value) or "", destination):
+        return True
+    if (array := _numbers(facts, value)) is not None:
+        numbers = array.astype(float)
+        return bool((np.abs(numbers[np.isfinite(numbers)]) <= largest).all())
+    return Range(-largest, largest).covers(facts.ranges.of(value))
+
+
+def result_fits(facts: Facts, node: Node, name: str) -> bool:
+    """For arithmetic on whole numbers that the type holds: whether it holds every result too."""
+    room, first, second = whole_numbers(name), facts.ranges.of(node.input(0)), facts.ranges.of(node.input(1))
+    if node.is_op("Div", "Mod"):
+        # Only the lowest integer divided by -1 leaves the type.
+        return name in dtypes.INTEGERS and (first.low > room.low or not second.covers(Range(-1, -1)))
+    if node.is_op("Add"):
+        ends = [first.low + second.low, first.high + second.high]
+    elif node.is_op("Sub"):
+        ends = [first.low - second.high, first.high - second.low]
+    elif node.is_op("Mul"):
+        ends = [one * other for one, other in product(first, second)]
+    elif node.is_op("Neg"):
+        ends = [-end for end in first]
+    elif node.is_op("Abs"):
+        ends = [abs(end) for end in first]
+    else:
+        return False
+    return all(room.low <= end <= room.high for end in ends)
+
+
+def bound_of(losses: Iterable[tuple[str, str]]) -> Bound:
+    """For conversions, each from one type to another, whose values are within the range of both."""
+    absolute = relative = 0.0
+    for source, destination in losses:
+        if destination in dtypes.FLOATS:
+            relative = max(relative, _ROUNDING[destination])
+            absolute = max(absolute, _ROUNDING[destination])
+        elif source in dtypes.FLOATS:
+            absolute = 1.0  # the fraction is cut off
+    return Bound(absolute, relative)
+
+
+def is_shown_not_to_fit(facts: Facts, value: Value, destination: str) -> bool:
+    """Whether `value` is a constant that conversion would spoil, and not merely round."""
+    array = _numbers(facts, value)
+    if array is None or dtypes.holds_exactly(array, destination):
+        return False
+    if destination not in dtypes.FLOATS or facts.types.dtype(value) not in dtypes.FLOATS:
+        return True
+    # One tiny weight among many may vanish, but not an epsilon.
+    if array.size == 1:
+        return not only_rounds(facts, value, destination)
+    return not stays_finite(facts, value, destination)
 
 
 def only_rounds(facts: Facts, value: Value, destination: str) -> bool:

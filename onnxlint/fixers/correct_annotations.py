@@ -3,6 +3,10 @@
 An annotation inside the graph is dropped, since ONNX Runtime infers it again. The model's outputs keep
 their declared types, by a Cast where needed. A Cast that a float16 conversion left at its old type
 gets the type that its annotation and its readers agree on.
+
+Precondition: the Cast of an output, or the Cast that gets another float type, loses nothing. Otherwise the
+repair needs `--unsafe-fixes`, as does declaring an input with another type. A Cast to an integer or to bool
+is never changed, since it truncates on purpose.
 """
 
 from collections.abc import Sequence
@@ -12,9 +16,9 @@ from onnx import GraphProto, helper
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.findings import Safety
-from onnxlint.fixers import Fixer, Repair, casting, safe_if
+from onnxlint.fixers import Bound, Fixer, Repair, casting
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Scope, Value
+from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.text import plural, quote
 
 FIXER = Fixer("correct-annotations", __doc__)
@@ -25,29 +29,42 @@ def correct_type(facts: Facts, value: Value, declared: str, actual: str) -> Repa
     if node is None or declared not in dtypes.BY_WIDTH or actual not in dtypes.BY_WIDTH:
         return None
     is_interface = value.is_output and value.scope.owner is None
-    if node.is_op("Cast") and (is_interface or readers_expect(facts, value, declared)):
-        source, to = node.input(0), dtypes.number_of(declared)
-        is_lossless = source is not None and all(
-            casting.is_lossless(facts, source, t) for t in (declared, actual)
-        )
-        return Repair(
-            FIXER,
-            f"make {node} cast to {declared}",
-            lambda e: e.set_attribute(node, "to", to),
-            [node],
-            safe_if(is_lossless),
-        )
+    is_wanted = is_interface or readers_expect(facts, value, declared)
+    if is_wanted and (retargeted := _retargeted_cast(facts, node, declared, actual)):
+        return retargeted
     if is_interface:
-        return Repair(
+        repair = Repair(
             FIXER,
             f"cast output {name} to the declared {declared}",
             lambda editor: _cast_output(editor, value, actual, declared),
             [node],
-            safe_if(casting.is_lossless(facts, value, declared)),
         )
+        return repair if casting.is_lossless(facts, value, declared) else _lossy(repair, actual, declared)
     proto = facts.types.of(value)
     assert proto is not None
     return Repair(FIXER, f"declare {name} as {actual}", lambda editor: editor.annotate(value, proto), [node])
+
+
+def _retargeted_cast(facts: Facts, node: Node, declared: str, actual: str) -> Repair | None:
+    source, to = node.input(0), dtypes.number_of(declared)
+    if not node.is_op("Cast") or source is None or not {declared, actual} <= dtypes.FLOATS.keys():
+        return None
+    repair = Repair(
+        FIXER, f"make {node} cast to {declared}", lambda editor: editor.set_attribute(node, "to", to), [node]
+    )
+    if all(casting.is_lossless(facts, source, name) for name in (declared, actual)):
+        return repair
+    # Where the declared type is the wider one, a second Cast keeps the rounding and loses nothing.
+    return None if dtypes.widens(actual, declared) else _lossy(repair, actual, declared)
+
+
+def _lossy(repair: Repair, actual: str, declared: str) -> Repair:
+    return replace(
+        repair,
+        summary=f"{repair.summary}, which cannot hold every value",
+        safety=Safety.UNSAFE,
+        bound=casting.bound_of([(actual, declared)]),
+    )
 
 
 def _cast_output(editor: Editor, value: Value, actual: str, declared: str) -> None:
@@ -76,11 +93,12 @@ def declare_like_default(value: Value) -> Repair:
     nodes = [use.node for use in value.uses]
     return Repair(
         FIXER,
-        f"declare input {quote(value.name)} as its initializer is",
+        f"declare input {quote(value.name)} as its initializer is, which changes what callers may feed",
         apply,
         nodes,
         Safety.UNSAFE,
         part=value,
+        bound=Bound(),
     )
 
 

@@ -1,9 +1,11 @@
-"""Carry a wide type on through later nodes, where the graph asks for that type in the end anyway."""
+"""Carry a wide type on through later nodes, in place of narrowing a result."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.later import inputs_bound_to, outputs_bound_to, parameter_of, types_required_by
+from onnxlint.facts.op_kinds import OpKind, kind_of
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.types import Operand
 from onnxlint.fixers import casting
@@ -14,7 +16,9 @@ class Widening(NamedTuple):
     nodes: list[Node]
     """Those that then compute in the wide type."""
     operands: list[Operand]
-    """Their narrower operands, each of which the wide type holds."""
+    """Their narrower operands."""
+    values: list[Value]
+    """Those whose annotations then no longer hold."""
 
 
 class Widener:
@@ -32,13 +36,53 @@ class Widener:
         operands = [
             Operand(value, name, Use(node, position))
             for node, parameter in (steps if region else ())
-            for position, value in _inputs_bound_to(node, parameter)
+            for position, value in inputs_bound_to(node, parameter)
             if value not in region and (name := self._facts.types.certain_dtype(value)) and name != wide
         ]
         works = bool(region) and all(casting.is_lossless(self._facts, each.value, wide) for each in operands)
         nodes = dict.fromkeys((node for node, _ in steps), wide if works else None)
         self._widened |= nodes
-        return Widening(list(nodes), operands) if works else None
+        return Widening(list(nodes), operands, []) if works else None
+
+    def promote(self, results: tuple[Value, ...], wide: str) -> Widening:
+        """As far as promotion takes `wide`. Where it ends at a narrower type, that is the next conflict."""
+        found = Widening([], [], list(results))
+        narrower: list[Operand] = []
+        pending = list(results)
+        while pending:
+            for use in pending.pop().uses:
+                node, parameter = use.node, parameter_of(use)
+                if parameter is None or node in self._widened or types_required_by(use):
+                    continue
+                self._widened[node] = None
+                others = self._other_operands(node, parameter, wide)
+                if self._is_promoted(node, parameter, others, wide):
+                    self._widened[node] = wide
+                    made = outputs_bound_to(node, parameter)
+                    found.nodes.append(node)
+                    found.values.extend(made)
+                    narrower += others
+                    pending += made
+        region = set(found.values)
+        found.operands.extend(operand for operand in narrower if operand.value not in region)
+        return found
+
+    def _other_operands(self, node: Node, parameter: str, wide: str) -> list[Operand]:
+        return [
+            Operand(value, name, Use(node, position))
+            for position, value in inputs_bound_to(node, parameter)
+            if (name := self._facts.types.certain_dtype(value)) and name != wide
+        ]
+
+    def _is_promoted(self, node: Node, parameter: str, others: list[Operand], wide: str) -> bool:
+        signature = signature_of(node)
+        if signature is None or wide not in signature.allowed(parameter):
+            return False
+        # Sizes that only pass through a Concat would be rounded for nothing.
+        may_round = wide in ("float", "double") and kind_of(node) is not OpKind.MOVES
+        return self._takes(node, parameter, wide) and all(
+            dtypes.widens(name, wide) or (may_round and name in dtypes.INTEGERS) for _, name, _ in others
+        )
 
     def _follow(
         self, results: tuple[Value, ...], wide: str, steps: dict[tuple[Node, str], None]
@@ -67,9 +111,3 @@ class Widener:
                     region.update(made)
                     pending += made
         return region if asked == {wide} else set()
-
-
-def _inputs_bound_to(node: Node, parameter: str) -> list[tuple[int, Value]]:
-    signature = signature_of(node)
-    inputs = signature.bound_inputs(node) if signature else ()
-    return [(position, value) for position, value, formal in inputs if formal.type == parameter]

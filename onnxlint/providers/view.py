@@ -1,5 +1,6 @@
 """The graph as a provider sees it, and how its nodes relate to the user's own."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from onnxlint.runtime.session import SessionResult
 from onnxlint.text import quote
 
 UNNAMED = "onnxlint-unnamed-"
+_LATER_CALL = re.compile(r"_token_\d+")  # how ONNX Runtime tells the calls of one function apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +34,13 @@ class View:
         same_name = self._written_nodes.get(self.inlined_from.get(node.proto.name, node.proto.name), [])
         if len(same_name) == 1:
             return same_name[0]
+        is_inlined = node.proto.name.startswith(PREFIX)
         for output in filter(None, node.outputs):
             if (value := self.original_value(output)) and value.producer:
-                return value.producer
-        return None
+                return _maker(value) if is_inlined else value.producer
+        # Of a function with several calls, any one shows the place in the file.
+        in_any_call = self._written_nodes.get(_LATER_CALL.sub("", node.proto.name))
+        return in_any_call[0] if in_any_call and is_inlined else None
 
     def original_value(self, value: Value) -> Value | None:
         candidates = self._written_values.get(value.name, [])
@@ -65,6 +70,17 @@ class View:
             for name, value in scope.values.items():
                 found.setdefault(_seen_name(value, name), []).append(value)
         return found
+
+
+def _maker(value: Value) -> Node | None:
+    """For the result of a call, the node inside the function."""
+    node = value.producer
+    while node and node.body and node.outputs.index(value) < len(node.body.outputs):
+        value = node.body.outputs[node.outputs.index(value)]
+        if value.producer is None:
+            break
+        node = value.producer
+    return node
 
 
 def _seen_name(item: Node | Value, name: str) -> str:

@@ -1,14 +1,16 @@
 """The model's IR version or one of its opsets is newer than the release loads.
 
 The onnx package stamps a new model with its own newest versions, which ONNX Runtime takes up only
-months later. Most such models use nothing new, and convert without any change to their nodes.
+months later. Most such models use nothing new, and convert without any change to their nodes. An import
+counts even where no node uses it, unless the release does not know its domain at all.
 """
 
 from collections.abc import Iterator
 
 from onnx import FunctionProto, ModelProto
 
-from onnxlint.facts.versions import highest_ir_version, highest_opset
+from onnxlint.facts import Facts
+from onnxlint.facts.versions import highest_import, highest_ir_version, highest_opset
 from onnxlint.findings import Severity
 from onnxlint.fixers import convert_opset
 from onnxlint.model.graph import opsets_of
@@ -30,19 +32,29 @@ def check(subject: Subject) -> Iterator[Problem]:
             severity=severity,
         )
     owners: list[ModelProto | FunctionProto] = [facts.model.proto, *facts.model.proto.functions]
-    for domain, opset in sorted(
-        {entry for owner in owners for entry in opsets_of(owner.opset_import).items()}
-    ):
-        if (limit := highest_opset(release, domain)) is not None and opset > limit:
-            fixed_in = first_after(release, lambda other: opset <= (highest_opset(other, domain) or 0))  # noqa: B023
+    entries = (entry for owner in owners for entry in owner.opset_import)
+    for domain, opset in sorted({pair for entry in entries for pair in opsets_of([entry]).items()}):
+        if (limit := highest_import(release, domain)) is not None:
+            because = f"this release loads opsets up to {limit}"
+        elif highest_opset(release, domain) == 0 and _is_used(facts, domain):
+            limit, because = 0, "this release does not know the domain"
+        else:
+            continue
+        if opset > limit:
+            fixed_in = first_after(release, lambda other: opset <= (highest_import(other, domain) or 0))  # noqa: B023
+            if fixed_in is None:
+                because += f", and none up to 1.{NEWEST.minor} loads {opset}"
             yield Problem(
                 f"{domain} opset {opset} is too new, so the model does not load".lstrip(),
-                because=f"this release loads opsets up to {limit}"
-                + f", and none up to 1.{NEWEST.minor} loads {opset}" * (fixed_in is None),
+                because=because,
                 repair=convert_opset.to_fit(facts, release, domain, limit),
                 fixed_in=fixed_in,
                 severity=severity,
             )
+
+
+def _is_used(facts: Facts, domain: str) -> bool:
+    return any(node.domain == domain and not node.body for node in facts.nodes)
 
 
 RULE = Rule("KRN001", "version-too-new", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,))

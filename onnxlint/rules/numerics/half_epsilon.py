@@ -36,7 +36,7 @@ def check(subject: Subject) -> Iterator[Problem]:
                     guard,
                     stored.name,
                     because=f"it holds {numbers.flat[0]:g}, and float16 has nothing between 0 and 6e-8",
-                    repair=guard_values.raise_epsilon(guard, position, numbers.shape),
+                    repair=guard_values.raise_epsilon(facts, guard, position),
                     cause=float(numbers.flat[0]),
                 )
 

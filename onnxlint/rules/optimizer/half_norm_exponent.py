@@ -43,7 +43,7 @@ def find(subject: Subject) -> Iterator[Bug]:
                 "load",
                 "its float16 exponent is shared, so it gets a Cast that fusing the normalization "
                 "does not expect",
-                block_fusion.square_as_product(square),
+                block_fusion.square_as_product(facts, square),
                 ("SimplifiedLayerNormFusion",),
                 "all",
                 span(23, 28),
