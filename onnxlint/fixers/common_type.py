@@ -75,6 +75,9 @@ class _Chooser:
             return expected
         if required := next(filter(None, map(required_type, results)), None):
             return required
+        # Where only sums and products follow, narrowing here is as good as narrowing at the end.
+        if expected and not self._floats and expected in self._later.required:
+            return expected if self._later.kinds <= KEEP_LOW_BITS else None
         # The later weights tell of a float16 model, where nothing else does.
         narrowest = min(self._floats & self._computed, key=dtypes.BY_WIDTH.index, default=None)
         return narrowest if results and narrowest in self._later.stored else None

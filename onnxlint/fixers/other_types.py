@@ -96,8 +96,8 @@ class _Judge:
         option = OtherType(name, result)
         lossy = [value for value in self._operands if not casting.is_lossless(self._facts, value, name)]
         if lossy:
-            caveat = f"cannot hold every value of {quote(lossy[0].name)}"
-            return self._with_limit(replace(option, caveat=caveat, bound=self._bound(name, result)))
+            loss = f"cannot hold every value of {quote(lossy[0].name)}"
+            return self._with_limit(replace(option, caveat=loss, bound=self._bound(name, result)))
         if caveat := self._caveat(name, result):
             return replace(option, caveat=caveat, bound=self._bound(name, result))
         return self._with_limit(option) if own in dtypes.INTEGERS else option

@@ -195,7 +195,7 @@ def _offset_of(facts: Facts, node: Node, position: int) -> int | None:
         return 0
     if node.is_op("Concat") or (node.is_op("Where") and position > 0):
         return 0
-    if node.is_op("Max") and len(node.inputs) == 1:
+    if node.is_op("Max") and len(set(node.inputs)) == 1:
         return 0
     if node.is_op("Add") or (node.is_op("Sub") and position == 0):
         other = facts.constants.array(node.input(1 - position), 1)
