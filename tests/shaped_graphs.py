@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 from onnx import helper, numpy_helper
+from onnx.shape_inference import InferenceError, infer_shapes
 from properties import outputs
 
 ENDS = [2**63 - 1, 2**31 - 1, -(2**63), -(2**31), 100, -100]
@@ -19,8 +20,9 @@ def info(name, array, shape=None):
 
 
 class Graph:
-    def __init__(self, random):
-        self.random = random
+    def __init__(self, random, quirks=False):
+        """With `quirks`, also nodes whose kernel contradicts ONNX Runtime's own inference."""
+        self.random, self.quirks = random, quirks
         self.opset = random.choice([13, 17, 18, 21])
         self.nodes, self.inputs, self.stored = [], [], []
         self.arrays, self.feeds, self.floats = {}, {}, []
@@ -85,10 +87,21 @@ class Graph:
             raise Refused from error
         if any(result.size > LARGEST or max(result.shape, default=0) > LARGEST for result in results):
             raise Refused
+        if not self.quirks and not self.is_foreseen(node, feeds, results):
+            raise Refused
         self.nodes.append(node)
         for result in results:
             self.new(result)
         return names[0] if count == 1 else names
+
+    def is_foreseen(self, node, feeds, results):
+        stored = [numpy_helper.from_array(array, name) for name, array in feeds.items()]
+        wanted = [info(name, array, array.shape) for name, array in zip(node.output, results, strict=True)]
+        try:
+            infer_shapes(self.wrap(helper.make_graph([node], "one", [], wanted, stored)), strict_mode=True)
+        except InferenceError:
+            return False
+        return True
 
     def wrap(self, graph):
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
@@ -322,7 +335,6 @@ def loop(g, x):
     carried, stacked = g.op("Loop", rounds, g.constant(True, bool), x, count=2, body=body)
     # After no round, the shape of what is stacked hangs on the whole model's inference.
     if not g.arrays[rounds]:
-        g.nodes[-1].output[1] = ""
         del g.nodes[-1].output[1], g.nodes[-1].attribute[0].g.output[2]
         return carried
     return g.random.choice([carried, stacked])
@@ -343,8 +355,8 @@ STEPS += [concat, split, count_up, fill, tile, pad, reduce, select, rearrange, w
 STEPS += [branch, branch, loop, scan]
 
 
-def generate(random, steps=STEPS, length=8):
-    graph = Graph(random)
+def generate(random, steps=STEPS, length=8, quirks=False):
+    graph = Graph(random, quirks)
     for _ in range(length):
         try:
             graph.floats.append(random.choice(steps)(graph, graph.pick()))

@@ -32,7 +32,7 @@ def assert_borne_out(model, arrays):
 
 @given(st.randoms(use_true_random=True))
 def test_ranks_numbers_and_values_hold_in_every_run(random):
-    graph = generate(random)
+    graph = generate(random, quirks=True)
     assert_borne_out(graph.model(), graph.arrays)
 
 

@@ -87,8 +87,9 @@ def user_feeds(model: Model, settings: Settings) -> Feeds | None:
 
 
 def _pinnable_names(model: Model) -> set[str]:
-    from onnxlint.model.dims import input_dims
+    from onnxlint.model.dims import input_dims, pinned_dims
 
     dims = input_dims(model.proto.graph)
     by_axis = {f"{name}[{axis}]" for dim in dims for name, axis in dim.axes}
-    return {dim.name for dim in dims} | by_axis | {info.name for info in model.proto.graph.input}
+    names = {dim.name for dim in dims} | set(pinned_dims(model.proto.graph))
+    return names | by_axis | {info.name for info in model.proto.graph.input}

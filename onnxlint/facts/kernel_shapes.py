@@ -90,6 +90,10 @@ def _squeeze(op: Op) -> Outline:
     return None if data.static is None else [size for size in data.static if size != 1]
 
 
+def _like_data(op: Op) -> Outline:
+    return op.input(0).shape
+
+
 def _expand(op: Op) -> Outline:
     return None if op.input(0).shape is None else op.inferred
 
@@ -337,6 +341,8 @@ _CORRECTIONS: dict[tuple[str, str], Callable[[Op], Outline]] = {
     ("", "Unique"): _selection,
     ("", "Attention"): _standard_attention,
     ("", "MelWeightMatrix"): _mel_weight_matrix,
+    ("", "GroupNormalization"): _like_data,
+    ("", "MeanVarianceNormalization"): _like_data,
     ("", "MaxPool"): _pool,
     ("", "AveragePool"): _pool,
     ("", "LpPool"): _pool,

@@ -3,6 +3,8 @@
 The baked size becomes 0, which copies that dim of the input, or -1 where the dim moves to another
 axis. Which number stood for the dim is a guess, so it needs `--unsafe-fixes`. The result is compared
 with the original at the baked size, and run at another.
+
+Precondition: the number that is replaced stood for the dynamic dim. At the baked size nothing changes.
 """
 
 import math
@@ -14,7 +16,7 @@ import numpy as np
 from onnxlint.facts import Facts
 from onnxlint.facts.shapes import Dim
 from onnxlint.findings import Safety
-from onnxlint.fixers import Fixer, Repair, Witness, casting
+from onnxlint.fixers import Bound, Fixer, Repair, Witness, casting
 from onnxlint.model.dims import InputDim
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
@@ -35,6 +37,8 @@ def free(facts: Facts, node: Node, baked: Mapping[InputDim, int]) -> Freeing | N
     if not node.is_op("Reshape") or value is None or array is None or not source or 0 in source:
         return None
     old = array.ravel().tolist()
+    if 0 in old and node.attribute("allowzero", 0):  # that 0 is a size, and would come to copy one
+        return None
     new = _copying(source, old) or _inferring(facts, source, old, baked)
     if new is None or new == old:
         return None
@@ -50,8 +54,18 @@ def free(facts: Facts, node: Node, baked: Mapping[InputDim, int]) -> Freeing | N
         )
 
     witness = Witness({name: 2 * size + 1 for name, size in sizes.items()})
-    summary = f"reshape to {new} in {node}, not {old}"
-    return Freeing(FIXER, summary, apply, [node], Safety.UNSAFE, witness=witness, baseline=sizes, target=new)
+    summary = f"reshape to {new} in {node}, not {old}, if the old size stood for the dynamic dim"
+    return Freeing(
+        FIXER,
+        summary,
+        apply,
+        [node],
+        Safety.UNSAFE,
+        witness=witness,
+        baseline=sizes,
+        bound=Bound(),
+        target=new,
+    )
 
 
 def _copying(source: Sequence[Dim], target: list[int]) -> list[int] | None:

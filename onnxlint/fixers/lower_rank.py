@@ -1,14 +1,15 @@
 """Compute at rank 5 or less what the graph computes above it.
 
 Window attention and pixel shuffles reshape to rank 6, transpose and reshape back. Axes of size 1 are
-dropped and neighbouring ones merged, and a Transpose that is still too large is done in steps. It needs
-static shapes.
+dropped and neighbouring ones merged, and a Transpose that is still too large is done in steps.
+
+Precondition: the node's shapes are proven, static and not empty, and Reshape takes its types.
 """
 
 import math
 from itertools import groupby
 
-from onnxlint.facts import Facts
+from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.cost import VIEWS
 from onnxlint.fixers import Fixer, Repair
 from onnxlint.fixers.building import Builder
@@ -68,6 +69,9 @@ def _is_high(facts: Facts, node: Node) -> bool:
 
 
 def _can_lower(facts: Facts, node: Node) -> bool:
+    types = {facts.types.dtype(value) for value in (*node.inputs, *node.outputs) if value}
+    if node.output() is None or not types.issubset(dtypes.BY_WIDTH):
+        return False
     if node.is_op(*_ELEMENTWISE):
         return len(_merged(facts, node)[0]) <= MAX_RANK
     return node.is_op(*VIEWS, "Transpose") or (node.is_op(*_ALONG_AXIS) and _axis(facts, node) is not None)

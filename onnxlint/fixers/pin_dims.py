@@ -5,17 +5,25 @@ Give sizes with `--dim NAME=N` or `--shape INPUT=1x3x224x224`. A dim without a n
 
 It replaces the shape arithmetic that the sizes decide by constants, writes the sizes into the
 outputs and into stale annotations, and annotates the tensors whose size ONNX Runtime would not
-infer. A size at which two tensors no longer fit together is refused.
+infer. A size at which two tensors no longer fit together is refused. An If whose other branch does not fit
+the sizes is replaced by the branch that runs.
+
+A pinned dim keeps its name in its `denotation`. So the same flags may be given again, and another size is
+an error. For a static model with no such record, `--dim` is accepted only if an input has that size.
+
+Precondition: the inputs have the given sizes. All else that is folded or written is proven from those,
+never from an annotation or from two axes having one name.
 """
 
 from collections.abc import Iterable, Mapping
 
-from onnx import TypeProto, helper, numpy_helper
+from onnx import TypeProto, numpy_helper
 
 from onnxlint.errors import UsageError
-from onnxlint.facts import Facts, dtypes
+from onnxlint.facts import Facts
 from onnxlint.facts.types import shape_of
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers import Fixer, Repair, take_branch
+from onnxlint.fixers.declare_rank import proven_type
 from onnxlint.model.dims import InputDim, Pins, describe_dims, describe_pins, input_dims, with_pins
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
@@ -42,13 +50,15 @@ def pin(model: Model, pins: Pins) -> Model:
     facts = Facts(pinned)
     require_possible(model, facts)
     editor = Editor(pinned)
-    sized = [(value, proto) for value in _made_values(facts) if (proto := _sized_type(facts, value))]
+    sized = [(value, proto) for value in _made_values(facts) if (proto := proven_type(facts, value))]
     for value, proto in sized:
-        if value.declared is not None:
+        if value.declared is not None and _adds_a_size(proto, value.declared):
             editor.annotate(value, proto)
     _fold(facts, editor)
     editor.finish()
     _annotate_what_inference_misses(pinned, {(value.scope.path, value.name): proto for value, proto in sized})
+    if any(node.scope in facts.shapes.dead for node in facts.types.errors):
+        _drop_branches_that_do_not_fit(pinned, Facts(pinned))
     return pinned
 
 
@@ -85,19 +95,11 @@ def _made_values(facts: Facts) -> list[Value]:
     return made + [value for value in facts.graph.outputs if value.is_input]
 
 
-def _sized_type(facts: Facts, value: Value) -> TypeProto | None:
-    """The value's declared type with every size that is now known."""
-    shape, name = facts.shapes.of(value), dtypes.type_name(value.declared) or facts.types.dtype(value)
-    if shape is None or name is None or not dtypes.is_element_type(name):
-        return None
-    proto = helper.make_tensor_type_proto(dtypes.number_of(name), [None] * len(shape))
-    if value.declared is not None and len(shape_of(value.declared) or ()) == len(shape):
-        proto.CopyFrom(value.declared)
-        proto.tensor_type.shape.SetInParent()
-    for dim, size in zip(proto.tensor_type.shape.dim, shape, strict=True):
-        if isinstance(size, int):
-            dim.dim_value = size
-    return proto
+def _adds_a_size(proto: TypeProto, declared: TypeProto) -> bool:
+    new, old = shape_of(proto) or (), shape_of(declared)
+    if old is None or len(old) != len(new):
+        return True
+    return any(size not in (None, before) for size, before in zip(new, old, strict=True))
 
 
 def _fold(facts: Facts, editor: Editor) -> None:
@@ -133,3 +135,14 @@ def _annotate_what_inference_misses(model: Model, sized: dict[tuple[str | None, 
             if proto is not None and is_static and (inferred is None or None in inferred):
                 editor.annotate(value, proto)
     editor.finish()
+
+
+def _drop_branches_that_do_not_fit(model: Model, facts: Facts) -> None:
+    """ONNX Runtime infers shapes in a branch that never runs too, and refuses the model if they clash."""
+    while any(node.scope in facts.shapes.dead for node in facts.types.errors):
+        repair, editor = take_branch.known_branches(facts), Editor(model)
+        if repair is None or repair.apply is None:
+            return
+        repair.apply(editor)
+        editor.finish()
+        facts = Facts(model)

@@ -2,13 +2,17 @@
 
 Of nodes with one name, the first keeps it. A tensor that is defined again gets a new name, and the
 nodes after it read that one, as in a program; since that is a guess, it needs `--unsafe-fixes`.
+
+Precondition: none, but for a tensor that one graph defines twice: there each node means the latest
+definition before it.
 """
 
 from collections.abc import Sequence
 
 from onnx import helper
 
-from onnxlint.fixers import Fixer, Repair, safe_if
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, Fixer, Repair
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Scope, Use, Value
 from onnxlint.text import plural, quote
@@ -40,9 +44,14 @@ def rename_value(value: Value, first: Value, uses: Sequence[Use]) -> Repair | No
         for position, result in enumerate(scope.outputs):
             if result is value:
                 editor.set_result(scope, position, name)
+        # An annotation may be of this definition, and would now describe the other.
+        editor.forget_annotations([value])
 
     summary, nodes = f"rename the second {quote(value.name)}", [node, *(use.node for use in uses)]
-    return Repair(FIXER, summary, apply, nodes, safe_if(first.scope is not scope))
+    if first.scope is not scope:
+        return Repair(FIXER, summary, apply, nodes)
+    summary += ", if the nodes after it mean that one"
+    return Repair(FIXER, summary, apply, nodes, Safety.UNSAFE, bound=Bound())
 
 
 def sort_nodes(scope: Scope) -> Repair:

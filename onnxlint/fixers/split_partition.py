@@ -6,16 +6,19 @@
   at run time. ONNX Runtime cannot infer the rank of the result, and the provider refuses whatever
   reads it. The tensors after the hazard are annotated, so the provider takes up again there.
 - In the same way it keeps a partition on the CPU whose work is not worth the copies.
+
+Precondition: the opset is 9 or later, and Expand takes the tensor's type. Only proven ranks and sizes are
+annotated.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
-from onnx import TypeProto, helper
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.types import shape_of
 from onnxlint.fixers import Fixer, Repair, Witness
+from onnxlint.fixers.declare_rank import proven_type
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 
@@ -54,25 +57,29 @@ def after_argmax(node: Node) -> Repair:
 
 
 def keep_on_cpu(facts: Facts, node: Node, witness: Witness | None = None) -> Repair | None:
-    position = next((at for at, v in enumerate(node.inputs) if v and facts.constants.tensor(v) is None), None)
-    if position is None or node.opset < _FIRST_OPSET:
+    computed = [at for at, value in enumerate(node.inputs) if facts.constants.tensor(value) is None]
+    position = next((at for at in computed if _can_expand(facts, node.input(at))), None)
+    if position is None or node.subgraphs or node.scope.opsets.get("", 0) < _FIRST_OPSET:
         return None
 
     def apply(editor: Editor) -> None:
         editor.set_input(node, position, _rankless(editor, node, node.proto.input[position]))
         for value in filter(None, node.outputs):
-            _declare_rank(facts, editor, value)
+            if shape_of(value.declared) is None:
+                _declare(facts, editor, value)
 
     return Repair(FIXER, f"keep {node} on the CPU", apply, [node], witness=witness, leaves_provider=True)
 
 
 def keep_all_on_cpu(
-    facts: Facts, nodes: Sequence[Node], known: Mapping[str, TypeProto], summary: str
+    facts: Facts, nodes: Sequence[Node], known: Container[str], summary: str
 ) -> Repair | None:
     """For nodes of the main graph, in its order. One Expand serves a whole run of them.
 
-    `known` has the types that ONNX Runtime inferred, which the nodes after them must still get.
+    `known` names the tensors whose shape ONNX Runtime inferred, which the nodes after them must still get.
+    It may owe that to a stale annotation, so only what is proven is written.
     """
+    nodes = [node for node in nodes if not node.subgraphs]  # a Scan needs the ranks of what it reads
     inside = set(nodes)
     hidden: set[Value] = set()
     if not nodes or facts.graph.opsets[""] < _FIRST_OPSET:
@@ -86,6 +93,7 @@ def keep_all_on_cpu(
         editor.forget_annotations(hidden)
         for node in nodes:
             computed = [(at, v) for at, v in enumerate(node.inputs) if v and not facts.flow.is_constant(v)]
+            computed = [(at, value) for at, value in computed if _can_expand(facts, value)]
             if computed and computed[0][1] not in hidden:
                 position, value = computed[0]
                 no_dims = no_dims or _no_dims(editor, node, value.name)
@@ -94,10 +102,8 @@ def keep_all_on_cpu(
                 )
                 editor.set_input(node, position, copies[value])
             for output in (output for output in node.outputs if output and output not in hidden):
-                if output.name in known:
-                    editor.annotate(output, known[output.name])
-                else:
-                    _declare_rank(facts, editor, output)
+                if output.name in known or shape_of(output.declared) is None:
+                    _declare(facts, editor, output)
 
     return Repair(FIXER, summary, apply, nodes)
 
@@ -114,9 +120,10 @@ def _no_dims(editor: Editor, place: Node, name: str) -> str:
     return editor.add(place, "Compress", [zero, never], f"{name}_no_dims", axis=0)
 
 
-def _declare_rank(facts: Facts, editor: Editor, value: Value) -> None:
-    name, shape = facts.types.dtype(value), facts.types.shape(value)
-    if shape is None and (symbolic := facts.shapes.of(value)) is not None:
-        shape = None if value.producer and value.producer.is_op("Squeeze") else (None,) * len(symbolic)
-    if shape is not None and name and shape_of(value.declared) is None and not value.scope.is_in_function:
-        editor.annotate(value, helper.make_tensor_type_proto(dtypes.number_of(name), shape))
+def _can_expand(facts: Facts, value: Value | None) -> bool:
+    return facts.types.dtype(value) in (*dtypes.INTEGERS, "float16", "float", "double", "string")
+
+
+def _declare(facts: Facts, editor: Editor, value: Value) -> None:
+    if proto := proven_type(facts, value):
+        editor.annotate(value, proto)

@@ -12,6 +12,10 @@ from onnxlint.text import did_you_mean, listing, quote
 
 _PLACEHOLDERS = ("", "?", "-1", "None")
 _LARGEST_SIZE = 2**31 - 1
+_WAS_CALLED = "pinned:"  # starts the denotation in which a pinned dim keeps its name
+
+Axis = tuple[str, int]
+"""The name of an input, and a position in its shape."""
 
 
 @dataclass(frozen=True)
@@ -86,44 +90,90 @@ def parse_shape(shape: str | Sequence[int], input_name: str) -> tuple[int, ...]:
     return tuple(parse_size(size, f"each dim of input {quote(input_name)}") for size in sizes)
 
 
+def pinned_dims(graph: GraphProto) -> dict[str, list[Axis]]:
+    """The axes that `with_pins` gave a size, by the name that they had."""
+    found: dict[str, list[Axis]] = {}
+    for info in fed_inputs(graph):
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+            if dim.denotation.startswith(_WAS_CALLED) and static_size(dim) is not None:
+                found.setdefault(dim.denotation.removeprefix(_WAS_CALLED), []).append((info.name, axis))
+    return found
+
+
 def resolve(graph: GraphProto, pins: Pins) -> dict[InputDim, int]:
     """The size for each dim that `pins` sets. Unknown names and contradictions are refused."""
-    dims = input_dims(graph)
-    by_axis = {axis: dim for dim in dims for axis in dim.axes}
-    by_name = {f"{name}[{axis}]": dim for (name, axis), dim in by_axis.items()} | {
-        dim.name: dim for dim in dims
-    }
-    wanted: list[tuple[InputDim, int]] = []
-    for name, size in pins.dims.items():
-        if name in by_name:
-            wanted.append((by_name[name], size))
-        elif (
-            dims and name not in pins.optional
-        ):  # a model that is already pinned may get the same flags again
-            real = listing((quote(dim.name) for dim in dims), limit=20)
-            hint = did_you_mean(name, [dim.name for dim in dims])
-            raise UsageError(f"no input has a dynamic dim {quote(name)}; the model has {real}{hint}")
+    by_axis = {axis: dim for dim in input_dims(graph) for axis in dim.axes}
+    sizes: dict[InputDim, int] = {}
+    for axis, size in _asked_sizes(graph, pins).items():
+        if axis in by_axis:
+            sizes.setdefault(by_axis[axis], size)
+    return sizes
+
+
+def _asked_sizes(graph: GraphProto, pins: Pins) -> dict[Axis, int]:
+    """The size of each axis that `pins` speaks of."""
     inputs = {info.name: info for info in fed_inputs(graph)}
+    fixed = _fixed_sizes(graph)
+    dims = input_dims(graph)
+    by_name = {f"{name}[{axis}]": [(name, axis)] for name, axis in fixed} | pinned_dims(graph)
+    for dim in dims:
+        by_name[dim.name] = list(dict.fromkeys([*by_name.get(dim.name, []), *dim.axes]))
+    asked: list[tuple[Axis, int]] = []
+    for name, size in pins.dims.items():
+        if name not in by_name and name not in pins.optional:
+            _require_plausible(graph, name, size)
+        for axis in by_name.get(name, []):
+            if fixed[axis] not in (None, size):
+                raise UsageError(
+                    f"dim {quote(name)} of input {quote(axis[0])} is already fixed at {fixed[axis]}, so it "
+                    f"cannot be {size}; start from the model in which it is dynamic"
+                )
+            asked.append((axis, size))
     for name, shape in pins.shapes.items():
         if name in inputs:
             _require_fit(inputs[name], shape)
-            wanted += [
-                (by_axis[name, axis], size) for axis, size in enumerate(shape) if (name, axis) in by_axis
-            ]
+            asked += [((name, axis), size) for axis, size in enumerate(shape)]
         elif name not in pins.optional:
             real = listing(map(quote, inputs), limit=20)
             raise UsageError(
                 f"the model has no input {quote(name)}; it has {real}{did_you_mean(name, inputs)}"
             )
-    return _agreed(wanted, pins)
-
-
-def _agreed(wanted: list[tuple[InputDim, int]], pins: Pins) -> dict[InputDim, int]:
-    sizes: dict[InputDim, int] = {}
-    for dim, size in wanted:
-        if sizes.setdefault(dim, size) != size and dim.name in pins.dims:
-            raise UsageError(f"{dim} cannot be both {sizes[dim]} and {size}")
+    sizes: dict[Axis, int] = {}
+    for axis, size in asked:
+        if sizes.setdefault(axis, size) != size:
+            dim = next(dim for dim in dims if axis in dim.axes)
+            raise UsageError(f"{dim} cannot be both {sizes[axis]} and {size}")
     return sizes
+
+
+def _fixed_sizes(graph: GraphProto) -> dict[Axis, int | None]:
+    """For every axis of every input; None for a dynamic one."""
+    sizes: dict[Axis, int | None] = {}
+    for info in fed_inputs(graph):
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+            sizes[info.name, axis] = static_size(dim)
+    return sizes
+
+
+def _require_plausible(graph: GraphProto, name: str, size: int) -> None:
+    """A name that the model does not know passes only if it may be one that was pinned without a record."""
+    if names := [dim.name for dim in input_dims(graph)]:
+        real, hint = listing(map(quote, names), limit=20), did_you_mean(name, names)
+        raise UsageError(f"no input has a dynamic dim {quote(name)}; the model has {real}{hint}")
+    sizes, recorded = _fixed_sizes(graph), pinned_dims(graph)
+    for axes in recorded.values():
+        for axis in axes:
+            del sizes[axis]
+    if "batch" in name.lower():  # it comes first, or second in a sequence that starts with the time
+        firsts = [(input_name, axis) for input_name, axis in sizes if axis == 0]
+        seconds = [(info.name, 1) for info in graph.input if len(info.type.tensor_type.shape.dim) == 3]
+        sizes = {axis: sizes[axis] for axis in (*firsts, *seconds) if axis in sizes}
+    if size not in sizes.values():
+        shapes = listing((f"{quote(info.name)} is {shape_text(info)}" for info in fed_inputs(graph)), limit=6)
+        raise UsageError(
+            f"no input has a dynamic dim {quote(name)} to set to {size}; {shapes or 'the model has no input'}"
+            f"{did_you_mean(name, recorded)}"
+        )
 
 
 def _require_fit(info: ValueInfoProto, shape: tuple[int, ...]) -> None:
@@ -143,19 +193,24 @@ def _require_fit(info: ValueInfoProto, shape: tuple[int, ...]) -> None:
 
 def with_pins(model: Model, pins: Pins) -> Model:
     """A copy with these input dims set and nothing else changed; the model itself if none applies."""
-    sizes = resolve(model.proto.graph, pins)
+    graph = model.proto.graph
+    if not (pins.dims or pins.shapes):
+        return model
+    sizes: dict[Axis, int] = {}
+    for dim, size in resolve(graph, pins).items():
+        sizes |= dict.fromkeys(dim.axes, size)
+    # An axis keeps a size of its own: exporters give one name to axes that differ, as in [N, 3, side, side].
+    sizes |= _asked_sizes(graph, pins)
     pinned = model.copy() if sizes or pins.shapes else model
     inputs = {info.name: info.type.tensor_type for info in fed_inputs(pinned.proto.graph)}
-    for dim, size in sizes.items():
-        for name, axis in dim.axes:
-            inputs[name].shape.dim[axis].dim_value = size
-    # A whole shape comes last: exporters give one name to axes that differ, as in [N, 3, side, side].
-    for name, shape in pins.shapes.items():
-        if name in inputs:
-            inputs[name].shape.SetInParent()
-            for axis, size in enumerate(shape):
-                dims = inputs[name].shape.dim
-                (dims[axis] if axis < len(dims) else dims.add()).dim_value = size
+    for name in inputs.keys() & pins.shapes.keys():
+        inputs[name].shape.SetInParent()
+    for (name, axis), size in sorted(sizes.items()):
+        dims = inputs[name].shape.dim
+        entry = dims[axis] if axis < len(dims) else dims.add()
+        if entry.dim_param not in _PLACEHOLDERS and not entry.denotation:
+            entry.denotation = _WAS_CALLED + entry.dim_param
+        entry.dim_value = size
     return model if pinned.proto.graph.input == model.proto.graph.input else pinned
 
 
