@@ -1,9 +1,10 @@
 """Run the rules on a model, and fold their problems into findings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from onnxlint.config.settings import Settings
+from onnxlint.engine.hiding import Errors, names
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence, Finding, Fix, Safety, Severity
 from onnxlint.model.model import Model
@@ -53,49 +54,94 @@ class Linter:
     def find(
         self, rules: Iterable[Rule] | None = None, targets: Sequence[Target] | None = None
     ) -> list[Found]:
-        ordered = sorted(self.settings.rules if rules is None else rules, key=lambda rule: rule.vagueness)
-        return [found for target in targets or self.settings.targets for found in self._on(target, ordered)]
+        chosen = _by_vagueness(self.settings.rules if rules is None else rules)
+        return [found for target in targets or self.settings.targets for found in self._on(target, chosen)]
 
-    def _on(self, target: Target, rules: Sequence[Rule]) -> list[Found]:
+    def find_to_repair(self, rules: Iterable[Rule], *, unsafe: bool) -> list[Found]:
+        """Like `find`, but vaguer rules wait while an error can be repaired: their facts are sounder then."""
+
+        def can_be_repaired(found: Found) -> bool:
+            repair = found.problem.repair
+            is_allowed = repair and repair.apply and (unsafe or repair.safety is Safety.SAFE)
+            return bool(is_allowed) and not self.is_ignored(found)
+
+        chosen = _by_vagueness(rules)
+        return [f for target in self.settings.targets for f in self._on(target, chosen, can_be_repaired)]
+
+    def _on(
+        self, target: Target, levels: list[list[Rule]], ends_search: Callable[[Found], bool] = lambda f: False
+    ) -> list[Found]:
         found: list[Found] = []
-        least_vague_error = None
-        for rule in rules:
-            if least_vague_error is None or rule.vagueness <= least_vague_error:
-                own = [Found(rule, problem, target) for problem in self._run(rule, target)]
-                if least_vague_error is None and any(f.severity is Severity.ERROR for f in own):
-                    least_vague_error = rule.vagueness
-                found += own
+        errors = Errors(self.subject(target))
+        for rules in levels:
+            new = [Found(r, problem, target) for r in rules for problem in self._run(r, target, errors)]
+            for item in new:
+                found += self._unless_hidden(item, errors)
+            new_errors = [item for item in new if item.severity is Severity.ERROR]
+            if any(map(ends_search, new_errors)):
+                break
+            for item in new_errors:
+                errors.add(item.rule, item.problem)
         if self._probe:
             found = self._confirmed(found, target)
         return [f for f in found if not self.is_ignored(f)]
 
+    def _unless_hidden(self, item: Found, errors: Errors) -> list[Found]:
+        if not errors or not errors.hide(item.rule, item.problem):
+            return [item]
+        session = self.subject(item.target).session if self._probe else None
+        if item.rule.evidence is Evidence.OBSERVED and session and not session.ok and not item.problem.tensor:
+            causes = (Found(*cause, item.target) for cause in errors.explaining(item.problem))
+            if all(map(self.is_ignored, causes)):
+                message = "the session stops at an error that the settings ignore, so it shows nothing more"
+                note = Problem(message, because=str(session), severity=Severity.INFO)
+                return [replace(item, problem=note)]
+        return []
+
     def is_ignored(self, found: Found) -> bool:
         return self.settings.ignores(found.rule, _names(found.problem))
 
-    def _run(self, rule: Rule, target: Target) -> list[Problem]:
+    def _run(self, rule: Rule, target: Target, errors: Errors) -> list[Problem]:
         if rule.check is None or (rule.eps and target.ep not in rule.eps):
             return []
         key = (rule, None if rule.is_universal else target)
         if key not in self._problems:
-            self._problems[key] = list(rule.check(self.subject(target)))
+            problems: list[Problem] = []
+            try:
+                problems.extend(rule.check(self.subject(target)))
+            except Exception as error:
+                # A vaguer rule may count on a graph that is sound.
+                if not errors:
+                    raise
+                message = "this rule could not finish, as the model has other errors"
+                problems.append(Problem(message, because=str(error) or None, severity=Severity.INFO))
+            self._problems[key] = problems
         return self._problems[key]
 
     def _confirmed(self, found: list[Found], target: Target) -> list[Found]:
         """A predicted error is observed if the real session failed with it."""
         subject = self.subject(target)
-        ran = [f for f in found if not f.rule.eps or subject.probed_target == target]
-        errors = [f for f in ran if f.severity is Severity.ERROR]
         session = subject.session
         if session is None or subject.bench.observe(subject.probed_target).ok:
             return found
-        named = [
-            f for f in errors if any(len(name) > 1 and name in session.message for name in _names(f.problem))
+        ran = [f for f in found if not f.rule.eps or subject.probed_target == target]
+        suspects = [
+            f for f in ran if f.severity is Severity.ERROR and (f.problem.node or not f.problem.evidence)
         ]
-        shown = set(named or errors[:1] * (len(errors) == 1))
+        confirmed = {f for f in suspects if names(session.message, f.problem)}
+        if not confirmed and len(suspects) == 1:
+            confirmed = set(suspects)
         return [
-            replace(f, problem=replace(f.problem, evidence=Evidence.OBSERVED)) if f in shown else f
+            replace(f, problem=replace(f.problem, evidence=Evidence.OBSERVED)) if f in confirmed else f
             for f in found
         ]
+
+
+def _by_vagueness(rules: Iterable[Rule]) -> list[list[Rule]]:
+    levels: dict[int, list[Rule]] = {}
+    for rule in rules:
+        levels.setdefault(rule.vagueness, []).append(rule)
+    return [levels[vagueness] for vagueness in sorted(levels)]
 
 
 def _names(problem: Problem) -> list[str]:

@@ -78,7 +78,7 @@ def _choose(linter: Linter, unsafe: bool) -> list[tuple[Found, Repair]]:
     # A provider's plan means little until the model loads.
     for group in ([rule for rule in rules if not rule.eps], [rule for rule in rules if rule.eps]):
         taken: _Taken = {}
-        if chosen := _compatible(linter.find(group), taken, unsafe):
+        if chosen := _compatible(linter.find_to_repair(group, unsafe=unsafe), taken, unsafe):
             return chosen + _uncovered(linter, chosen, taken, unsafe)
     return []
 

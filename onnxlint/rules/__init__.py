@@ -53,6 +53,6 @@ class Rule:
     is_universal: bool = False
     """Whether `check` gives the same answer for every target, so that it need run only once."""
     vagueness: int = 0
-    """A rule keeps quiet when a less vague one has found an error, which is then the likely cause."""
+    """A problem is left out where a less vague rule has found an error with the same cause."""
     look_ahead: Callable[[Subject], Uncover] | None = None
     """For a rule whose problems hide behind each other. Without it, `fix` lints again for each of them."""

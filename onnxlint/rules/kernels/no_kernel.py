@@ -36,6 +36,8 @@ def check(subject: Subject) -> Iterator[Problem]:
         if subject.target.session.opt_level != "disable" and _is_optimized_away(facts, node):
             continue
         bound = binding_of(node, facts.types)
+        if _is_for_the_opset(node, signature, bound, release):
+            continue
         types = listing(dict.fromkeys(bound[name] for name in signature.constraints if name in bound))
         cause = (node.domain, node.op_type, types)
         repair = cast_around.retype(facts, node, partial(_runs, node, signature, release))
@@ -53,6 +55,15 @@ def check(subject: Subject) -> Iterator[Problem]:
             cause=cause,
         )
         yield from if_on_cpu(subject, problem)
+
+
+def _is_for_the_opset(node: Node, signature: Signature, bound: Binding, release: Release) -> bool:
+    """At an opset that is too new (KRN001), its ops lack kernels, and so do the Casts that run float16."""
+    highest = highest_opset(release, node.domain)
+    if highest is None or node.opset <= highest:
+        return False
+    has_kernels = bool(kernels_for(node.domain, node.op_type, signature.since, release))
+    return signature.since > highest or not has_kernels or "float16" in bound.values()
 
 
 def _is_optimized_away(facts: Facts, node: Node) -> bool:

@@ -24,6 +24,10 @@ def check(subject: Subject) -> Iterator[Problem]:
     )
     if subject.probe and subject.probed_target == target:
         plan = best_plan(subject.runtimes, subject.facts, target)
+        if plan.failures and target.ep not in MODELLED:
+            message = f"the budget was not checked for {title}, as no session can be created"
+            yield Problem(message, severity=Severity.INFO)
+            return
     elif target.ep in MODELLED:
         plan = subject.plan
     else:
