@@ -19,6 +19,7 @@ class Builder:
         self.editor, self.node = editor, node
         self.opset = node.scope.opsets.get("", 0)
         self._made: dict[str, NodeProto] = {}
+        self._read: set[str] = set()
 
     def op(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         return self.ops(op_type, 1, *inputs, **attributes)[0]
@@ -28,6 +29,7 @@ class Builder:
         names = [self.editor.fresh_name(f"{self.node.name}/{op_type.lower()}") for _ in range(count)]
         attributes = {name: value for name, value in attributes.items() if value is not None}
         self.editor.add(self.node, op_type, inputs, self.node.name, outputs=names, **attributes)
+        self._read.update(inputs)
         self._made[names[0]] = self.editor.last_added(self.node.scope)
         return names
 
@@ -95,6 +97,6 @@ class Builder:
         self.editor.remove(self.node)
 
     def _take_name(self, result: str, name: str) -> None:
-        is_free = result in self._made and not any(result in made.input for made in self._made.values())
+        is_free = result in self._made and result not in self._read
         if name:
             self._made.pop(result if is_free else self.op("Identity", result)).output[0] = name

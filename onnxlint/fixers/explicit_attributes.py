@@ -12,18 +12,12 @@ import math
 from typing import NamedTuple
 
 from onnxlint.facts import Facts
-from onnxlint.facts.types import Shape
 from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers.proven import proven_shape
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
+from onnxlint.model.graph import Node
 
 FIXER = Fixer("explicit-attributes", __doc__)
-
-
-def proven_shape(facts: Facts, value: Value | None) -> Shape | None:
-    """As it follows from the model's inputs, without any annotation. A dynamic size is None."""
-    shape = facts.shapes.of(value)
-    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
 
 
 def kernel_of(facts: Facts, node: Node) -> list[int] | None:

@@ -15,6 +15,7 @@ from onnxlint.fixers import Fixer, Repair, casting
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.equivalents.normalization import instance_norm
 from onnxlint.fixers.equivalents.site import Make, NotHere, Site, require, summary_of
+from onnxlint.fixers.proven import forget_unproven_sizes
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
@@ -31,6 +32,7 @@ def rewritten(facts: Facts, node: Node, make: Make) -> Repair | None:
         return None
 
     def apply(editor: Editor) -> None:
+        forget_unproven_sizes(facts, editor, node)
         site = Site(facts, editor, node)
         site.instead(*site.results_of(make))
 

@@ -139,6 +139,9 @@ class Editor:
         for value in values:
             self._forgotten.setdefault(value.scope, set()).add(value.name)
 
+    def has_forgotten(self, value: Value) -> bool:
+        return value.name in self._forgotten.get(value.scope, ())
+
     def finish(self) -> None:
         """Put the new nodes in place, and drop what the edits left unused."""
         for scope, names in self._forgotten.items():

@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper, nu
 from onnxlint.facts import dtypes
 from onnxlint.facts.types import Shape
 from onnxlint.fixers.equivalents.site import forms_for
-from onnxlint.fixers.explicit_attributes import proven_shape
+from onnxlint.fixers.proven import proven_shape
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
 from onnxlint.providers.view import View

@@ -16,6 +16,7 @@ from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Repair, cast_around, safe_if
 from onnxlint.fixers.equivalents import FIXER, Equivalent, Site
 from onnxlint.fixers.equivalents.site import NotHere, forms_for, summary_of
+from onnxlint.fixers.proven import forget_unproven_sizes
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
@@ -76,10 +77,15 @@ class Patcher:
             self._known[key] = self._solve(alone, choices, needs_nan)
         if (patch := self._known[key]) is None:
             return None
+
+        def apply(editor: Editor) -> None:
+            forget_unproven_sizes(self._facts, editor, node)
+            _splice(editor, node, operands, patch.graph)
+
         return Repair(
             FIXER,
             f"write {node.op_type} as {patch.summary}",
-            lambda editor: splice(editor, node, operands, patch.graph),
+            apply,
             [node],
             safe_if(patch.bound is None),
             bound=patch.bound,
@@ -192,7 +198,7 @@ def apply_form(equivalent: Equivalent, model: Model, output: str) -> Model | Non
     return facts.model
 
 
-def splice(editor: Editor, node: Node, operands: list[Value], graph: GraphProto) -> None:
+def _splice(editor: Editor, node: Node, operands: list[Value], graph: GraphProto) -> None:
     names = {"": ""} | {f"in{at}": value.name for at, value in enumerate(operands)}
     names |= {f"out{at}": name for at, name in enumerate(node.proto.output)}
     for tensor in (tensor for tensor in graph.initializer if tensor.name not in names):

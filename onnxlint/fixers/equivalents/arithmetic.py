@@ -35,9 +35,9 @@ def _neg(site: Site) -> str:
 def _abs(site: Site) -> str:
     """LeakyRelu
 
-    Precondition: floats.
+    Precondition: float32 or float16, the types of LeakyRelu's kernel.
     """
-    require(site.is_float)
+    require(site.dtype in ("float", "float16"))
     return site.op("LeakyRelu", site.x, alpha=-1.0)
 
 

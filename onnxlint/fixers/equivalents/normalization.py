@@ -75,7 +75,7 @@ def _batch_norm(site: Site) -> str:
 
 
 @form("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domains=(CONTRIB,))
-def _skip_layer_norm(site: Site) -> list[str]:
+def skip_layer_norm(site: Site) -> list[str]:
     """Add and a normalization
 
     Precondition: statistics that nothing reads, and float32 unless LayerNormalization can be used.

@@ -10,7 +10,7 @@ from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.types import Shape
 from onnxlint.fixers import Bound
 from onnxlint.fixers.building import Builder
-from onnxlint.fixers.explicit_attributes import proven_shape
+from onnxlint.fixers.proven import proven_shape
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.tensors import Array

@@ -199,9 +199,9 @@ def resize_by_matrices(site: Site) -> str:
     if site.has(2) and site.dims(2) != [0]:
         scales = site.array(2).tolist()
     require(set(scales[:-2]) <= {1})
-    if before == after:  # the kernel copies, whatever the scales
-        return result
     for axis in (len(before) - 1, len(before) - 2):
+        if before[axis] == after[axis]:  # the kernel copies, whatever the scale
+            continue
         places, weights = _taps(_filter(site, before[axis], after[axis], scales[axis]))
         if axis == len(before) - 2:
             weights = weights[..., None]
@@ -277,9 +277,9 @@ def reduce_elementwise(site: Site) -> str:
     axis, parts = concat.attribute("axis", 1), list(concat.proto.input)
     require(site.rank and axis % site.rank in reduced_axes(site))
     shapes = {site.facts.shapes.static(value) for value in concat.inputs}
-    if len(shapes) == 1 and None not in shapes:
+    if site.is_float and site.opset >= 8 and len(shapes) == 1 and None not in shapes:
         joined = site.op(site.node.op_type.removeprefix("Reduce"), *parts)
-    else:  # dynamic sizes may differ, even under one name
+    else:  # such as dynamic sizes, which may differ even under one name
         site.summary = "the reduction of a Concat that repeats one part"
         joined = site.op("Concat", *parts, parts[0], axis=axis)
     return site.same_op(joined, *site.inputs[1:])
