@@ -59,11 +59,11 @@ class Alone:
         """`real` has the values that the original gave the place."""
         slices = [Facts(model) for model in self._models([Attempt("", real)])]
         steering = {value.name for facts in slices for value in roles.steering(facts)}
-        made_whole = {value.name for value in roles.made_whole(slices[0])}
+        moderate = {value.name for value in roles.moderate(slices[0])}
         varied = {}
         for name in self._place.inputs:
             if name in self._places.data and name not in steering and is_numeric(real[name]):
-                is_moderate = name in made_whole or self._sides.old.target is None
+                is_moderate = name in moderate or self._sides.old.target is None
                 varied[name] = Freedom(self._range(name), is_moderate)
         elements = sum(np.size(value) for value in real.values())
         attempts = [attempt for case in cases if (attempt := with_numbers(real, case.values))]

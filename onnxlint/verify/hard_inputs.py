@@ -75,7 +75,7 @@ def with_hard_values(
     facts: Facts, feeds: Feeds, cases: Sequence[HardCase], count: int, *, is_moderate: bool
 ) -> list[Attempt]:
     """`feeds` are inputs that the model accepts. There are at most `count` sets besides the cases."""
-    steering, made_whole = roles.steering(facts), roles.made_whole(facts)
+    steering, moderate = roles.steering(facts), roles.moderate(facts)
     varied = {}
     # Flags and masks first: few inputs get a turn of their own, and those pick the branches.
     for name in sorted(
@@ -83,6 +83,6 @@ def with_hard_values(
     ):
         value = facts.graph.values[name]
         if value not in steering:
-            varied[name] = Freedom(of_type(facts.types.dtype(value)), is_moderate or value in made_whole)
+            varied[name] = Freedom(of_type(facts.types.dtype(value)), is_moderate or value in moderate)
     named = [attempt for case in cases if (attempt := with_numbers(feeds, case.values))]
     return [*named, *islice(hard_values(feeds, varied), count)]

@@ -33,9 +33,13 @@ def steering(facts: Facts) -> set[Value]:
     return _upstream(value for node in facts.nodes for value in _steering_operands(facts, node))
 
 
-def made_whole(facts: Facts) -> set[Value]:
-    """The tensors that end up in a Cast from float to integer, which is undefined for huge values."""
-    sources = []
+def moderate(facts: Facts) -> set[Value]:
+    """The tensors that end up where an infinite or huge value has no defined result.
+
+    A Cast from float to integer is undefined for them. The gates of a recurrent op turn an infinity into
+    NaN, which its kernel then happens to clamp.
+    """
+    sources = [value for node in facts.nodes_of("LSTM", "GRU", "RNN") for value in node.reads()]
     for node in facts.nodes_of("Cast", "CastLike"):
         source, result = node.input(0), facts.types.dtype(node.output())
         if source and facts.types.dtype(source) in dtypes.FLOATS and result not in (*dtypes.FLOATS, "bool"):
