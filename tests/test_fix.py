@@ -7,7 +7,8 @@ from support import DETECTOR, dense, onnxlint_cli, ops, parse, run, save
 
 import onnxlint
 from onnxlint import registry
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers import Bound, Fixer, Repair
+from onnxlint.fixers.equivalents import FORMS, Equivalent
 from onnxlint.rules import Problem, Rule
 
 UNET = """g (float[1,1,H,W] x) => (float[1,2,H,W] y) <float[4] scales = {1, 1, 2, 2}> {
@@ -144,14 +145,14 @@ def test_simplify_refuses_to_blow_up_the_model():
     assert onnxlint.fix(model, simplify=True).model.ByteSize() < 10_000
 
 
-def rewriting(monkeypatch, replacements):
-    """Install a rule whose 'safe' repair swaps ops."""
+def rewriting(monkeypatch, replacements, **claims):
+    """Install a rule whose repair swaps ops. It is 'safe' unless `claims` say otherwise."""
 
     def check(subject):
         for node in subject.facts.nodes:
             if new := replacements.get(node.op_type):
                 swap = lambda editor, node=node, new=new: editor.replace(node, new, list(node.proto.input))  # noqa: E731
-                yield Problem("swap it", node, repair=Repair(fixer, "swap", swap, [node]))
+                yield Problem("swap it", node, repair=Repair(fixer, "swap", swap, [node], **claims))
 
     fixer = Fixer("swap", "")
     rules = (
@@ -194,3 +195,51 @@ def test_inputs_are_asked_for_where_made_up_ones_fail():
     assert refused.code == 2 and "--inputs" in refused.err and files() == ["model.onnx"]
     np.savez("real.npz", x=np.arange(4.0), k=[998])
     assert onnxlint_cli("fix", path, "--dim", "N=4", "--inputs", "real.npz").code == 0
+
+
+def as_relu(site):
+    """a Relu"""
+    return site.op("Relu", site.node.proto.input[0])
+
+
+def test_a_refuted_rewrite_for_a_provider_is_left_out_and_the_rest_is_kept(monkeypatch):
+    monkeypatch.setitem(FORMS, "Abs", [Equivalent(as_relu)])
+    model = parse(
+        "g (float[n,4] x) => (float[n,4] y) { a = Tanh(x) b = Abs(a) c = Tanh(b) d = Sum(c, a) y = Tanh(d) }"
+    )
+    fixed = onnxlint.fix(model, ep="coreml", dims={"n": 2})
+    assert fixed.verified and "Abs" in ops(fixed.model) and "Sum" not in ops(fixed.model)
+    assert "left out (write Abs as a Relu), which failed verification: at Abs 'b'" in fixed.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("bound", "is_written"), [(None, True), (Bound(absolute=1.1), True), (Bound(0.1), False)]
+)
+def test_a_plugins_unsafe_repair_is_held_to_the_bound_that_it_gives(monkeypatch, bound, is_written):
+    rewriting(monkeypatch, {"Tanh": "Sigmoid"}, safety=onnxlint.Safety.UNSAFE, bound=bound)
+    path = save("g (float[2,8] x) => (float[2,8] y) { h = Tanh(x) y = Neg(h) }")
+    onnxlint_cli("fix", path, "--unsafe-fixes", "--select", "ZZ")
+    assert Path("model.fixed.onnx").exists() is is_written
+
+
+def test_safe_changes_are_compared_although_the_original_does_not_load(monkeypatch):
+    monkeypatch.setitem(FORMS, "Abs", [Equivalent(as_relu)])
+    model = parse(
+        "g (float[2,4] x) => (float[2,4] y) <double k = {2}> { m = Mul(x, k) a = Tanh(m) b = Abs(a) y = Tanh(b) }"
+    )
+    fixed = onnxlint.fix(model, ep="coreml")
+    assert fixed.verified and "Abs" in ops(fixed.model) and "failed verification" in fixed.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("graph", "release"),
+    [
+        ("(float[n] x) => (float[n] y) { c = Cast<to = 16>(x) d = Dropout(c) y = Cast<to = 1>(d) }", "1.32"),
+        ("(float16[n] x) => (float16[n] y) { a = Mul(x, x) c = Cast<to = 10>(a) y = Mul(c, x) }", "1.18"),
+    ],
+    ids=["no kernel for a node that goes", "a Cast that does nothing"],
+)
+def test_a_model_that_loads_only_optimized_is_compared_so(graph, release):
+    fixed = onnxlint.fix(parse(f"g {graph}"), dims={"n": 2}, ort=release, select="SHP")
+    assert [trial.status for trial in fixed.trials] == ["passed", "not run"]
+    assert "outputs match" in fixed.trials[0].detail

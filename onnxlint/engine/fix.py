@@ -1,7 +1,7 @@
 """`fix`: copy, rewrite, lint again until stable, verify, write."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,6 +32,7 @@ from onnxlint.text import plural
 from onnxlint.verify.claims import Claim
 from onnxlint.verify.repairs import Models, Step, Verifier
 
+_MOST_ATTEMPTS = 4
 _Move = Callable[[Search, Model, Plan], State]
 _PLACEMENT_RULES = {ep: rule for rule in (needless_fallback.RULE, cpu_fallback.RULE) for ep in rule.eps}
 
@@ -48,12 +49,25 @@ class FixRequest:
 
 def fix_model(job: Job, original: Model, request: FixRequest) -> FixReport:
     """The report's `model` is the result, unless that was written to a file."""
-    return _Fix(job, original, request).run()
+    left_out: dict[str, str] = {}
+    reports = []
+    for _ in range(_MOST_ATTEMPTS):
+        attempt = _Fix(job, original, request, left_out)
+        reports.append(attempt.run())
+        # A rewrite for a provider is optional, so one that is refuted must not cost the other changes.
+        if not attempt.refuted_rewrites:
+            break
+        left_out |= attempt.refuted_rewrites
+    return reports[0] if reports[-1].failure else reports[-1]
 
 
 class _Fix:
-    def __init__(self, job: Job, original: Model, request: FixRequest) -> None:
+    def __init__(self, job: Job, original: Model, request: FixRequest, left_out: Mapping[str, str]) -> None:
+        """`left_out` has the summaries of rewrites for a provider that were refuted, each with how."""
         self._job, self._original, self._request = job, original, request
+        self._left_out = frozenset(left_out)
+        self.refuted_rewrites: dict[str, str] = {}
+        """The same, from this attempt."""
         self._settings = job.settings(original)
         self._before = self._lint(original)
         self._modelled = [target for target in self._settings.targets if target.ep in MODELLED]
@@ -62,7 +76,10 @@ class _Fix:
         """Of the changes since the last of `_steps`."""
         self._steps: list[Step] = []
         self._repaired_rules: set[Rule] = set()
-        self._notes: list[str] = []
+        self._for_providers: list[Claim] = []
+        self._notes = [
+            f"left out ({summary}), which failed verification: {how}" for summary, how in left_out.items()
+        ]
         self._pinned: Model | None = None
 
     def run(self) -> FixReport:
@@ -142,6 +159,7 @@ class _Fix:
             [other for other in self._modelled if other != target],
             unsafe=self._request.unsafe,
             is_ignored=partial(self._ignores, rule),
+            left_out=self._left_out,
         )
         state = move(search, start.model, start.linter.subject(target).plan)
         self._notes += [note for note in dict.fromkeys(search.notes) if note not in self._notes]
@@ -149,7 +167,9 @@ class _Fix:
             return start
         counts = Counter(each.change for each in state.applied)
         self._changes += [replace(change, code=rule.code, count=n) for change, n in counts.items()]
-        self._claims += [each.claim for each in state.applied]
+        claims = [each.claim for each in state.applied]
+        self._claims += claims
+        self._for_providers += claims
         linter = self._lint(state.model.copy())
         linter.subject(target).adopt(state.plan)
         return self._repaired(Repaired(state.model, linter), unsafe=self._request.unsafe)
@@ -223,13 +243,18 @@ class _Fix:
         if file and file.suffix.lower() in TEXT_FORMATS:
             # ONNX Runtime opens no text, so it gets what the text is read as.
             facts, file = Facts(read_model(file)), None
-        return Verifier(
+        verifier = Verifier(
             self._job.runtimes,
             Models(self._before.facts, steps, facts, file),
             self._settings.targets,
             self._is_original_right_on,
             user_feeds(final.model, self._settings),
-        ).verify()
+        )
+        trials = verifier.verify()
+        if verifier.refuted:
+            suspects = _suspects(self._for_providers, verifier.refuted.tensors)
+            self.refuted_rewrites = {claim.summary: str(verifier.refuted) for claim in suspects}
+        return trials
 
     def _is_original_right_on(self, target: Target) -> bool:
         for found in self._before.find(self._repaired_rules, [target]):
@@ -240,6 +265,14 @@ class _Fix:
             if found.severity is Severity.ERROR and not (repair and repair.cures_non_finite):
                 return False
         return True
+
+
+def _suspects(claims: Sequence[Claim], tensors: Collection[str]) -> Sequence[Claim]:
+    """Those that changed one of these tensors, or else the whole model. All, where no place is known."""
+    if not tensors:
+        return claims
+    local = [claim for claim in claims if not (claim.tensors | claim.enclosing).isdisjoint(tensors)]
+    return local or [claim for claim in claims if not claim.tensors]
 
 
 def _has_errors(linter: Linter) -> bool:

@@ -1,6 +1,6 @@
 """Try the rewrites, and keep those with which the plan really is better once ONNX Runtime has optimized."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,8 +47,10 @@ class Search:
         *,
         unsafe: bool,
         is_ignored: Callable[[Node], bool],
+        left_out: Container[str] = (),
     ) -> None:
-        """The plans for `others` may not get worse."""
+        """The plans for `others` may not get worse. `left_out` has the summaries of rewrites not to make."""
+        self._left_out = left_out
         self._runtimes, self._target, self._others = runtimes, target, others
         self._unsafe, self._is_ignored = unsafe, is_ignored
         self.notes: list[str] = []
@@ -81,7 +83,7 @@ class Search:
         model, applied = state.model, state.applied
         for each in passes:
             for _ in range(_MOST_ROUNDS * 2):
-                edited, changes = _edited(model, lambda facts: filter(None, [each(facts)]))  # noqa: B023
+                edited, changes = self._edited(model, lambda facts: filter(None, [each(facts)]))  # noqa: B023
                 if not changes or changes[0].change in [done.change for done in applied[-1:]]:
                     break
                 model, applied = edited, applied + changes
@@ -116,8 +118,24 @@ class Search:
 
     def _applied(self, state: State, choose: Callable[[Plan], list[Repair]]) -> State:
         self._runtimes.progress(f"trying rewrites for {self._target}")
-        model, changes = _edited(state.model, lambda facts: choose(state.plan.about(facts)))
+        model, changes = self._edited(state.model, lambda facts: choose(state.plan.about(facts)))
         return State(model, self._plan(model, self._target), state.applied + changes) if changes else state
+
+    def _edited(
+        self, model: Model, choose: Callable[[Facts], Iterable[Repair]]
+    ) -> tuple[Model, tuple[Applied, ...]]:
+        """A copy with the chosen repairs."""
+        facts = Facts(model.copy())
+        repairs = [repair for repair in choose(facts) if repair.summary not in self._left_out]
+        if not repairs:
+            return model, ()
+        editor, applied = Editor(facts.model), []
+        for repair in repairs:
+            assert repair.apply
+            repair.apply(editor)
+            applied.append(Applied(Change(repair.fixer.name, repair.summary, repair.safety), repair.claim()))
+        editor.finish()
+        return facts.model, tuple(applied)
 
     def _plan(self, model: Model, target: Target) -> Plan:
         return MODELLED[target.ep].plan(self._runtimes, Facts(model), target)
@@ -151,17 +169,3 @@ class Search:
 
 def _is_better(state: State, other: State) -> bool:
     return state.plan.placement.is_better_than(other.plan.placement)
-
-
-def _edited(model: Model, choose: Callable[[Facts], Iterable[Repair]]) -> tuple[Model, tuple[Applied, ...]]:
-    """A copy with the chosen repairs."""
-    facts = Facts(model.copy())
-    if not (repairs := list(choose(facts))):
-        return model, ()
-    editor = Editor(facts.model)
-    for repair in repairs:
-        assert repair.apply
-        repair.apply(editor)
-    editor.finish()
-    applied = (Applied(Change(each.fixer.name, each.summary, each.safety), each.claim()) for each in repairs)
-    return facts.model, tuple(applied)

@@ -7,6 +7,7 @@ within its bound. So no repair can hide behind another, or behind what later nod
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -29,9 +30,17 @@ _MOST_KINDS = 200
 _MOST_FAILURES = 20  # past these, a difference gets no second look
 _MOST_BYTES = 2**28  # of exposed tensors, for the sets of inputs after the first
 
+Reach = Literal["sample", "rewritten", "all"]
+"""The tensors to compare: the rewritten ones (a sample, if they are very many), or all that there are."""
+
 
 class Refuted(Exception):
     """The message says where and how."""
+
+    def __init__(self, message: str, tensors: Collection[str] = ()) -> None:
+        super().__init__(message)
+        self.tensors = tensors
+        """The results of the nodes at the place, in both graphs; none where only the whole model shows it."""
 
 
 @dataclass
@@ -49,8 +58,10 @@ class Tally:
 
 
 class PlaceCheck:
-    def __init__(self, sides: Sides, claims: Sequence[Claim], cases: Sequence[HardCase]) -> None:
-        self._sides, self._cases = sides, cases
+    def __init__(
+        self, sides: Sides, claims: Sequence[Claim], cases: Sequence[HardCase], reach: Reach
+    ) -> None:
+        self._sides, self._cases, self._reach = sides, cases, reach
         self._for_all = [claim for claim in claims if not claim.is_safe and not claim.tensors]
         self._unsafe: dict[str, list[Claim]] = {}
         self._enclosing: set[str] = set()
@@ -91,7 +102,7 @@ class PlaceCheck:
                 places.unshare(inner)
                 differences = self._differences(places, feeds)
             if not inner or self._failures(places, feeds, differences):
-                raise Refuted(next(iter(failures.values())))
+                raise next(iter(failures.values()))
         safe = []
         for name in differences:
             claims = self._claims_at(places, name)
@@ -106,7 +117,9 @@ class PlaceCheck:
 
     def _differences(self, places: Places, feeds: list[Feeds]) -> dict[str, Difference]:
         """For each rewritten tensor, beyond its bound, when all that it reads is as in the original."""
-        names = places.rewritten()
+        names = places.shared if self._reach == "all" else places.rewritten()
+        if self._reach == "sample":
+            names = places.sample(names)
         if not names:
             return {}
         ran, wanted = self._original_values(places, names, feeds)
@@ -168,12 +181,12 @@ class PlaceCheck:
 
     def _failures(
         self, places: Places, feeds: list[Feeds], differences: dict[str, Difference]
-    ) -> dict[str, str]:
+    ) -> dict[str, Refuted]:
         """For the tensors that differ, unless the original is as sensitive to rounding there."""
         tolerance = tolerance_of(places.new)
         suspects = [places.place(name) for name, own in differences.items() if not own.is_within(tolerance)]
         attempts = self._inputs_of(places, suspects, [Attempt("", each) for each in feeds])
-        failures: dict[str, str] = {}
+        failures: dict[str, Refuted] = {}
         for place in suspects:
             claims = self._claims_in(place)
             failure: str | None = str(differences[place.result])
@@ -182,7 +195,7 @@ class PlaceCheck:
                     failure = Alone(self._sides, places, place).refutation(attempts, _sum_of(claims))
             if failure:
                 what = f"the unsafe change ({claims[0].summary}) is past its bound" if claims else _DIFFERS
-                failures[place.result] = f"{_at(places, place.result)}, {what}: {failure}"
+                failures[place.result] = _refuted(places, place, f"{what}: {failure}")
         return failures
 
     def _on_hard_values(self, places: Places, names: list[str], attempts: list[Attempt]) -> None:
@@ -207,7 +220,7 @@ class PlaceCheck:
             own_values = {name: real[0].feeds[name] for name in place.inputs}
             with suppress(NotRun):
                 if failure := alone.refutation([*real, *alone.hard_attempts(own_values, self._cases)]):
-                    raise Refuted(f"{_at(places, place.result)}, {_DIFFERS}: {failure}")
+                    raise _refuted(places, place, f"{_DIFFERS}: {failure}")
 
     def _claims_at(self, places: Places, name: str) -> list[Claim]:
         if not self._unsafe:
@@ -233,8 +246,8 @@ def _sum_of(claims: Sequence[Claim]) -> Bound | None:
     return Bound(sum(bound.absolute for bound in bounds), sum(bound.relative for bound in bounds))
 
 
-def _at(places: Places, name: str) -> str:
-    return f"at {places.old.graph.values[name].producer}"
+def _refuted(places: Places, place: Place, how: str) -> Refuted:
+    return Refuted(f"at {places.old.graph.values[place.result].producer}, {how}", place.tensors)
 
 
 def _form(array: Array) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """Where two graphs differ: the tensors that both compute in different ways, and the nodes behind each."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ from onnxlint.verify import roles
 _DISCRETE_OPS = ("Cast", "Floor", "Ceil", "Round", "Sign", "DequantizeLinear")
 _MOST_WIDENINGS = 50
 _LARGEST_SETTING = 16
+_MOST_UNSAMPLED = 2000
+_SAMPLES_OF_A_KIND = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Place:
     @property
     def inputs(self) -> list[str]:
         return list(dict.fromkeys([*self.old.inputs, *self.new.inputs]))
+
+    @property
+    def tensors(self) -> set[str]:
+        return {name for node in (*self.old.nodes, *self.new.nodes) for name in node.proto.output}
 
 
 class Places:
@@ -79,6 +86,19 @@ class Places:
                 else:
                     differing.add(value)
         return [name for name in self.shared if name in found or not self.new.graph.values[name].producer]
+
+    def sample(self, names: list[str]) -> list[str]:
+        """All of them, or the first few of each kind where they are very many."""
+        if len(names) <= _MOST_UNSAMPLED:
+            return names
+        counts: Counter[Hashable] = Counter()
+        chosen = []
+        for name in names:
+            kind = self.kind_of(self.place(name))
+            counts[kind] += 1
+            if counts[kind] <= _SAMPLES_OF_A_KIND:
+                chosen.append(name)
+        return chosen[:_MOST_UNSAMPLED]
 
     def between(self, names: Collection[str]) -> set[str]:
         """The tensors on the ways from any of these to a later one, without the last."""

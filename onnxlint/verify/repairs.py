@@ -73,6 +73,8 @@ class Verifier:
         self._cures_non_finite = any(claim.cures_non_finite for claim in self._claims)
         self._free: Free = "not finite" if self._cures_non_finite else "NaN"
         self._original_failure: SessionResult | None = None
+        self.refuted: Refuted | None = None
+        """Once verified: how the changes themselves were shown wrong, if they were."""
         self._results: dict[Target, SessionResult] = {}
 
     def verify(self) -> list[Trial]:
@@ -86,6 +88,7 @@ class Verifier:
         try:
             withstood = _describe(self._check_steps(plain))
         except Refuted as error:
+            self.refuted = error
             return [*not_run, Trial(plain.target, "failed", str(error))]
         judge = Judge(self._runtimes, self._fixed, self._fixed.model, plain, self._user_feeds is not None)
         trials: list[Trial] = []

@@ -8,7 +8,7 @@ from onnxlint.facts.origins import SELECTING_OPS
 from onnxlint.runtime.instrument import exposing
 from onnxlint.runtime.session import Feeds, Outputs, SessionResult
 from onnxlint.verify.alone import Sides
-from onnxlint.verify.at_places import PlaceCheck, Refuted, Tally
+from onnxlint.verify.at_places import PlaceCheck, Reach, Refuted, Tally
 from onnxlint.verify.claims import Claim, HardCase
 from onnxlint.verify.compare import Difference, compare, is_numeric, is_telling, tolerance_of, usual_size
 from onnxlint.verify.hard_inputs import affordable_sets, with_hard_sizes, with_hard_values
@@ -35,6 +35,8 @@ class RewriteCheck:
         self._sides, self._old, self._new, self._claims = sides, old, new, claims
         self._is_safe = all(claim.is_safe for claim in claims)
         self._tolerance = tolerance_of(new)
+        # Between two releases, or a release and the evaluator, a node that was left alone may differ too.
+        self._reach: Reach = "rewritten" if sides.are_alike else "all"
         cases = {repr(case): case for claim in claims for case in claim.hard_cases}
         self._cases: list[HardCase] = list(cases.values())[:_MOST_CASES]
 
@@ -51,7 +53,7 @@ class RewriteCheck:
         worst = control.feeds[differences.index(difference)]
         feeds = [worst, *(each for each in control.feeds if each is not worst)]
         sizes = with_hard_sizes(self._new, baseline, self._cases) if self._sides.are_alike else []
-        places = PlaceCheck(self._sides, self._claims, self._cases)
+        places = PlaceCheck(self._sides, self._claims, self._cases, "sample" if matches else self._reach)
         if self._claims or not matches or not is_telling(control.outputs):
             places.check(self._old, self._new, feeds, sizes)
         if not matches and not self._is_explained(difference, places.tally, control):
@@ -68,13 +70,14 @@ class RewriteCheck:
             return False
         if any(not claim.is_safe and claim.bound is None for claim in self._claims) and tally.is_complete:
             return True
-        if not tally.is_complete or not (tally.has_difference or not self._sides.are_alike):
+        if not tally.is_complete or not tally.has_difference:
             return False
         return not self._is_safe or self._differs_when_exposed(control)
 
     def _differs_when_exposed(self, control: SessionResult) -> bool:
         """Amplified rounding stays when the places are looked at. A fault of the session or the file goes."""
-        names = Places(self._old, self._new).rewritten()
+        places = Places(self._old, self._new)
+        names = places.shared if self._reach == "all" else places.rewritten()
         result = self._sides.new.run(exposing(self._new.model, names), control.feeds)
         if not result.ok:
             return False
@@ -112,12 +115,11 @@ class RewriteCheck:
         return len(wanted.feeds)
 
     def _explain_or_refute(self, attempt: Attempt, difference: Difference) -> None:
-        places = PlaceCheck(self._sides, self._claims, ())
+        places = PlaceCheck(self._sides, self._claims, (), "rewritten")
         try:
             places.check(self._old, self._new, [attempt.feeds])
         except Refuted as error:
-            raise Refuted(f"with {attempt.description}, {error}") from error
-        # Between two releases, or a release and the evaluator, any node may differ on such inputs.
+            raise Refuted(f"with {attempt.description}, {error}", error.tensors) from error
         if self._sides.are_alike and not (places.tally.is_complete and places.tally.has_difference):
             raise Refuted(f"with {attempt.description}, the outputs differ from the original's: {difference}")
 
