@@ -16,7 +16,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onnxlint.findings import Evidence, Finding, Fix, Safety, Severity
+from onnxlint.findings import Evidence, Extent, Finding, Fix, Place, Safety, Severity
 from onnxlint.folders import cache_folder
 from onnxlint.releases import Release
 from onnxlint.reports import CheckReport, Placement
@@ -158,6 +158,11 @@ def _target(plain: dict[str, Any]) -> Target:
     return Target(plain["ep"], Release(*plain["release"]), tuple(map(tuple, plain["options"])), settings)
 
 
+def _place(plain: list[Any]) -> Place:
+    place = Place(*plain)
+    return place._replace(types=tuple(place.types), inputs=tuple(place.inputs))
+
+
 def _finding(plain: dict[str, Any]) -> Finding:
     fix = plain["fix"] and Fix(
         Safety(plain["fix"]["safety"]), plain["fix"]["summary"], tuple(plain["fix"]["flags"])
@@ -166,6 +171,8 @@ def _finding(plain: dict[str, Any]) -> Finding:
         "severity": Severity(plain["severity"]),
         "evidence": Evidence(plain["evidence"]),
         "fix": fix,
+        "extent": plain["extent"] and Extent(*plain["extent"]),
+        "places": tuple(map(_place, plain["places"])),
         "targets": tuple(map(_target, plain["targets"])),
     }
     return Finding(**plain | typed)

@@ -1,7 +1,8 @@
 """What a check reports. Plain data, shared by the rules, the API and the reporters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from onnxlint.target import Target
 
@@ -44,6 +45,33 @@ class Fix:
     """Arguments that `fix` needs besides the target, such as `--dim batch=N`."""
 
 
+class Place(NamedTuple):
+    """Where a finding is, with what lets a baseline know it again under another name."""
+
+    name: str
+    """Of the node or tensor. For a finding about a whole file, what it is about."""
+    tensor: str = ""
+    kind: str = ""
+    """The op type, or 'input' or 'tensor'."""
+    number: int = 0
+    among: int = 0
+    """It is the `number`th of `among` of its kind in the model."""
+    types: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    """The element types that the node reads, and the inputs of the model that it reads."""
+
+
+class Extent(NamedTuple):
+    """How bad a finding is, where that varies. More is worse."""
+
+    what: str
+    amount: float
+
+
+PARTITIONS = "partitions"
+COMPUTE_LEFT = "percent of the compute on the CPU"
+
+
 @dataclass(frozen=True)
 class Finding:
     code: str
@@ -67,8 +95,12 @@ class Finding:
     targets: tuple[Target, ...] = ()
     op_type: str | None = None
     """Of `node`."""
+    extent: Extent | None = field(default=None, repr=False)
+    places: tuple[Place, ...] = field(default=(), repr=False, compare=False)
+    identity: str = field(default="", repr=False, compare=False)
+    """Tells it from the file's other findings of the rule, whichever those are."""
 
     @property
     def fingerprint(self) -> str:
-        """Baselines store it, so it leaves out what a re-export or a new wording changes."""
+        """Its kind, without what a re-export or a new wording changes."""
         return f"{self.code}/{self.severity}/{self.op_type or ''}".rstrip("/")

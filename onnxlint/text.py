@@ -1,6 +1,7 @@
 """Small helpers for the wording of messages."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -13,6 +14,10 @@ def printable(text: str) -> str:
 
 def quote(name: str) -> str:
     return f"'{name}'"
+
+
+def quoted_in(message: str) -> list[str]:
+    return re.findall(r"(?<!\w)'(.*?)'(?!\w)", message)
 
 
 def plural(count: int, noun: str) -> str:

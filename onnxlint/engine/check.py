@@ -59,7 +59,7 @@ def _locations(model: Model) -> list[str]:
 
 def report_on(job: Job, linter: Linter) -> CheckReport:
     settings = linter.settings
-    findings = to_findings(linter.find(), settings)
+    findings = to_findings(linter.find(), settings, linter.facts)
     placements = {}
     for target in settings.targets:
         if plan := linter.subject(target).plan_if_made:

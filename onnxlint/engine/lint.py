@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from onnxlint.config.settings import Settings
 from onnxlint.engine.hiding import Errors, names
+from onnxlint.engine.places import Places, identity_of
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence, Finding, Fix, Safety, Severity
 from onnxlint.model.model import Model
@@ -148,14 +149,17 @@ def _names(problem: Problem) -> list[str]:
     return [name for name in (problem.node and problem.node.name, problem.tensor) if name]
 
 
-def to_findings(found: Iterable[Found], settings: Settings) -> tuple[Finding, ...]:
+def to_findings(
+    found: Iterable[Found], settings: Settings, facts: Facts | None = None
+) -> tuple[Finding, ...]:
     """One finding for each cause, with all the targets that it affects. The gravest come first."""
     by_cause: dict[object, list[Found]] = {}
     found = list(found)
-    alarms = {(item.rule, item.problem.node) for item in found if item.severity is not Severity.INFO}
+    alarms = {(f.rule, f.problem.node or f.problem.tensor) for f in found if f.severity is not Severity.INFO}
     for item in found:
         problem = item.problem
-        if item.severity is Severity.INFO and problem.node and (item.rule, problem.node) in alarms:
+        at = problem.node or problem.tensor
+        if item.severity is Severity.INFO and at and (item.rule, at) in alarms:
             continue  # a note about other releases, and those are targets too
         cause = (
             (problem.message, problem.node, problem.tensor, problem.position)
@@ -164,21 +168,23 @@ def to_findings(found: Iterable[Found], settings: Settings) -> tuple[Finding, ..
         )
         by_cause.setdefault((item.rule, item.target, item.severity, cause), []).append(item)
     merged: dict[Finding, list[Target]] = {}
+    places = Places(facts)
     for group in by_cause.values():
-        merged.setdefault(_finding(group, settings), []).append(group[0].target)
+        merged.setdefault(_finding(group, settings, places), []).append(group[0].target)
     findings = (
         replace(finding, targets=tuple(dict.fromkeys(targets))) for finding, targets in merged.items()
     )
     return tuple(sorted(findings, key=lambda finding: (finding.severity.rank, finding.line or 0)))
 
 
-def _finding(group: list[Found], settings: Settings) -> Finding:
+def _finding(group: list[Found], settings: Settings, places: Places) -> Finding:
     rule, problem = group[0].rule, group[0].problem
     is_safe = all(item.problem.repair is None or item.problem.repair.safety is Safety.SAFE for item in group)
     repair, safety = problem.repair, Safety.SAFE if is_safe else Safety.UNSAFE
     line, column = problem.position or (None, None)
     # A note about other releases stays a note, whatever the user makes of the rule.
     is_aside = group[0].severity is Severity.INFO and rule.severity is not Severity.INFO
+    distinct = {(item.problem.node, item.problem.tensor, item.problem.position): item for item in group}
     return Finding(
         rule.code,
         rule.name,
@@ -194,6 +200,9 @@ def _finding(group: list[Found], settings: Settings) -> Finding:
         because=problem.because,
         advice=problem.advice,
         fixed_in=problem.fixed_in,
-        count=len({(item.problem.node, item.problem.tensor, item.problem.position) for item in group}),
+        count=len(distinct),
+        extent=problem.extent,
+        places=tuple(places.of(item.problem) for item in distinct.values()),
+        identity=identity_of(problem),
         fix=Fix(safety, repair.summary, repair.flags) if repair else None,
     )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,7 +16,7 @@ from onnxlint.cache import Cache, Checked
 from onnxlint.config.files import ConfigFile, find_config
 from onnxlint.config.options import Options, notifier
 from onnxlint.engine.batch import check_batch, checking
-from onnxlint.errors import UsageError
+from onnxlint.errors import ModelError, UsageError
 from onnxlint.reports import CheckReport, Unreadable
 
 if TYPE_CHECKING:
@@ -81,7 +82,21 @@ def baseline_for(options: Options, *, may_be_new: bool = False) -> Baseline | No
 def against(
     baseline: Baseline | None, reports: Iterable[CheckReport | Unreadable]
 ) -> Iterator[CheckReport | Unreadable]:
-    return (
-        baseline.applied_to(report) if baseline and isinstance(report, CheckReport) else report
-        for report in reports
-    )
+    for report in reports:
+        if baseline and isinstance(report, CheckReport):
+            yield baseline.applied_to(report, partial(_names_in, Path(report.path)))
+        else:
+            yield report
+
+
+def _names_in(path: Path) -> set[str]:
+    """Of a model's nodes and tensors; none for a Python file."""
+    from onnxlint.model.graph import index_model
+    from onnxlint.model.read import read_model
+
+    try:
+        graph = index_model(read_model(path))
+    except ModelError:
+        return set()
+    names = {node.name for node in graph.walk()}
+    return names.union(*(scope.values for scope in graph.scopes()))

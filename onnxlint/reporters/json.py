@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from onnxlint.findings import Finding
 from onnxlint.reports import CheckReport, FixReport, Unreadable
 from onnxlint.target import Target
 
@@ -39,6 +40,8 @@ def plain(item: Any) -> Any:
                 "targets": plain(item.targets),
                 "baselined": item.baselined,
             }
+        case Finding():
+            return {f.name: plain(getattr(item, f.name)) for f in fields(item) if f.repr}
         case FixReport():
             own = {
                 f.name: plain(getattr(item, f.name))

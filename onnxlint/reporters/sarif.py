@@ -1,8 +1,10 @@
 """Findings as SARIF 2.1.0, for code scanning."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -55,9 +57,14 @@ def _rules(codes: set[str]) -> list[dict[str, Any]]:
 
 def _results(report: CheckReport) -> Iterator[dict[str, Any]]:
     seen: Counter[str] = Counter()
+    lines: list[bytes] = []
+    if any(finding.line for finding in report.findings):
+        with suppress(OSError):
+            lines = Path(report.path).read_bytes().splitlines()
     for finding in report.findings:
-        seen[finding.fingerprint] += 1
-        mark = f"{finding.fingerprint}:{seen[finding.fingerprint]}"
+        identity = _identity(finding, lines)
+        seen[identity] += 1  # only findings that nothing else tells apart are numbered
+        mark = f"{identity}:{seen[identity]}"
         location = _location(report.path, finding)
         if name := finding.node or finding.tensor:
             location["logicalLocations"] = [{"name": name, "kind": "element"}]
@@ -72,6 +79,14 @@ def _results(report: CheckReport) -> Iterator[dict[str, Any]]:
             "partialFingerprints": {"primaryLocationLineHash": mark, "onnxlint/v1": mark},
             "occurrenceCount": finding.count,
         }
+
+
+def _identity(finding: Finding, lines: list[bytes]) -> str:
+    """In a Python file the text of the line counts, and not its number."""
+    line = lines[finding.line - 1].strip() if finding.line and finding.line <= len(lines) else b""
+    providers = sorted({target.provider_title for target in finding.targets})
+    digest = hashlib.sha256(ascii([finding.identity, providers, finding.fixed_in, line]).encode())
+    return f"{finding.code}/{finding.severity}/{digest.hexdigest()[:16]}"
 
 
 def _location(path: str, finding: Finding | None = None) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from onnxlint.findings import Evidence, Severity
+from onnxlint.findings import Evidence, Extent, Severity
 from onnxlint.fixers import Fixer, Repair
 from onnxlint.model.graph import Node
 from onnxlint.rules.subject import Context, Subject
@@ -31,6 +31,8 @@ class Problem:
     """Problems of one rule that share a cause are reported once, with a count."""
     position: tuple[int, int] | None = None
     """The line and column in a Python file, from 1."""
+    extent: Extent | None = None
+    """A baseline accepts the problem only up to the extent that it had."""
 
 
 Uncover = Callable[[Sequence[Problem]], Iterable[Problem]]

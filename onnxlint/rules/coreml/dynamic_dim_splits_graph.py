@@ -10,7 +10,7 @@ graph, and the plan is made again. `onnxlint partitions` also tries each dim alo
 from collections.abc import Iterator
 
 from onnxlint.causes import what_ifs
-from onnxlint.findings import Severity
+from onnxlint.findings import PARTITIONS, Extent, Severity
 from onnxlint.fixers import pin_dims
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.coreml.wording import dims_that_refuse
@@ -25,6 +25,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             plan.view.original(first),
             because=f"for one, {plan.view.label(first)}: {plan.refusals[first].reason}",
             repair=pin_dims.suggestion(trial.sizes),
+            extent=Extent(PARTITIONS, len(plan.partitions)),
         )
 
 

@@ -30,6 +30,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             repair=convert_opset.lower_ir_version(facts, highest),
             fixed_in=first_after(release, lambda other: version <= highest_ir_version(other)),
             severity=severity,
+            cause="IR version",
         )
     owners: list[ModelProto | FunctionProto] = [facts.model.proto, *facts.model.proto.functions]
     entries = (entry for owner in owners for entry in owner.opset_import)
@@ -50,6 +51,7 @@ def check(subject: Subject) -> Iterator[Problem]:
                 repair=convert_opset.to_fit(facts, release, domain, limit),
                 fixed_in=fixed_in,
                 severity=severity,
+                cause=f"{domain} opset {opset}".lstrip(),
             )
 
 

@@ -6,7 +6,7 @@ whose placement is predicted, and with `--probe` to any that is available.
 
 from collections.abc import Iterator
 
-from onnxlint.findings import Severity
+from onnxlint.findings import COMPUTE_LEFT, PARTITIONS, Extent, Severity
 from onnxlint.providers import MODELLED, best_plan
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.subject import Budget
@@ -39,13 +39,15 @@ def check(subject: Subject) -> Iterator[Problem]:
             f"{title} gets {plural(placement.partitions, 'partition')}, and max-partitions is "
             f"{budget.max_partitions}"
         )
-        yield Problem(message, advice=advice, evidence=plan.evidence)
+        extent = Extent(PARTITIONS, placement.partitions)
+        yield Problem(message, advice=advice, evidence=plan.evidence, extent=extent)
     if budget.min_compute_share is not None and placement.compute_share < budget.min_compute_share:
         message = (
             f"{title} gets {placement.compute_share:.1%} of the compute, and "
             f"min-compute-share is {budget.min_compute_share:.1%}"
         )
-        yield Problem(message, advice=advice, evidence=plan.evidence)
+        extent = Extent(COMPUTE_LEFT, round(100 - round(100 * placement.compute_share, 1), 1))
+        yield Problem(message, advice=advice, evidence=plan.evidence, extent=extent)
 
 
 RULE = Rule("EP007", "budget-exceeded", Severity.ERROR, __doc__, check, vagueness=5)

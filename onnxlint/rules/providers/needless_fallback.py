@@ -8,7 +8,7 @@ Runtime has optimized the result. Ignore this rule, and `fix` leaves the placeme
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxlint.findings import Safety, Severity
+from onnxlint.findings import PARTITIONS, Extent, Safety, Severity
 from onnxlint.fixers import (
     Repair,
     dequantize,
@@ -38,6 +38,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             nodes[0],
             because=f"that should give {plural(partitions, 'partition')}; there are {len(plan.partitions)}",
             repair=Repair(equivalents.FIXER, f"try to {summary}", None),
+            extent=Extent(PARTITIONS, len(plan.partitions)),
         )
     if quantized := [node for node in plan.refusals if node.op_type in dequantize.QUANTIZED_OPS]:
         yield Problem(
