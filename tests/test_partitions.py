@@ -1,4 +1,4 @@
-"""The recordings are from ONNX Runtime's own CoreML provider code, built for Linux at 1.18 and 1.29."""
+"""The recordings are from ONNX Runtime's own CoreML provider code, built for Linux at each release named."""
 
 import base64
 import gzip
@@ -24,7 +24,13 @@ def summarize(placed):
     return Counter((op, partition is None) for op, partition in placed), len({p for _, p in placed} - {None})
 
 
-@pytest.mark.parametrize("name", sorted({target for case in RECORDED for target in case["truth"]}))
+def recorded_targets():
+    for name in sorted({target for case in RECORDED for target in case["truth"]}):
+        is_much_like_another = name.startswith(("1.23/NeuralNetwork", "1.22/MLProgram/", "1.23/MLProgram/"))
+        yield pytest.param(name, marks=[pytest.mark.slow] if is_much_like_another else [])
+
+
+@pytest.mark.parametrize("name", list(recorded_targets()))
 def test_prediction_equals_the_recording(name, runtimes):
     version, model_format, *rest = name.split("/")
     options = (("ModelFormat", model_format), *[("RequireStaticInputShapes", "1")] * ("static" in rest))

@@ -21,7 +21,7 @@ _PREFIX = "onnxlint-stand-in"
 # onnx allows any attribute that starts like this. It keeps twins of different ops from being merged.
 _KIND = "__onnxlint_kind"
 _ELEMENTWISE = (
-    *("Relu", "LeakyRelu", "ThresholdedRelu", "Selu", "Celu", "Gelu"),
+    *("Relu", "LeakyRelu", "ThresholdedRelu", "Selu", "Celu", "Elu", "Gelu"),
     *("HardSigmoid", "HardSwish", "Softplus", "Softsign", "Shrink"),
 )
 _REDUCTIONS = ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")
@@ -37,7 +37,7 @@ _TWINS = {
     "LessOrEqual": "Greater",
 }
 _FIRST_OPSET_WITH_TWINS = 9
-_GELU_TRANSPOSED_SINCE = 23
+_TRANSPOSED_SINCE = {"Gelu": 23, "Elu": 30}
 _CLIP_VERSION = 13
 # The onnx inside ONNX Runtime infers no shape for these; it learnt to in onnx 1.24.
 _WITHOUT_INFERENCE = ("GroupNormalization", "MeanVarianceNormalization")
@@ -85,7 +85,7 @@ def _has_twin(facts: Facts, node: Node, release: Release, foldable: set[Value]) 
     dtype = facts.types.dtype(node.input(0))
     if node.op_type not in _TWINS or node.opset < _FIRST_OPSET_WITH_TWINS:
         return False
-    if node.op_type == "Gelu" and release.minor < _GELU_TRANSPOSED_SINCE:
+    if release.minor < _TRANSPOSED_SINCE.get(node.op_type, 0):
         return False
     if node.op_type == "PRelu" and None in (facts.types.shape(node.input(0)) or ())[-3:-2]:
         return False  # the twin would learn the number of channels from the slope
