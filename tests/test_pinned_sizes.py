@@ -30,7 +30,7 @@ def test_each_command_refuses_another_size(command):
 def test_the_record_survives_a_fix_and_binds_the_settings():
     path = save(dense())
     for _ in range(2):
-        assert onnxlint_cli("fix", path, "--dim", "batch=1", "--in-place").code == 0
+        assert onnxlint_cli("fix", path, "--dim", "batch=1", "--in-place", "--simplify").code == 0
     assert onnxlint_cli("check", path, "--dim", "batch=64").code == 2
     Path("onnxlint.toml").write_text("[dims]\nbatch = 2\nother = 7")
     with pytest.raises(UsageError, match="already fixed at 1"):

@@ -9,12 +9,12 @@ and a dynamic size does not broadcast. So two equal expressions are no proof of 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 from onnx import GraphProto
 
-from onnxlint.facts import control_shapes
+from onnxlint.facts import control_shapes, measured
 from onnxlint.facts.constants import Constants
 from onnxlint.facts.inferrer import Inferrer
 from onnxlint.facts.known import SYMBOL, UNKNOWN, Dim, Known, Outline, SymbolicShape, of_array
@@ -81,6 +81,10 @@ class Shapes:
     def elements(self, value: Value | None) -> list[Dim] | None:
         """The elements of a value that holds sizes, some of which may be dynamic."""
         return self.known(value).elements
+
+    def reshape_target(self, node: Node) -> list[Dim] | None:
+        """With a 0 for each size that the Reshape is proven to copy from its input."""
+        return measured.reshape_target(node, self.known)
 
     def sources(self, dim: Dim | str) -> list[InputDim | NewSize]:
         """What the expression is made of."""
@@ -218,7 +222,11 @@ class Shapes:
         return [*carried, *stacked]
 
     def _infer_op(self, node: Node, outputs: list[Value]) -> None:
-        answer = self._ask(node, {v: self.known(v) for v in node.inputs if v and not v.is_omitted})
+        inputs = {v: self.known(v) for v in node.inputs if v and not v.is_omitted}
+        target = node.input(1) if node.is_op("Reshape") else None
+        if target and target in inputs and target is not node.input(0) and inputs[target].sizes:
+            inputs[target] = replace(inputs[target], sizes=tuple(self.reshape_target(node) or ()))
+        answer = self._ask(node, inputs)
         if answer.conflict:
             self.conflicts.append(ShapeConflict(node, answer.conflict, self._conditional))
         for output, known in zip(outputs, answer.outputs, strict=True):

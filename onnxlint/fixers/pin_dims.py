@@ -102,16 +102,22 @@ def _adds_a_size(proto: TypeProto, declared: TypeProto) -> bool:
     return any(size not in (None, before) for size, before in zip(new, old, strict=True))
 
 
-def _fold(facts: Facts, editor: Editor) -> None:
+def decided_by_sizes(facts: Facts) -> list[Node]:
+    """The nodes that compute small values from sizes, the same in every run."""
     from_sizes: set[Value] = set()
-    folded: dict[Node, None] = {}
+    nodes = []
     for node in dict.fromkeys(value.producer for value in _made_values(facts) if value.producer):
         outputs = list(filter(None, node.outputs))
         if node.is_op("Shape", "Size") or not from_sizes.isdisjoint(node.inputs):
             from_sizes.update(outputs)
             arrays = [facts.shapes.array(value) for value in outputs]
             if not node.subgraphs and all(a is not None and a.size <= _LARGEST_FOLDED for a in arrays):
-                folded[node] = None
+                nodes.append(node)
+    return nodes
+
+
+def _fold(facts: Facts, editor: Editor) -> None:
+    folded = dict.fromkeys(decided_by_sizes(facts))
     for node in folded:
         editor.remove(node)
         for value in filter(None, node.outputs):

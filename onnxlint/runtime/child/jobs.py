@@ -99,11 +99,11 @@ def reference(model: str, feeds: list[dict[str, Any]], enough: int | None) -> It
     yield from _runs(lambda feed: dict(zip(evaluator.output_names, evaluator.run(None, feed))), feeds, enough)
 
 
-def simplify(source: str, destination: str) -> Iterator[dict[str, Any]]:
+def simplify(source: str, destination: str, skipped: list[str]) -> Iterator[dict[str, Any]]:
     import onnx
     import onnxsim
 
-    simplified, _ = onnxsim.simplify(onnx.load(source), check_n=0)
+    simplified, _ = onnxsim.simplify(onnx.load(source), check_n=0, skipped_optimizers=skipped)
     onnx.save(simplified, destination)
     yield {}
 
