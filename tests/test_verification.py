@@ -209,6 +209,16 @@ RIGHT = {
         "r = Range(zero, x, one) u = Unsqueeze(r, last) y = Transpose(u)",
         {"interface": "(float x) => (float[?,?] y)"},
     ),
+    "a size that only seems to fit": (
+        "h = Neg(x) y = Concat<axis = 1>(h, z, h)",
+        "h = Sub(zero, x) y = Concat<axis = 1>(h, z, h)",
+        {"interface": "(float[n,4] x, float[2,4] z) => (float[?,?] y)"},
+    ),
+    "a number where the original overflows": (
+        "e = Exp(x) s = Add(e, one) y = Log(s)",
+        "y = Softplus(x)",
+        {},
+    ),
     "a divisor of zero": ("y = Div(x, z)", "q = Div(x, z) y = Identity(q)", {"interface": INTEGERS}),
 }
 

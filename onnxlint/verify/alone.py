@@ -21,7 +21,7 @@ from onnxlint.verify.claims import Bound, HardCase
 from onnxlint.verify.compare import Difference, Free, compare, is_numeric, tolerance_of, usual_size
 from onnxlint.verify.cuts import feeds_for, type_for
 from onnxlint.verify.extract import extract
-from onnxlint.verify.hard_values import Attempt, Freedom, hard_values, with_numbers
+from onnxlint.verify.hard_values import Attempt, hard_values, with_numbers
 from onnxlint.verify.places import Place, Places, Slice
 from onnxlint.verify.running import Runner, position_of
 from onnxlint.verify.sensitivity import spread
@@ -57,14 +57,10 @@ class Alone:
 
     def hard_attempts(self, real: Feeds, cases: Sequence[HardCase]) -> list[Attempt]:
         """`real` has the values that the original gave the place."""
-        slices = [Facts(model) for model in self._models([Attempt("", real)])]
-        steering = {value.name for facts in slices for value in roles.steering(facts)}
-        moderate = {value.name for value in roles.moderate(slices[0])}
-        varied = {}
-        for name in self._place.inputs:
-            if name in self._places.data and name not in steering and is_numeric(real[name]):
-                is_moderate = name in moderate or self._sides.old.target is None
-                varied[name] = Freedom(self._range(name), is_moderate)
+        old = Facts(self._model(self._places.old, self._place.old, [Attempt("", real)]))
+        data = [name for name in self._place.inputs if name in self._places.data and is_numeric(real[name])]
+        ranges = {name: self._range(name) for name in data}
+        varied = roles.freedoms(old, ranges, is_moderate=self._sides.old.target is None)
         elements = sum(np.size(value) for value in real.values())
         attempts = [attempt for case in cases if (attempt := with_numbers(real, case.values))]
         if len(varied) == len(real) and self._sides.are_alike:
@@ -91,10 +87,10 @@ class Alone:
             slack = slack_for(other[name], bound)
             if attempt.description:
                 slack += floor
-            difference = self._difference(one[name], other[name], slack)
+            difference = self._difference(attempt, one[name], other[name], slack)
             if not difference.is_within(tolerance) and is_numeric(other[name]):
                 moved = spread(self._sides.old, old, feeds_for(old, attempt.feeds), other[name], tolerance)
-                difference = self._difference(one[name], other[name], slack + moved)
+                difference = self._difference(attempt, one[name], other[name], slack + moved)
             if not difference.is_within(tolerance):
                 return _with(attempt, str(difference))
         if not got.ok and self._sides.are_alike:
@@ -109,11 +105,12 @@ class Alone:
                 feeds[name] = np.where(np.isnan(array), np.clip(0, *self._range(name)), array).astype(
                     array.dtype
                 )
-        return Attempt(attempt.description, feeds)
+        return attempt._replace(feeds=feeds)
 
-    def _difference(self, got: Array, wanted: Array, slack: float | Array) -> Difference:
+    def _difference(self, attempt: Attempt, got: Array, wanted: Array, slack: float | Array) -> Difference:
         name = self._place.result
-        return compare([{name: got}], [{name: wanted}], free=self._free, slack={name: slack})
+        free = "not finite" if attempt.may_overflow else self._free
+        return compare([{name: got}], [{name: wanted}], free=free, slack={name: slack})
 
     def _range(self, name: str) -> Range:
         """A repair may rest on what is proven in either graph."""

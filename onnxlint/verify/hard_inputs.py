@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, product
 
 from onnxlint.facts import Facts
 from onnxlint.facts.ranges import of_type
@@ -15,7 +15,7 @@ from onnxlint.text import listing, quote
 from onnxlint.verify import roles
 from onnxlint.verify.claims import HardCase
 from onnxlint.verify.compare import is_numeric
-from onnxlint.verify.hard_values import Attempt, Freedom, hard_values, with_numbers
+from onnxlint.verify.hard_values import Attempt, hard_values, with_numbers
 
 _ODD = Preference(batch=3, side=33, length=5, past=3)
 _ONES = Preference(batch=1, side=1, length=1, past=1)
@@ -56,9 +56,11 @@ def _hard_sizes(facts: Facts, fixed: Mapping[str, int]) -> Iterator[AxisSizes]:
     odd = fitting_sizes(facts, _ODD, fixed)
     yield by_axis(odd)
     yield by_axis(fitting_sizes(facts, _ONES, fixed))
-    for size in (0, 1):
-        for dim in dims[:_MOST_DIMS]:
-            yield by_axis(fitting_sizes(facts, _ODD, {**fixed, dim.name: size}))
+    for size, dim in product((0, 1), dims[:_MOST_DIMS]):
+        sizes = fitting_sizes(facts, _ODD, {**fixed, dim.name: size})
+        # Kernels check little of an empty tensor, so the original may run where it should not.
+        if all(facts.demands.holds(demand, sizes) for demand in facts.demands.all):
+            yield by_axis(sizes)
     # ONNX Runtime lets axes that share a name differ, and exporters do give one name to such axes.
     for dim, axis in islice(_later_axes(dims[::-1]), _MOST_AXES):
         for size in (odd[dim] + 2, 1):
@@ -75,14 +77,9 @@ def with_hard_values(
     facts: Facts, feeds: Feeds, cases: Sequence[HardCase], count: int, *, is_moderate: bool
 ) -> list[Attempt]:
     """`feeds` are inputs that the model accepts. There are at most `count` sets besides the cases."""
-    steering, moderate = roles.steering(facts), roles.moderate(facts)
-    varied = {}
     # Flags and masks first: few inputs get a turn of their own, and those pick the branches.
-    for name in sorted(
-        filter(lambda name: is_numeric(feeds[name]), feeds), key=lambda name: feeds[name].size
-    ):
-        value = facts.graph.values[name]
-        if value not in steering:
-            varied[name] = Freedom(of_type(facts.types.dtype(value)), is_moderate or value in moderate)
+    names = sorted((name for name in feeds if is_numeric(feeds[name])), key=lambda name: feeds[name].size)
+    ranges = {name: of_type(facts.types.dtype(facts.graph.values[name])) for name in names}
+    varied = roles.freedoms(facts, ranges, is_moderate=is_moderate)
     named = [attempt for case in cases if (attempt := with_numbers(feeds, case.values))]
     return [*named, *islice(hard_values(feeds, varied), count)]

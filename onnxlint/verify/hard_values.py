@@ -17,6 +17,7 @@ _MOST_VARIED_ALONE = 3
 # A few elements cannot hold every hard value at once, so they get several turns.
 _FEW_ELEMENTS = 32
 _TURNS_IF_FEW = 4
+_ORDINARY = 10
 
 
 class Attempt(NamedTuple):
@@ -25,6 +26,8 @@ class Attempt(NamedTuple):
     description: str
     """To follow 'with'."""
     feeds: Feeds
+    may_overflow: bool = False
+    """Whether its values are so large that an infinite result of the original need not be kept."""
 
 
 class Freedom(NamedTuple):
@@ -46,7 +49,8 @@ def hard_values(feeds: Feeds, varied: Mapping[str, Freedom]) -> Iterator[Attempt
         while made := _next_of_each(names, kinds):
             what = listing(dict.fromkeys(description for description, _ in made.values()), limit=2)
             arrays = {name: array for name, (_, array) in made.items()}
-            yield Attempt(f"{what} in {listing(map(quote, arrays), limit=3)}", feeds | arrays)
+            where = listing(map(quote, arrays), limit=3)
+            yield Attempt(f"{what} in {where}", feeds | arrays, any(map(_is_large, arrays.values())))
 
 
 def with_numbers(feeds: Feeds, numbers: Mapping[str, Sequence[float]]) -> Attempt | None:
@@ -57,6 +61,10 @@ def with_numbers(feeds: Feeds, numbers: Mapping[str, Sequence[float]]) -> Attemp
             arrays[name] = np.resize(np.array(numbers[name]), feeds[name].shape).astype(feeds[name].dtype)
     what = listing(f"{list(numbers[name])} in {quote(name)}" for name in sorted(arrays))
     return Attempt(what, feeds | arrays) if arrays else None
+
+
+def _is_large(array: Array) -> bool:
+    return array.dtype.kind == "f" and bool((np.isfinite(array) & (np.abs(array) > _ORDINARY)).any())
 
 
 def _groups(names: list[str]) -> list[list[str]]:

@@ -1,7 +1,7 @@
 """Try to refute that a rewritten model computes what the one before it did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnxlint.facts import Facts
 from onnxlint.facts.origins import SELECTING_OPS
@@ -103,7 +103,8 @@ class RewriteCheck:
             got = self._sides.new.run(self._new.model, wanted.feeds[done:])
             for outputs in got.outputs:
                 attempt = attempts[position_of(wanted.feeds[done], sets)]
-                difference = compare([outputs], [wanted.outputs[done]], free=self._sides.free, slack=slack)
+                free = "not finite" if attempt.may_overflow else self._sides.free
+                difference = compare([outputs], [wanted.outputs[done]], free=free, slack=slack)
                 if not difference.is_within(self._tolerance):
                     self._explain_or_refute(attempt, difference)
                 done += 1
@@ -115,12 +116,15 @@ class RewriteCheck:
         return len(wanted.feeds)
 
     def _explain_or_refute(self, attempt: Attempt, difference: Difference) -> None:
-        places = PlaceCheck(self._sides, self._claims, (), "rewritten")
+        sides = replace(self._sides, free="not finite") if attempt.may_overflow else self._sides
+        places = PlaceCheck(sides, self._claims, (), "rewritten")
         try:
             places.check(self._old, self._new, [attempt.feeds])
         except Refuted as error:
             raise Refuted(f"with {attempt.description}, {error}", error.tensors) from error
-        if self._sides.are_alike and not (places.tally.is_complete and places.tally.has_difference):
+        # Where every place agrees, the original itself is erratic: on sizes that do not fit, some
+        # kernels return memory that they never wrote.
+        if self._sides.are_alike and not places.tally.is_complete:
             raise Refuted(f"with {attempt.description}, the outputs differ from the original's: {difference}")
 
 

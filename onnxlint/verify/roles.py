@@ -1,10 +1,12 @@
 """What a tensor is for, which decides the values that may be tried in it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.ranges import Range
 from onnxlint.model.graph import Node, Value
 from onnxlint.runtime.instrument import RANDOM_OPS
+from onnxlint.verify.hard_values import Freedom
 
 # The operands whose values decide how much a node makes or does. Hard ones would fill the memory.
 _SIZING = {
@@ -17,6 +19,7 @@ _SIZING = {
     "MelWeightMatrix": (0, 1, 2, 3, 4),
     "Loop": (0,),
     "GridSample": (1,),
+    "QuantizeLinear": (1,),  # no size, but a scale of 0 has no defined result
 }
 # Their integer operands after the first are indices, axes or sizes, which not every kernel checks.
 _INDEXED = (
@@ -24,27 +27,56 @@ _INDEXED = (
     *("Scatter", "ScatterElements", "ScatterND", "CumSum", "Trilu", "ReverseSequence", "NonMaxSuppression"),
     *("LSTM", "GRU", "RNN", "Attention", "RotaryEmbedding", "TensorScatter", "SplitToSequence"),
 )
+# With the position of the mask in the contrib op.
+_ATTENTION_OPS = {"Attention": 5, "MultiHeadAttention": 5, "GroupQueryAttention": 10}
 # Whatever these are given, their results are no larger than a size.
 _COUNTING_OPS = ("Shape", "Size", "ArgMax", "ArgMin", "NonZero", "NonMaxSuppression")
+_HIGHEST_BIAS = 100
 
 
-def steering(facts: Facts) -> set[Value]:
+def freedoms(facts: Facts, ranges: Mapping[str, Range], *, is_moderate: bool) -> dict[str, Freedom]:
+    """For those of the inputs in `ranges` that may be given hard values."""
+    steering, moderate, masks = _steering(facts), _moderate(facts), _masks(facts)
+    found = {}
+    for name, allowed in ranges.items():
+        value = facts.graph.values.get(name)
+        if value not in steering:
+            high = min(allowed.high, _HIGHEST_BIAS) if value in masks else allowed.high
+            found[name] = Freedom(
+                Range(allowed.low, max(high, allowed.low)), is_moderate or value in moderate
+            )
+    return found
+
+
+def _steering(facts: Facts) -> set[Value]:
     """The tensors whose values end up as sizes, indices or the count of a loop. They stay as they are."""
     return _upstream(value for node in facts.nodes for value in _steering_operands(facts, node))
 
 
-def moderate(facts: Facts) -> set[Value]:
+def _moderate(facts: Facts) -> set[Value]:
     """The tensors that end up where an infinite or huge value has no defined result.
 
-    A Cast from float to integer is undefined for them. The gates of a recurrent op turn an infinity into
-    NaN, which its kernel then happens to clamp.
+    A Cast from float to integer is undefined for them. The products inside a recurrent or attention op
+    turn an infinity into NaN, which its kernel then happens to clamp.
     """
     sources = [value for node in facts.nodes_of("LSTM", "GRU", "RNN") for value in node.reads()]
+    for node in facts.nodes_of(*_ATTENTION_OPS):
+        mask = _mask_of(node)
+        sources += [value for value in node.reads() if value is not mask]
     for node in facts.nodes_of("Cast", "CastLike"):
         source, result = node.input(0), facts.types.dtype(node.output())
         if source and facts.types.dtype(source) in dtypes.FLOATS and result not in (*dtypes.FLOATS, "bool"):
             sources.append(source)
     return _upstream(sources)
+
+
+def _masks(facts: Facts) -> set[Value]:
+    """What attention ops add to their scores. Minus infinity belongs there, and plus infinity does not."""
+    return {mask for node in facts.nodes_of(*_ATTENTION_OPS) if (mask := _mask_of(node))}
+
+
+def _mask_of(node: Node) -> Value | None:
+    return node.input(_ATTENTION_OPS[node.op_type] if node.domain else 3)
 
 
 def downstream_of_inputs(facts: Facts, *, through_shapes: bool) -> set[str]:

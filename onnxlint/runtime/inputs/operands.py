@@ -143,11 +143,17 @@ class Operands:
                 return [0.5, 1, 3, 4.5, 0, 0, 1.5, 2, 1.25, 0.75, 7, 5]
             case "MaxRoiPool", 1:
                 return [0, 0, 0, 2, 3, 0, 1, 0, 4, 2]
+            case "QuantizeLinear" | "DequantizeLinear", 2 if self._has_no_zero_point(node):
+                return [0]
             case "DFT", 2:
                 return [1]
             case op_type, 1 if op_type.startswith("Reduce"):
                 return [*range(len(data) - count, len(data))] if len(data) >= count > 0 else [0]
         return None
+
+    def _has_no_zero_point(self, node: Node) -> bool:
+        name = self._facts.types.dtype(node.input(2)) or ""
+        return name == "int32" or "float" in name
 
     def _length(self, node: Node) -> int:
         return self._size(node.input(0), 1) or 1
