@@ -186,4 +186,6 @@ def _report(plain: dict[str, Any]) -> CheckReport:
         Severity(plain["fail_on"]),
         tuple(plain["pins"]),
         {_target(target): Placement(**placement) for target, placement in plain["placements"]},
+        flags=tuple(plain["flags"]),
+        has_configured_targets=plain["has_configured_targets"],
     )

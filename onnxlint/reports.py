@@ -37,6 +37,9 @@ class CheckReport:
     """For the targets whose provider is modelled."""
     baselined: int = 0
     """How many findings a baseline took out."""
+    flags: tuple[str, ...] = ()
+    """The other arguments that a suggested command needs to do the same, such as `--config FILE`."""
+    has_configured_targets: bool = False
 
     @property
     def ok(self) -> bool:
@@ -123,6 +126,8 @@ class PartitionReport:
     approximate: str | None = None
     """Why the graph that the provider sees had to be imitated."""
     evidence: Evidence = Evidence.PREDICTED
+    not_run: str | None = None
+    """For a prediction, why the provider could not be asked."""
 
     @property
     def ok(self) -> bool:

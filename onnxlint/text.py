@@ -1,7 +1,9 @@
 """Small helpers for the wording of messages."""
 
 import difflib
+import os
 import re
+import shlex
 from collections.abc import Iterable
 
 
@@ -18,6 +20,27 @@ def quote(name: str) -> str:
 
 def quoted_in(message: str) -> list[str]:
     return re.findall(r"(?<!\w)'(.*?)'(?!\w)", message)
+
+
+def for_shell(words: Iterable[str]) -> str:
+    """A command, or part of one, in which each word stays one argument when it is pasted into a shell."""
+    return " ".join(map(_shell_word, words))
+
+
+def _shell_word(word: str) -> str:
+    if os.name == "nt":
+        # No one quoting is safe in both cmd and PowerShell, so what either would expand is left out.
+        return word if re.fullmatch(r"[\w.:/\\=-]+", word) else '"' + re.sub(r'["$`%!]', "?", word) + '"'
+    if word.isprintable():
+        return shlex.quote(word)
+    # A report never shows a control character as it is.
+    spelled = ""
+    for character in word:
+        if character.isprintable() and character not in "\\'!":
+            spelled += character
+        else:
+            spelled += "".join(f"\\{byte:03o}" for byte in character.encode(errors="surrogateescape"))
+    return f"$'{spelled}'"
 
 
 def plural(count: int, noun: str) -> str:

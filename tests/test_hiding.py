@@ -14,9 +14,9 @@ from onnxlint.model.model import Model
 CUSTOM = "[mine] y = my.Op(x)"
 NO_KERNEL = "[pick] z = Where(c, a, b)"  # for bool, on 1.18
 INTERFACE = "g (float[4] x, bool[4] c, bool[4] a, bool[4] b) => (float[4] y, bool[4] z)"
-# The optimizer merges the Casts with wrong values, and the Gather fails on the given inputs.
-TWO_FAULTS = """g (float[4] x, int64[1] at) => (bool[1] z) {
-    h = Cast<to = 6>(x) y = Cast<to = 9>(h) [look] z = Gather(y, at) }"""
+# The optimizer makes the Clip give wrong values, and the Gather fails on the given inputs.
+TWO_FAULTS = """g (float[4] x, float m, int64[1] at) => (float[1] z) <float low = {-2}> {
+    high = Relu(m) y = Clip(x, low, high) [look] z = Gather(y, at) }"""
 MIXED = "[smaller] m = Min(wide, narrow)"
 
 
@@ -51,10 +51,10 @@ def test_an_opset_that_is_too_new_hides_only_the_kernels_that_it_takes_away():
 
 
 def test_a_session_failure_is_reported_beside_an_error_that_does_not_explain_it():
-    feeds = {"x": np.ones(4, np.float32), "at": np.array([9])}
+    feeds = {"x": np.ones(4, np.float32), "m": np.ones((), np.float32), "at": np.array([9])}
     model = parse(TWO_FAULTS)
-    report = onnxlint.check(model, ort="1.18", probe=True, inputs=feeds)
-    assert [(f.code, f.severity) for f in report.findings] == [("OPT004", "error"), ("RUN001", "error")]
+    report = onnxlint.check(model, probe=True, inputs=feeds)
+    assert [(f.code, f.severity) for f in report.findings] == [("OPT001", "error"), ("RUN001", "error")]
 
 
 def test_a_session_that_stops_at_an_ignored_error_is_a_note():

@@ -1,74 +1,23 @@
-"""The command line. Each command imports what it needs only when it runs, so that `--help` is quick."""
+"""The command line. Nothing is imported here, so that Ctrl-C is handled from the start."""
 
-import atexit
-import gc
-import io
-import signal
 import sys
-from typing import Annotated
-
-import typer
-
-from onnxlint.cli import catalogue, check, fix, partitions, probe, split
-from onnxlint.cli.running import complain
-from onnxlint.errors import OnnxlintError, refused_by_system
-
-app = typer.Typer(
-    name="onnxlint",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for command in (
-    check.check,
-    fix.fix,
-    partitions.partitions,
-    split.split,
-    probe.probe,
-    probe.reduce,
-    probe.doctor,
-    catalogue.rules,
-    catalogue.rule,
-    catalogue.schema,
-):
-    app.command()(command)
-
-
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
-        from onnxlint import __version__
-
-        print(f"onnxlint {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _overview(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Tells what ONNX Runtime and its execution providers will do with a model, and repairs it.
-
-    Exit code 0: nothing at or above --fail-on. 1: findings, or a fix that failed.
-    2: the job could not be done.
-    """
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(
-                errors="backslashreplace"
-            )  # a model's names may not fit the console's encoding
-    # Leave through the `finally` clauses, which remove drafts and end workers.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    # Imports and graphs make many objects and little garbage: the usual collections cost a third of the time.
-    gc.set_threshold(100_000, 10, 10)
-    atexit.register(gc.freeze)
     try:
-        app(prog_name="onnxlint")
-    except (OnnxlintError, OSError) as error:
-        complain(str(refused_by_system(error) if isinstance(error, OSError) else error))
-        sys.exit(2)
+        from onnxlint.cli import signals
+
+        with signals.ending_quietly():
+            from onnxlint.cli.application import run
+
+            run()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def __getattr__(name: str) -> object:
+    if name == "app":
+        from onnxlint.cli.application import app
+
+        return app
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """onnxlint fix"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -45,9 +46,15 @@ def fix(
 
         model = read_model(path)
         default = path if in_place else None if diff else path.with_name(f"{path.stem}.fixed.onnx")
-        return [
-            fix_model(job, model, FixRequest(output or default, output is not None, unsafe, simplify, diff))
-        ]
+        report = fix_model(
+            job, model, FixRequest(output or default, output is not None, unsafe, simplify, diff)
+        )
+        # A command that a remaining finding suggests repeats this one.
+        switches = {"--in-place": in_place, "--unsafe-fixes": unsafe, "--simplify": simplify, "--diff": diff}
+        flags = [*report.remaining.flags, *(flag for flag, is_given in switches.items() if is_given)]
+        if output:
+            flags += ["-o", str(output)]
+        return [replace(report, remaining=replace(report.remaining, flags=tuple(flags)))]
 
     with Job(options, needs_sessions=True) as job:
         excludes = excluder(options.get("config", True))

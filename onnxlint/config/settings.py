@@ -66,6 +66,12 @@ class Resolver:
                 raise ConfigError(f"{self._file.path}: {error}") from error
         self.settings(None)
 
+    @property
+    def has_targets(self) -> bool:
+        """Whether the settings file names any."""
+        layers = (self._config, *self._config.overrides) if self._config else ()
+        return any(layer.targets for layer in layers)
+
     def settings(self, path: Path | None) -> Settings:
         settings, wishes, options = Settings(rules=registry.all_rules()), [Wish()], self._options
         if self._config:

@@ -68,7 +68,7 @@ def targets_of(wishes: Sequence[Wish], runtimes: Runtimes) -> tuple[Target, ...]
     targets = []
     for wish in wishes:
         _require_valid(wish)
-        libraries = tuple(path.absolute() for path in wish.session.custom_op_libraries)
+        libraries = tuple(dict.fromkeys(path.absolute() for path in wish.session.custom_op_libraries))
         session = replace(wish.session, custom_op_libraries=libraries)
         python = find_python(wish.python) if wish.python else None
         present = runtimes.release_in(python) if python else default_release(wish.ep, runtimes.installed)

@@ -1,17 +1,18 @@
 """`check`: the findings in a model or a Python file."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from onnxlint.cache import Checked
-from onnxlint.config.settings import Settings
+from onnxlint.config.options import Options, as_list
 from onnxlint.engine.files import is_script
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Found, Linter, to_findings
 from onnxlint.engine.probe import save_optimized_graphs
 from onnxlint.errors import ModelError
 from onnxlint.model import tensors
-from onnxlint.model.dims import with_pins
+from onnxlint.model.dims import Pins, with_pins
 from onnxlint.model.model import Model, all_tensors
 from onnxlint.model.read import read_model
 from onnxlint.providers import MODELLED
@@ -70,8 +71,10 @@ def report_on(job: Job, linter: Linter) -> CheckReport:
         findings,
         settings.targets,
         settings.fail_on,
-        _pin_flags(settings),
+        _pin_flags(job.pins_for(linter.facts.model)),
         placements,
+        flags=_other_flags(job.options),
+        has_configured_targets=job.resolver.has_targets,
     )
 
 
@@ -96,9 +99,26 @@ def check_script(job: Job, path: Path) -> CheckReport:
     return CheckReport(str(path), to_findings(found, settings), settings.targets, settings.fail_on)
 
 
-def _pin_flags(settings: Settings) -> tuple[str, ...]:
-    dims = [("--dim", f"{name}={size}") for name, size in settings.pins.dims.items()]
-    shapes = [
-        ("--shape", f"{name}={'x'.join(map(str, shape))}") for name, shape in settings.pins.shapes.items()
-    ]
+def _other_flags(options: Options) -> tuple[str, ...]:
+    flags = []
+    config, inputs = options.get("config", True), options.get("inputs")
+    if config is not True:
+        flags += ["--config", os.fspath(config)] if config else ["--isolated"]
+    if isinstance(inputs, str | os.PathLike):
+        flags += ["--inputs", os.fspath(inputs)]
+    for flag, rules in (("--select", options.get("select")), ("--ignore", options.get("ignore"))):
+        if as_list(rules):
+            flags += [flag, ",".join(as_list(rules))]
+    if options.get("opt_level") == "all":  # the default, but the settings may have another
+        flags += ["--opt-level", "all"]
+    if "timeout" in options:
+        flags += ["--timeout", f"{options['timeout']:g}"]
+    if options.get("offline"):
+        flags.append("--offline")
+    return tuple(flags)
+
+
+def _pin_flags(pins: Pins) -> tuple[str, ...]:
+    dims = [("--dim", f"{name}={size}") for name, size in pins.dims.items()]
+    shapes = [("--shape", f"{name}={'x'.join(map(str, shape))}") for name, shape in pins.shapes.items()]
     return tuple(part for flag in (*dims, *shapes) for part in flag)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -14,6 +15,7 @@ from onnxlint.text import did_you_mean, quote
 
 if TYPE_CHECKING:
     from onnxlint.config.settings import Settings
+    from onnxlint.model.dims import Pins
     from onnxlint.model.model import Model
     from onnxlint.runtime.session import Feeds
 
@@ -61,6 +63,14 @@ class Job:
             if hint := did_you_mean(name, real, cutoff=0.8):
                 self.notify(f"{label(model)} has no dim or input {quote(name)}{hint}")
         return settings
+
+    def pins_for(self, model: Model) -> Pins:
+        """The sizes that the user gave, without those that are meant for other models."""
+        pins = self.resolver.settings(model.path).pins
+        foreign = pins.optional - _pinnable_names(model)
+        dims = {name: size for name, size in pins.dims.items() if name not in foreign}
+        shapes = {name: shape for name, shape in pins.shapes.items() if name not in foreign}
+        return replace(pins, dims=dims, shapes=shapes)
 
     def share_pins_among(self, paths: Iterable[Path]) -> None:
         """With several models, a dim or shape is a mistake only if none of them has it."""

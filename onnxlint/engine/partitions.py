@@ -14,6 +14,7 @@ from onnxlint.model.model import Model
 from onnxlint.providers import MODELLED, best_plan
 from onnxlint.providers.plan import Plan
 from onnxlint.reports import PartitionReport, PlacedNode, Stage
+from onnxlint.runtime.session import why_unavailable
 from onnxlint.target import Target
 
 
@@ -54,6 +55,7 @@ def _report(job: Job, plan: Plan) -> PartitionReport:
         failure=_first_failure(plan),
         approximate=plan.view.approximate,
         evidence=plan.evidence,
+        not_run=why_unavailable(job.runtimes, plan.target),
     )
 
 

@@ -7,7 +7,7 @@ from typing import get_args
 from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.bisect import diagnose
 from onnxlint.engine.job import Job, label, user_feeds
-from onnxlint.errors import SetupError, UsageError
+from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
 from onnxlint.model.dims import with_pins
 from onnxlint.model.model import Model
@@ -57,10 +57,11 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
 def save_optimized_graphs(job: Job, model: Model, targets: Sequence[Target], path: Path) -> list[Path]:
     """With several targets, each file has its release and provider in its name."""
     saved = []
-    for target in (target for target in targets if not why_unavailable(job.runtimes, target)):
+    for target in targets:
+        if reason := why_unavailable(job.runtimes, target):
+            job.notify(f"{target} was not run, and saved no optimized graph: {reason}")
+            continue
         output = path.with_stem(f"{path.stem}-{target.release}-{target.ep}") if targets[1:] else path
-        if model.path and output.exists() and output.samefile(model.path):
-            raise UsageError(f"{quote(str(output))} is the model itself; give --save-optimized another name")
         result = save_optimized(job.runtimes, model, target, output)
         saved += [output] * result.ok
         job.notify(f"wrote {output}" if result.ok else f"{target} saved no optimized graph: {result}")

@@ -1,44 +1,66 @@
 """The command line that a finding suggests."""
 
-import os
-import re
-import shlex
-
 from onnxlint.findings import Finding, Safety
-from onnxlint.releases import installed
+from onnxlint.releases import KNOWN, installed, select
 from onnxlint.reports import CheckReport
 from onnxlint.target import Target
+from onnxlint.text import for_shell
+
+_Flag = tuple[str, ...]
 
 
 def fix_command(report: CheckReport, finding: Finding) -> str:
     assert finding.fix
     path = f"./{report.path}" if report.path.startswith("-") else report.path
-    words = ["onnxlint", "fix", path, *target_flags(finding.targets), *report.pins, *finding.fix.flags]
-    return " ".join(map(_quoted, words + ["--unsafe-fixes"] * (finding.fix.safety is Safety.UNSAFE)))
+    targeted = target_flags(finding.targets, is_explicit=report.has_configured_targets)
+    words = ["onnxlint", "fix", path, *targeted, *report.pins, *finding.fix.flags, *report.flags]
+    if finding.fix.safety is Safety.UNSAFE and "--unsafe-fixes" not in report.flags:
+        words.append("--unsafe-fixes")
+    return for_shell(words)
 
 
-def target_flags(targets: tuple[Target, ...]) -> list[str]:
-    flags: dict[tuple[str, str], None] = {}
+def target_flags(targets: tuple[Target, ...], *, is_explicit: bool = False) -> list[str]:
+    """`is_explicit` names the default provider and release too, as the settings may have others."""
+    targets = _in_one_command(targets)
+    flags: list[_Flag] = []
     for target in targets:
         session = target.session
-        flags |= dict.fromkeys([("--ep", target.ep)] * (target.ep != "cpu"))
-        flags |= dict.fromkeys(("--ep-option", f"{key}={value}") for key, value in target.options)
-        flags |= dict.fromkeys([("--opt-level", session.opt_level)] * (session.opt_level != "all"))
-        flags |= dict.fromkeys(("--disable-optimizer", name) for name in session.disabled_optimizers)
-        flags |= dict.fromkeys(("--custom-op-library", str(path)) for path in session.custom_op_libraries)
+        if is_explicit or target.ep != "cpu":
+            flags.append(("--ep", target.ep))
+        flags += [("--ep-option", f"{key}={value}") for key, value in target.options]
+        if session.opt_level != "all":
+            flags.append(("--opt-level", session.opt_level))
+        flags += [("--disable-optimizer", name) for name in session.disabled_optimizers]
+        flags += [("--custom-op-library", str(path)) for path in session.custom_op_libraries]
+    flags += _release_flags(targets, is_explicit)
+    return [part for flag in dict.fromkeys(flags) for part in flag]
+
+
+def _in_one_command(targets: tuple[Target, ...]) -> tuple[Target, ...]:
+    """Flags give each provider one set of options, and all of them the same session and releases."""
+    by_setup: dict[object, list[Target]] = {}
+    for target in targets:
+        by_setup.setdefault((target.ep, target.options, target.session, target.python), []).append(target)
+    chosen: dict[str, list[Target]] = {}
+    for group in by_setup.values():
+        first = next(iter(chosen.values()), group)
+        if _shared(group) == _shared(first):
+            chosen.setdefault(group[0].ep, group)
+    return tuple(target for group in chosen.values() for target in group)
+
+
+def _shared(group: list[Target]) -> object:
+    return group[0].session, group[0].python, {target.release for target in group}
+
+
+def _release_flags(targets: tuple[Target, ...], is_explicit: bool) -> list[_Flag]:
     releases = sorted({target.release for target in targets})
     if python := next((target.python for target in targets if target.python), None):
-        flags["--python", str(python)] = None
-    elif len(releases) > 2 and len(releases) == releases[-1].minor - releases[0].minor + 1:
-        flags["--ort", f">=1.{releases[0].minor},<=1.{releases[-1].minor}"] = None
-    elif releases != [installed()]:
-        flags["--ort", ",".join(map(str, releases))] = None
-    return [part for flag in flags for part in flag]
-
-
-def _quoted(word: str) -> str:
-    """A name from a model must stay one argument when the command is pasted into a shell."""
-    if os.name != "nt":
-        return shlex.quote(word)
-    # No one quoting is safe in both cmd and PowerShell, so what either would expand is left out.
-    return word if re.fullmatch(r"[\w.:/\\=-]+", word) else '"' + re.sub(r'["$`%!]', "?", word) + '"'
+        return [("--python", str(python))]
+    if not releases or (releases == [installed()] and not is_explicit):
+        return []
+    span = f">=1.{releases[0].minor},<=1.{releases[-1].minor}"
+    is_run = len(releases) > 2 and len(releases) == releases[-1].minor - releases[0].minor + 1
+    if is_run and releases[0] in KNOWN and select(span, installed()) == releases:
+        return [("--ort", span)]
+    return [("--ort", ",".join(map(str, releases)))]

@@ -94,6 +94,7 @@ def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> No
     on_cpu = [node for node in nodes if node.partition is None]
     out.line((f"{report.path}: ", "bold"), _spread(report.placement, report.target.ep))
     out.field("target", f"{report.target}; {report.evidence}" + ", approximately" * bool(report.approximate))
+    out.field("not run", report.not_run)
     out.field(
         "session",
         report.failure and f"{'crashes' if report.outcome == 'crash' else 'fails'}: {report.failure}",
@@ -119,6 +120,10 @@ def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> No
 
 
 def _spread(placement: Placement, ep: str) -> str:
+    if placement.nodes and not placement.nodes_on_provider:
+        return (
+            f"0 partitions: {PROVIDER_TITLES[ep]} takes no node of {placement.nodes}, so all runs on the CPU"
+        )
     nodes = f"{placement.nodes_on_provider} of {plural(placement.nodes, 'node')} on {PROVIDER_TITLES[ep]}"
     share = min(placement.compute_share, 0.99) if placement.compute_share < 0.9995 else 1
     return (

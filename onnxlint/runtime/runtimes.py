@@ -45,6 +45,8 @@ class Runtimes:
         self.is_tolerant = False
         """Whether an environment in which ONNX Runtime does not start may be a target."""
         self.installed = releases.installed()
+        self.start_failures: dict[Target, str | None] = {}
+        """Of each provider that was tried on a trivial model; None where it ran."""
         self._workers: dict[Path, Worker] = {}
         self._builds: dict[Path, Build] = {}
         self._unavailable: dict[tuple[str, Release], SetupError] = {}

@@ -3,10 +3,11 @@
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import onnx.parser
 
 from onnxlint.errors import SetupError
@@ -17,7 +18,7 @@ from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.staging import stage, write_copy
 from onnxlint.runtime.worker import Answer, Status
-from onnxlint.target import Target
+from onnxlint.target import SessionSettings, Target
 
 Feeds = dict[str, Any]
 Outputs = dict[str, Any]
@@ -103,9 +104,8 @@ def run_session(
             placement=target.ep != "cpu",
         )
     if answer.results and target.provider_name not in answer.results[0]["providers"]:
-        return SessionResult(
-            "error", "load", f"{target.provider_name} did not start; the session fell back to the CPU"
-        )
+        cause = tidy(answer.results[0]["why"]) or "the session fell back to the CPU"
+        return SessionResult("error", "load", f"{target.provider_name} did not start: {cause}")
     result = _result(answer, feeds)
     if (
         target.ep == "webgpu"
@@ -147,14 +147,31 @@ def is_available(runtimes: Runtimes, target: Target) -> bool:
 
 
 def why_unavailable(runtimes: Runtimes, target: Target) -> str | None:
+    """What keeps the provider from running any model in the target's environment."""
     try:
         if not is_available(runtimes, target):
             return "this build of ONNX Runtime does not have the provider"
-        if target.ep == "webgpu":  # it lists a device with or without a driver
-            run_session(runtimes, Model(onnx.parser.parse_model(_SMALLEST)), target, may_fall_back=True)
-        return None
     except SetupError as error:
         return str(error)
+    if target.ep == "cpu":
+        return None
+    plain = replace(target, session=SessionSettings())
+    if plain not in runtimes.start_failures:
+        runtimes.start_failures[plain] = _why_it_cannot_start(runtimes, plain)
+    return runtimes.start_failures[plain]
+
+
+def _why_it_cannot_start(runtimes: Runtimes, target: Target) -> str | None:
+    """A build lists its providers with or without their libraries, drivers and devices."""
+    model, feeds = Model(onnx.parser.parse_model(_SMALLEST)), [{"x": np.ones(1, np.float32)}]
+    try:
+        result = run_session(runtimes, model, target, feeds, may_fall_back=True)
+    except SetupError as error:
+        return str(error)
+    if result.ok:
+        return None
+    _, is_silent, cause = result.message.partition(" did not start: ")
+    return f"this build lists the provider, but it does not start here: {cause if is_silent else result}"
 
 
 def _provider_options(target: Target) -> dict[str, str]:

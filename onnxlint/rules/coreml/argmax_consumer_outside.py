@@ -14,6 +14,7 @@ from onnxlint.fixers import split_partition
 from onnxlint.providers.coreml.building import ARGMAX_FIXED_IN
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.coreml.wording import dims_that_refuse, why_outside
+from onnxlint.text import for_shell
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -22,7 +23,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         if failure.kind != "argmax_consumer_outside" or not failure.node or not failure.value:
             continue
         [consumer], node = failure.value.readers, plan.view.original(failure.node)
-        pins = " ".join(f"--dim {dim.name}=N" for dim in dims_that_refuse(plan, consumer))
+        pins = " ".join(for_shell(["--dim", f"{dim.name}=N"]) for dim in dims_that_refuse(plan, consumer))
         yield Problem(
             f"{plan.view.label(failure.node)} crashes session creation (SIGSEGV)",
             node,

@@ -18,14 +18,20 @@ def check(subject: Subject) -> Iterator[Problem]:
     if target.ep == "cpu" or target.ep in MODELLED or (subject.probe and subject.probed_target == target):
         return
     is_live = target.ep in LIVE
-    advice = "--probe would check it" + (
-        ", and installs the provider for that"
-        if is_live
-        else ", in an environment that has the provider (--python)"
-    )
+    if subject.probe:
+        advice = "name an environment in which it works with --python"
+        what = f"{target.provider_title} was not run, so placement on it"
+    else:
+        how = (
+            "and installs the provider for that"
+            if is_live
+            else "in an environment that has the provider (--python)"
+        )
+        advice = f"--probe would check it, {how}"
+        what = f"placement on {target.provider_title}"
+    rules = "the general rules and its own" if is_live else "the general rules"
     yield Problem(
-        f"placement on {target.provider_title} was not checked; only the general "
-        f"rules{' and its own' * is_live} ran",
+        f"{what} was not checked; only {rules} ran",
         because=why_unavailable(subject.runtimes, target) if subject.probe else None,
         advice=advice,
     )

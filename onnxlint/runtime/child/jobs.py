@@ -9,7 +9,7 @@ from typing import Any
 
 from . import plugins
 from .health import installation, self_test
-from .placement import placed
+from .placement import placed, why_not_started
 
 LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -65,6 +65,8 @@ def session(
     )
     created, where = placed(ort, options, create, providers[0][0]) if placement else (create(), {})
     created.disable_fallback()
+    if providers[0][0] not in created.get_providers():
+        where["why"] = why_not_started(ort, create)
     names = [output.name for output in created.get_outputs()]
     yield {"providers": created.get_providers(), **where}
     yield from _runs(lambda feed: dict(zip(names, created.run(None, feed))), feeds, enough)

@@ -23,6 +23,22 @@ def placed(ort: Any, options: Any, create: Callable[[], Any], provider: str) -> 
         ]
         return session, {"on_cpu": on_cpu, "uses_provider": any(part.ep_name != _CPU for part in parts)}
     options.log_severity_level = 0
+    session, log = _logged(create)
+    return session, _from_log(log)
+
+
+def why_not_started(ort: Any, create: Callable[[], Any]) -> str:
+    """A session whose provider fails to start goes on without it. Only the global log has the cause."""
+    ort.set_default_logger_severity(2)
+    try:
+        log = re.sub(r"\x1b\[[\d;]*m", "", _logged(create)[1])
+    finally:
+        ort.set_default_logger_severity(4)
+    found = re.search(r"\[[EW]:onnxruntime:[^\]]*\] (.*)", log)
+    return found[1].rpartition(" : FAIL : ")[2].strip() if found else ""
+
+
+def _logged(create: Callable[[], Any]) -> tuple[Any, str]:
     with tempfile.TemporaryFile() as log:
         saved = os.dup(2)
         os.dup2(log.fileno(), 2)
@@ -32,7 +48,7 @@ def placed(ort: Any, options: Any, create: Callable[[], Any], provider: str) -> 
             os.dup2(saved, 2)
             os.close(saved)
         log.seek(0)
-        return session, _from_log(log.read().replace(b"\0", b"").decode(errors="replace"))
+        return session, log.read().replace(b"\0", b"").decode(errors="replace")
 
 
 def _from_log(text: str) -> dict[str, Any]:

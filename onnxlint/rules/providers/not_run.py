@@ -1,0 +1,34 @@
+"""`--probe` could not run the provider here, so its sessions were on the CPU alone.
+
+The build of ONNX Runtime lacks the provider, or lists it but cannot start it, as without CUDA's libraries.
+That is no fault of the model. The provider's own findings are then predictions. For a provider that
+onnxlint cannot predict, EP001 says the same.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Evidence, Severity
+from onnxlint.providers import MODELLED
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.runtime.session import why_unavailable
+from onnxlint.target import PROVIDER_TITLES
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    if subject.probe and (reason := why_unavailable(subject.runtimes, subject.target)):
+        yield Problem(
+            f"{PROVIDER_TITLES[subject.target.ep]} was not run; the sessions were on the CPU alone",
+            because=reason,
+            advice="name an environment in which it works with --python",
+        )
+
+
+RULE = Rule(
+    "EP009",
+    "provider-not-run",
+    Severity.INFO,
+    __doc__,
+    check,
+    evidence=Evidence.OBSERVED,
+    eps=tuple(MODELLED),
+)
