@@ -86,12 +86,11 @@ class _Chooser:
         """The preferred ones first."""
         conflict = self._conflict
         allowed = [name for name in dtypes.BY_WIDTH if conflict.allowed is None or name in conflict.allowed]
-        if self._floats or self._asked in dtypes.FLOATS:
-            same_kind = [name for name in allowed if name in dtypes.FLOATS]
-        else:
-            same_kind = allowed = [name for name in allowed if name in dtypes.INTEGERS] or allowed
         usable = [name for name in allowed if has_kernel(conflict.node, conflict.parameter, name, release)]
-        if set(same_kind).isdisjoint(usable):
+        if not self._floats and self._asked not in dtypes.FLOATS:
+            # The type decides where integers wrap. If it has no kernel, Casts around the node keep that.
+            usable = [name for name in allowed if name in dtypes.INTEGERS] or usable or allowed
+        elif dtypes.FLOATS.keys().isdisjoint(usable):
             usable = allowed
         return sorted(
             usable,

@@ -1,7 +1,10 @@
 """Spell a node the way that the model's opset asks for.
 
 Operands move between attributes and inputs, as `axes` did for Squeeze at opset 13 and for ReduceMean at
-18. An attribute of another opset goes if it has its default value, and a number gets the declared kind.
+18. An attribute of another opset goes if it says nothing new, and a number gets the declared kind.
+
+Precondition: each operand that moves is a constant, which its new type holds. A dropped attribute asks for
+what the op does without it, which is not always its default: RoiAlign and Resize changed theirs.
 """
 
 from onnxlint.facts import Facts
@@ -22,7 +25,7 @@ def respell(facts: Facts, node: Node, signature: Signature) -> Repair | None:
         return None
 
     def apply(editor: Editor) -> None:
-        form.write(editor, node)
+        form.write(editor, node, node.opset)
         for function in (owner.body.proto for owner in node.scope.owners if owner.body):
             for entry in getattr(function, "opset_import", ()):
                 entry.version = node.scope.opsets.get(entry.domain, entry.version)

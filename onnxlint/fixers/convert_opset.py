@@ -1,35 +1,40 @@
 """Convert the model to another opset or IR version, in its subgraphs and functions too.
 
 Each node keeps its meaning: operands move between attributes and inputs, changed defaults are written
-out, and an op that the older opset lacks is replaced by the function that ONNX defines it as. Where
-one node has no equivalent, nothing is converted. Names, metadata and weights stay as they are.
+out, sizes that an older op must be told are computed, and an op that the older opset lacks is replaced by
+the function that ONNX defines it as. Where one node has no equivalent, nothing is converted. Names,
+metadata and weights stay as they are.
+
+Precondition: every change of an op between the two opsets is a known one, which leaves this node alone or
+is made up for. One that matters only for some inputs, as for a BitShift by the whole width, needs
+`--unsafe-fixes`, and so does an opset that is newer than the onnx package knows.
 """
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
+import onnx.defs
 from onnx import FunctionProto, TensorProto
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import binding_of, runs_on_cpu
-from onnxlint.facts.schemas import find_signature, signature_of
+from onnxlint.facts.schemas import find_signature
 from onnxlint.facts.versions import OLDEST_OPSET, highest_opset
-from onnxlint.facts.violations import forbidden_types
-from onnxlint.fixers import Fixer, Repair
-from onnxlint.fixers.forms import Form, NoForm, conform
+from onnxlint.fixers import Bound, Fixer, Repair, opset_forms, safe_if
+from onnxlint.fixers.forms import Form, NoForm
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
+from onnxlint.model.functions import merge_calls, separate_calls
+from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import all_tensors
 from onnxlint.providers import inlining
 from onnxlint.releases import Release
 
 FIXER = Fixer("convert-opset", __doc__)
 
-Edit = Callable[[Editor], object]
 # The IR version that brought each element type, by the highest type number in it.
 _LAST_TYPE = {9: TensorProto.FLOAT8E5M2FNUZ, 10: TensorProto.INT4, 11: TensorProto.FLOAT4E2M1, 12: 24, 13: 26}
-_GRID_MODES = {"bilinear": "linear", "bicubic": "cubic"}
+_MOST_PREPARATIONS = 8  # a definition may use ops that need their own
 
 
 def lower_ir_version(facts: Facts, version: int) -> Repair | None:
@@ -81,141 +86,131 @@ def _lacking(facts: Facts, release: Release, domain: str, opset: int) -> set[Nod
 
 
 def convert(facts: Facts, opset: int, domain: str = "") -> Repair | None:
-    edits: dict[int, Edit] = {}
-    bodies: dict[int, Edit] = {}
+    summary = " ".join(filter(None, ["convert the model to", domain, f"opset {opset}"]))
     try:
-        for node in (node for node in facts.nodes if node.domain == domain and not node.body):
-            try:
-                edits[id(node.proto)] = _edit_for(facts, node, opset)
-            except NoForm:
-                if (body := inlining.function_body(facts, node)) is None:
-                    raise
-                bodies[id(node.proto)] = partial(_inline, node=node, body=body)
+        plan = _Plan.of(facts, opset, domain)
+        apply = plan.apply
+        if plan.needs_preparation:
+            if plan.definitions:
+                summary += ", with definitions in place of the ops that it lacks"
+            plan = _prepared(facts, opset, domain)
+            apply = plan.adopt
     except NoForm:
         return None
-
-    def inline(editor: Editor) -> None:
-        for edit in bodies.values():
-            edit(editor)
-
-    def apply(editor: Editor) -> None:
-        for edit in edits.values():
-            edit(editor)
-        proto = editor.model.proto
-        for entry in (*proto.opset_import, *(e for f in proto.functions for e in f.opset_import)):
-            if entry.domain in ((domain,) if domain else ("", "ai.onnx")):
-                entry.version = opset
-
-    if bodies:  # their nodes are converted with the rest in the next round
-        return Repair(FIXER, f"replace the ops that opset {opset} lacks by their definitions", inline)
-    return Repair(FIXER, f"convert the model to {domain} opset {opset}".replace("  ", " "), apply)
-
-
-def _inline(editor: Editor, node: Node, body: FunctionProto) -> None:
-    inlining.inline(editor, node, body)
+    conditions = [condition for form in plan.forms.values() for condition in form.conditions]
+    if not domain and facts.graph.opsets[""] > (known := onnx.defs.onnx_opset_version()):
+        conditions.insert(0, f"none of its ops has changed since opset {known}")
+    if conditions:
+        summary += f", which is right where {conditions[0]}"
+    return Repair(
+        FIXER, summary, apply, safety=safe_if(not conditions), bound=Bound() if conditions else None
+    )
 
 
 def successor(facts: Facts, node: Node) -> Repair | None:
     """For an op that the model's opset has deprecated."""
-    form = Form.of(node)
-    _modernize(form, 9, node.opset)
-    if form.op_type == node.op_type:
-        return None
     try:
-        if form.input(2) is None and form.op_type == "Resize":
-            raise NoForm
-        signature = find_signature("", form.op_type, node.opset)
-        assert signature
-        conform(facts, node, form, signature)
+        form = opset_forms.successor_of(facts, node)
     except NoForm:
         return None
-    return Repair(FIXER, f"replace {node} by {form.op_type}", lambda editor: form.write(editor, node), [node])
+    summary = f"replace {node} by {form.op_type}"
+    return Repair(FIXER, summary, lambda editor: form.write(editor, node, node.opset), [node])
 
 
-def _edit_for(facts: Facts, node: Node, opset: int) -> Edit:
-    old, form = signature_of(node), Form.of(node)
-    _modernize(form, node.opset, opset)
-    new = find_signature(node.domain, form.op_type, opset)
-    if old is None or (new and new.since == old.since and not form.is_changed):
-        return lambda editor: None
-    if new is None or (new.schema and new.schema.deprecated):
-        raise NoForm
-    if opset < node.opset and forbidden_types(node, new, facts.types):
-        raise NoForm
-    crossed = range(min(node.opset, opset) + 1, max(node.opset, opset) + 1)
-    if node.is_op("Softmax", "LogSoftmax", "Hardmax") and 13 in crossed:
-        return _softmax(facts, node, is_upward=opset > node.opset)
-    _keep_meaning(facts, node, form, crossed, is_upward=opset > node.opset)
-    conform(facts, node, form, new)
-    if form.is_changed and (node.subgraphs or any(a.ref_attr_name for a in node.proto.attribute)):
-        raise NoForm
-    return lambda editor: form.write(editor, node)
-
-
-def _modernize(form: Form, source: int, opset: int) -> None:
-    if form.op_type == "Scatter" and opset >= 11:
-        form.op_type, form.is_changed = "ScatterElements", True
-    if form.op_type == "Upsample" and opset >= 10:
-        form.op_type, form.is_changed = "Resize", True
-        if "scales" in form.attributes:
-            form.set_input(1, np.array(form.get("scales"), np.float32))
-            form.set("scales", None)
-    if form.op_type == "Resize" and source < 11 <= opset:
-        form.set_input(2, form.input(1))
-        form.set_input(1, np.zeros(0, np.float32))
-        form.set("coordinate_transformation_mode", "asymmetric")
-        form.set("nearest_mode", "floor")
-
-
-def _keep_meaning(facts: Facts, node: Node, form: Form, crossed: Iterable[int], *, is_upward: bool) -> None:
-    """Write out the defaults that changed, and refuse what changed beyond that."""
-    for step in crossed:
-        match node.op_type, step:
-            case "Concat", 4:
-                form.set("axis", form.get("axis", 1))
-            case _, 7 if form.get("broadcast") and "axis" in form.attributes:
-                first, second = (facts.shapes.of(node.input(at)) for at in (0, 1))
-                if first is None or second is None or form.get("axis") + len(second) != len(first):
-                    raise NoForm
-                form.set("axis", None)
-            case "Resize", 11 if not is_upward:
-                raise NoForm
-            case "Resize", 11 if node.is_op("Resize") and form.get("mode", "nearest") == "nearest":
-                scales = facts.flow.constant(node.input(1))
-                if scales is None or (scales < 1).any():  # opset 10 rounds up when it shrinks
-                    raise NoForm
-            case "Resize", 13 if not is_upward:
-                for position in (1, 2):
-                    if form.input(position) is None:
-                        form.set_input(position, np.zeros(0, np.float32))
-            case "RoiAlign", 16:
-                mode = form.get("coordinate_transformation_mode", "output_half_pixel" if is_upward else "")
-                if mode != "output_half_pixel":
-                    raise NoForm
-                form.set("coordinate_transformation_mode", mode if is_upward else None)
-            case "DFT", 20 if form.input(2) is None:
-                form.set("axis", form.get("axis", 1 if is_upward else -2))
-            case "GridSample", 20 if "mode" in form.attributes:
-                names = _GRID_MODES if is_upward else {new: old for old, new in _GRID_MODES.items()}
-                form.set("mode", names.get(form.get("mode"), form.get("mode")))
-            case ("GroupNormalization", 21) | ("Scan", 9) | ("Tile", 6):
-                raise NoForm
-            case "Mod", 28 if not form.get("fmod") and facts.types.dtype(node.input(0)) in dtypes.FLOATS:
-                raise NoForm
-
-
-def _softmax(facts: Facts, node: Node, *, is_upward: bool) -> Edit:
-    """Before opset 13 it works on all the dims from `axis` on, and after on that one alone."""
-    rank, axis = len(facts.shapes.of(node.input(0)) or ()), node.attribute("axis", 1 if is_upward else -1)
-    if axis == -1 or (rank and axis == rank - 1):
-        return lambda editor: editor.set_attribute(node, "axis", rank - 1 if rank else -1)
-    if not is_upward:
-        raise NoForm
+def by_definition(facts: Facts, node: Node) -> Repair | None:
+    """For an op of another domain that the release lacks, and that ONNX defines by standard ops."""
+    try:
+        body = opset_forms.definition(facts, node)
+    except NoForm:
+        return None
+    if any(entry.version > node.scope.opsets[""] for entry in body.opset_import if not entry.domain):
+        return None
 
     def apply(editor: Editor) -> None:
-        data = node.proto.input[0]
-        flat = editor.add(node, "Flatten", [data], node.name, axis=axis)
-        result = editor.add(node, node.op_type, [flat], node.name, axis=1)
-        editor.replace(node, "Reshape", [result, editor.add(node, "Shape", [data], node.name)])
+        inlining.inline(editor, node, body)
 
-    return apply
+    return Repair(FIXER, f"replace {node} by its definition", apply, [node])
+
+
+@dataclass
+class _Plan:
+    facts: Facts
+    opset: int
+    domain: str
+    forms: dict[Node, Form] = field(default_factory=dict)
+    definitions: dict[Node, FunctionProto] = field(default_factory=dict)
+    calls_differ: bool = False
+    """Whether a node of a local function needs one change in one call, and another in the next."""
+
+    @classmethod
+    def of(cls, facts: Facts, opset: int, domain: str) -> "_Plan":
+        plan = cls(facts, opset, domain)
+        first_call: dict[int, Form | None] = {}
+        for node in (node for node in facts.nodes if node.domain == domain and not node.body):
+            form, body = None, None
+            try:
+                form = opset_forms.form_at(facts, node, opset)
+            except NoForm:
+                body = opset_forms.definition(facts, node)
+            if id(node.proto) in first_call:
+                plan.calls_differ |= not _are_alike(form, first_call[id(node.proto)])
+                continue
+            first_call[id(node.proto)] = form
+            if form:
+                plan.forms[node] = form
+            elif body:
+                plan.definitions[node] = body
+        return plan
+
+    @property
+    def needs_preparation(self) -> bool:
+        return self.calls_differ or bool(self.definitions)
+
+    def apply(self, editor: Editor) -> None:
+        for node, form in self.forms.items():
+            form.write(editor, node, self.opset)
+        proto, names = editor.model.proto, (self.domain,) if self.domain else ("", "ai.onnx")
+        for imports in (proto.opset_import, *(function.opset_import for function in proto.functions)):
+            for entry in (entry for entry in imports if entry.domain in names):
+                entry.version = self.opset
+
+    def adopt(self, editor: Editor) -> None:
+        """For the plan of a prepared copy: convert that, and make the edited model equal to it."""
+        own_editor = Editor(self.facts.model)
+        self.apply(own_editor)
+        own_editor.finish()
+        merge_calls(self.facts.model)
+        editor.model.proto.CopyFrom(self.facts.model.proto)
+
+
+def _prepared(facts: Facts, opset: int, domain: str) -> _Plan:
+    """The plan for a copy in which each call has its own function, and the lacking ops are spelled out."""
+    model = facts.model.copy()
+    separate_calls(model)
+    for _ in range(_MOST_PREPARATIONS):
+        plan = _Plan.of(Facts(model), opset, domain)
+        if not plan.definitions:
+            return plan
+        editor = Editor(model)
+        for node, body in plan.definitions.items():
+            inlining.inline(editor, node, body)
+        editor.finish()
+    raise NoForm
+
+
+def _are_alike(one: Form | None, other: Form | None) -> bool:
+    if one is None or other is None or one.conditions != other.conditions:
+        return False
+    if not (one.is_changed or other.is_changed):
+        return True
+    if one.replacement or other.replacement or len(one.inputs) != len(other.inputs):
+        return False
+    return one.attributes == other.attributes and all(map(_is_same_input, one.inputs, other.inputs))
+
+
+def _is_same_input(one: object, other: object) -> bool:
+    if isinstance(one, Value) and isinstance(other, Value):
+        return one.name == other.name
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return one.dtype == other.dtype and np.array_equal(one, other)
+    return one is other

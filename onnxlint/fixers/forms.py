@@ -1,5 +1,6 @@
 """The same node as another opset spells it. Shared by the fixers that move between opsets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,14 +10,18 @@ from onnx import AttributeProto, helper
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.schemas import Signature, find_signature
 from onnxlint.facts.violations import attribute_kind, errors_in_form
+from onnxlint.fixers.building import Builder
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.tensors import Array
 
-_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+REDUCTIONS = (
+    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin"),
+    *("ReduceProd", "ReduceSum", "ReduceSumSquare"),
+)
 # Attributes that became inputs: the input's position, and its type. None is the type of the data.
 _MOVED: dict[str, dict[str, tuple[int, str | None]]] = {
-    **{op: {"axes": (1, "int64")} for op in ("Squeeze", "Unsqueeze", *(f"Reduce{r}" for r in _REDUCTIONS))},
+    **{op: {"axes": (1, "int64")} for op in ("Squeeze", "Unsqueeze", *REDUCTIONS)},
     "Clip": {"min": (1, None), "max": (2, None)},
     "DFT": {"axis": (2, "int64")},
     "Dropout": {"ratio": (1, "float")},
@@ -27,8 +32,25 @@ _MOVED: dict[str, dict[str, tuple[int, str | None]]] = {
     "TopK": {"k": (1, "int64")},
     "Upsample": {"scales": (1, "float")},
 }
-_OBSOLETE = ("consumed_inputs", "is_test", "broadcast")
+_OBSOLETE = ("consumed_inputs", "broadcast", "output_sequence")
+# Attributes whose default is not what the op does at the opsets without them. None: no value is.
+_NEUTRAL: dict[tuple[str, str], object] = {
+    ("BatchNormalization", "is_test"): 1,
+    ("BatchNormalization", "spatial"): 1,
+    ("Dropout", "is_test"): 1,
+    ("GroupNormalization", "stash_type"): None,
+    ("HammingWindow", "alpha"): None,
+    ("HammingWindow", "beta"): None,
+    ("MeanVarianceNormalization", "epsilon"): 0.0,
+    ("Resize", "coordinate_transformation_mode"): "asymmetric",
+    ("Resize", "nearest_mode"): None,
+    ("RoiAlign", "coordinate_transformation_mode"): "output_half_pixel",
+}
 _NEWEST = 999
+
+Computed = Callable[[Builder], str]
+"""Adds the nodes that make a value, and gives its name."""
+Input = Value | Array | Computed | None
 
 
 class NoForm(Exception):
@@ -38,73 +60,89 @@ class NoForm(Exception):
 @dataclass
 class Form:
     op_type: str
-    inputs: list[Value | Array | None]
+    inputs: list[Input]
     attributes: dict[str, AttributeProto]
     is_changed: bool = field(default=False, init=False)
+    replacement: Computed | None = field(default=None, init=False)
+    """Other nodes that make its result."""
+    conditions: list[str] = field(default_factory=list, init=False)
+    """What must hold for it to mean the same, each to follow "where"."""
 
     @classmethod
     def of(cls, node: Node) -> "Form":
-        inputs: list[Value | Array | None] = [None if v is None or v.is_omitted else v for v in node.inputs]
+        inputs: list[Input] = [None if v is None or v.is_omitted else v for v in node.inputs]
         return cls(node.op_type, inputs, dict(node.attributes))
 
     def get(self, name: str, default: Any = None) -> Any:
-        value = helper.get_attribute_value(self.attributes[name]) if name in self.attributes else default
+        attribute = self.attributes.get(name)
+        value = helper.get_attribute_value(attribute) if attribute and attribute.type else default
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def set(self, name: str, value: Any) -> None:
         """None removes the attribute."""
-        self.is_changed |= value != self.get(name) or value is not None
+        self.is_changed |= name in self.attributes or value is not None
         self.attributes.pop(name, None)
         if value is not None:
             self.attributes[name] = helper.make_attribute(name, value)
 
-    def set_input(self, position: int, value: Value | Array | None) -> None:
+    def set_input(self, position: int, value: Input) -> None:
         self.is_changed = True
         self.inputs += [None] * (position + 1 - len(self.inputs))
         self.inputs[position] = value
         while self.inputs and self.inputs[-1] is None:
             self.inputs.pop()
 
-    def input(self, position: int) -> Value | Array | None:
+    def input(self, position: int) -> Input:
         return self.inputs[position] if position < len(self.inputs) else None
 
-    def write(self, editor: Editor, node: Node) -> None:
+    def replace_by(self, replacement: Computed) -> None:
+        self.is_changed, self.replacement = True, replacement
+
+    def write(self, editor: Editor, node: Node, opset: int) -> None:
+        """`opset` is the one that any added nodes are spelled for."""
         if not self.is_changed:
             return
-        names = [
-            editor.constant(node, item, f"{node.name}/input{position}")
-            if isinstance(item, np.ndarray)
-            else ("" if item is None else item.name)
-            for position, item in enumerate(self.inputs)
-        ]
+        build = Builder(editor, node)
+        build.opset = opset
+        if self.replacement:
+            build.instead(self.replacement(build))
+            return
+        names = [_name_of(build, position, item) for position, item in enumerate(self.inputs)]
         attributes = [AttributeProto.FromString(a.SerializeToString()) for a in self.attributes.values()]
         editor.replace(node, self.op_type, names)
         node.proto.domain = node.domain
         node.proto.attribute.extend(attributes)
 
 
+def _name_of(build: Builder, position: int, item: Input) -> str:
+    if item is None:
+        return ""
+    if isinstance(item, Value):
+        return item.name
+    if isinstance(item, np.ndarray):
+        return build.editor.constant(build.node, item, f"{build.node.name}/input{position}")
+    return item(build)
+
+
 def conform(facts: Facts, node: Node, form: Form, signature: Signature) -> None:
     """Move operands between attributes and inputs, and drop attributes that say nothing, until it fits."""
+    if form.op_type == "Split" and form.input(1) is None and "split" not in form.attributes:
+        _count_parts(facts, node, form, signature)
     for name, (position, fixed_type) in _MOVED.get(form.op_type, {}).items():
         given = form.input(position)
         if name in form.attributes and name not in signature.attributes and given is None:
-            numbers = np.array([form.get(name)] if name == "k" else form.get(name))
-            dtype = fixed_type or facts.types.dtype(node.input(0))
-            if dtype not in dtypes.BY_WIDTH or numbers.dtype.kind not in "if":
-                raise NoForm
-            form.set_input(position, dtypes.convert(numbers, dtype))
+            dtype = fixed_type or facts.types.certain_dtype(node.input(0))
+            form.set_input(position, _as_input(form, name, dtype))
             form.set(name, None)
         elif given is not None and name in signature.attributes and position >= len(signature.inputs):
-            array = given if isinstance(given, np.ndarray) else facts.flow.constant(given)
-            if array is None:
+            array = facts.flow.constant(given) if isinstance(given, Value) else given
+            if not isinstance(array, np.ndarray) or name in form.attributes:
                 raise NoForm
             form.set(name, _as_attribute(array, signature.attributes[name].kind))
             form.set_input(position, None)
-    if form.op_type == "Split" and form.input(1) is None:
-        _count_parts(facts, node, form, signature)
     for name in list(form.attributes):
         declared = signature.attributes.get(name)
-        if declared is None and (name in _OBSOLETE or _is_default(node, form, name)):
+        if declared is None and (name in _OBSOLETE or _says_nothing(node, form, name)):
             form.set(name, None)
         elif declared and declared.kind != attribute_kind(form.attributes[name]):
             form.set(name, _as_attribute(np.array(form.get(name)), declared.kind))
@@ -117,38 +155,69 @@ def conform(facts: Facts, node: Node, form: Form, signature: Signature) -> None:
 
 
 def _count_parts(facts: Facts, node: Node, form: Form, signature: Signature) -> None:
-    parts = len(node.outputs)
-    if "num_outputs" in signature.attributes:
-        if "num_outputs" not in form.attributes:
-            form.set("num_outputs", parts)
-    elif "num_outputs" in form.attributes:
-        form.set("num_outputs", None)
-        shape, axis = facts.shapes.of(node.input(0)) or (), form.get("axis", 0)
-        size = shape[axis] if -len(shape) <= axis < len(shape) else None
-        if isinstance(size, int) and size % parts:  # only num_outputs lets the last part be smaller
-            step = -(-size // parts)
-            form.set("split", [step] * (parts - 1) + [size - step * (parts - 1)])
-            conform(facts, node, form, signature)
+    """With `num_outputs` the last part may be smaller, and without it the axis may be empty."""
+    parts, axis = len(node.outputs), form.get("axis", 0)
+    if ("num_outputs" in signature.attributes) == ("num_outputs" in form.attributes):
+        return
+    if form.get("num_outputs", parts) != parts or not parts or not isinstance(axis, int):
+        raise NoForm
+    form.set("num_outputs", None)
+    shape = facts.shapes.of(node.input(0)) or ()
+    size = shape[axis] if -len(shape) <= axis < len(shape) else None
+    if not isinstance(size, int):
+        data = node.proto.input[0]
+        form.set_input(1, lambda build: _sizes_of_parts(build, data, axis, parts))
+    elif size % parts or not size:
+        step = -(-size // parts)
+        form.set("split", [step] * (parts - 1) + [size - step * (parts - 1)])
+    elif "num_outputs" in signature.attributes:
+        form.set("num_outputs", parts)
+
+
+def _sizes_of_parts(build: Builder, data: str, axis: int, parts: int) -> str:
+    size = build.op("Gather", build.op("Shape", data), build.ints([axis]))
+    step = build.op("Div", build.op("Add", size, build.ints([parts - 1])), build.ints([parts]))
+    last = build.op("Sub", size, build.op("Mul", step, build.ints([parts - 1])))
+    return build.op("Concat", *[step] * (parts - 1), last, axis=0)
+
+
+def _as_input(form: Form, name: str, dtype: str | None) -> Array:
+    numbers = np.array(form.get(name))
+    if dtype not in dtypes.BY_WIDTH or numbers.dtype.kind not in "if":
+        raise NoForm
+    if name == "k":
+        numbers = numbers.reshape(-1)
+    if dtype in dtypes.INTEGERS:
+        lowest, highest = dtypes.INTEGERS[dtype]
+        if form.op_type == "Clip" and numbers.size == 1:
+            # A bound past the end of the type clips nothing.
+            if name == "min" and numbers.item() <= lowest:
+                return np.array(lowest, dtypes.numpy_type(dtype))
+            if name == "max" and numbers.item() >= highest:
+                return np.array(highest, dtypes.numpy_type(dtype))
+        if not dtypes.holds_exactly(numbers, dtype):
+            raise NoForm
+    return dtypes.convert(numbers, dtype)
 
 
 def _as_attribute(array: Array, kind: str) -> Any:
-    is_list = kind.endswith("S")
-    if (
-        array.dtype.kind not in "fiu"
-        or not kind.startswith(("INT", "FLOAT"))
-        or (array.size != 1 and not is_list)
+    is_list, is_integer = kind.endswith("S"), kind.startswith("INT")
+    if array.dtype.kind not in "fiu" or not kind.startswith(("INT", "FLOAT")):
+        raise NoForm
+    if not (is_list or array.size == 1) or not dtypes.holds_exactly(
+        array, "int64" if is_integer else "float"
     ):
         raise NoForm
-    if kind.startswith("INT") and not dtypes.holds_exactly(array, "int64"):
-        raise NoForm
-    numbers = array.astype(np.int64 if kind.startswith("INT") else float).ravel().tolist()
+    numbers = array.astype(np.int64 if is_integer else float).ravel().tolist()
     return (numbers or None) if is_list else numbers[0]
 
 
-def _is_default(node: Node, form: Form, name: str) -> bool:
-    """An attribute of another opset at its default value asks for what every opset does."""
+def _says_nothing(node: Node, form: Form, name: str) -> bool:
+    """Whether an attribute of another opset asks for what the op does without it."""
+    if (form.op_type, name) in _NEUTRAL:
+        return bool(form.get(name) == _NEUTRAL[form.op_type, name])
     if name == "dilations":
-        return set(form.get(name)) == {1}
+        return bool(np.all(np.array(form.get(name)) == 1))
     for opset in (_NEWEST, node.opset):
         other = find_signature(node.domain, form.op_type, opset)
         declared = other.schema.attributes.get(name) if other and other.schema else None

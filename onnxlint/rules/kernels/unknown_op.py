@@ -26,6 +26,7 @@ _LIBRARIES = {
     "trt.plugins": "TensorRT's plugins: only the TensorRT provider registers them",
     "org.pytorch.aten": "PyTorch: the exporter fell back to ATen, so export again without that fallback",
 }
+_PREVIEW = "ai.onnx.preview"
 _TENSORRT = ("tensorrt", "nvtensorrtrtx")
 
 
@@ -39,6 +40,14 @@ def check(subject: Subject) -> Iterator[Problem]:
                 f"{node} is deprecated at opset {node.opset}, so the model does not load",
                 node,
                 repair=convert_opset.successor(facts, node),
+                cause=cause,
+            )
+        if signature and node.domain == _PREVIEW:
+            yield Problem(
+                f"{node} is not registered, so the model does not load",
+                node,
+                because=f"ONNX Runtime has no ops of the domain {quote(node.domain)}",
+                repair=convert_opset.by_definition(facts, node),
                 cause=cause,
             )
         if signature or node.opset > (highest_opset(target.release, node.domain) or node.opset):

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 
 from onnx import FunctionProto, ModelProto
 
-from onnxlint.facts import Facts
-from onnxlint.facts.versions import highest_import, highest_ir_version, highest_opset
+from onnxlint.facts.versions import highest_import, highest_ir_version
 from onnxlint.findings import Severity
 from onnxlint.fixers import convert_opset
 from onnxlint.model.graph import opsets_of
@@ -35,13 +34,8 @@ def check(subject: Subject) -> Iterator[Problem]:
     owners: list[ModelProto | FunctionProto] = [facts.model.proto, *facts.model.proto.functions]
     entries = (entry for owner in owners for entry in owner.opset_import)
     for domain, opset in sorted({pair for entry in entries for pair in opsets_of([entry]).items()}):
-        if (limit := highest_import(release, domain)) is not None:
+        if (limit := highest_import(release, domain)) is not None and opset > limit:
             because = f"this release loads opsets up to {limit}"
-        elif highest_opset(release, domain) == 0 and _is_used(facts, domain):
-            limit, because = 0, "this release does not know the domain"
-        else:
-            continue
-        if opset > limit:
             fixed_in = first_after(release, lambda other: opset <= (highest_import(other, domain) or 0))  # noqa: B023
             if fixed_in is None:
                 because += f", and none up to 1.{NEWEST.minor} loads {opset}"
@@ -53,10 +47,6 @@ def check(subject: Subject) -> Iterator[Problem]:
                 severity=severity,
                 cause=f"{domain} opset {opset}".lstrip(),
             )
-
-
-def _is_used(facts: Facts, domain: str) -> bool:
-    return any(node.domain == domain and not node.body for node in facts.nodes)
 
 
 RULE = Rule("KRN001", "version-too-new", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,))

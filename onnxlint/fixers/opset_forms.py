@@ -1,0 +1,128 @@
+"""One node at another opset: the same op, its successor, or the function that ONNX defines it as."""
+
+from onnx import FunctionProto
+
+from onnxlint.facts import Facts
+from onnxlint.facts.schemas import Signature, find_signature, signature_of
+from onnxlint.facts.versions import OLDEST_OPSET
+from onnxlint.fixers import opset_steps
+from onnxlint.fixers.forms import REDUCTIONS, Form, NoForm, conform
+from onnxlint.model.graph import Node, Value
+from onnxlint.providers import inlining
+
+# Each deprecated op, with the one that took its place and the opset at which it did.
+_SUCCESSORS = {"Scatter": ("ScatterElements", 11), "Upsample": ("Resize", 10)}
+_NEGATIVE_AXES_SINCE = 11
+_TAKE_AXES = (
+    *REDUCTIONS,
+    *("ArgMax", "ArgMin", "Compress", "Concat", "Flatten", "Hardmax", "LogSoftmax", "Softmax", "Slice"),
+    *("Split", "Squeeze", "Unsqueeze"),
+)
+# Ops whose definitions compute what they do. Others overflow or cancel where a kernel does not, as those of
+# ReduceLogSumExp and LayerNormalization. With each, the first opset at which that holds.
+_WELL_DEFINED = {
+    "MeanVarianceNormalization": 29,
+    **dict.fromkeys(("AffineGrid", "Attention", "BlackmanWindow", "CastLike", "CausalConvWithState"), 1),
+    **dict.fromkeys(("Celu", "CenterCropPad", "DepthToSpace", "FlexAttention", "GeGLU", "Gelu", "Gemm"), 1),
+    **dict.fromkeys(("GreaterOrEqual", "GroupNormalization", "GroupedMatMul", "HammingWindow"), 1),
+    **dict.fromkeys(("HannWindow", "HardSwish", "LessOrEqual", "LinearAttention"), 1),
+    **dict.fromkeys(("Mish", "NegativeLogLikelihoodLoss", "Pack", "RMSNormalization", "RotaryEmbedding"), 1),
+    **dict.fromkeys(("SoftmaxCrossEntropyLoss", "SpaceToDepth", "SwiGLU", "Swish", "Unpack"), 1),
+}
+
+
+def form_at(facts: Facts, node: Node, opset: int) -> Form:
+    form, old, source = Form.of(node), signature_of(node), node.opset
+    if old is None:
+        return form
+    versions = _versions_between(node.domain, node.op_type, source, opset)
+    steps = [(node.op_type, version) for version in versions]
+    successor, since = _SUCCESSORS.get(node.op_type, ("", 0))
+    if successor and not node.domain and opset >= since:
+        source = min(source, since - 1)  # a deprecated op is spelled as it last was
+        steps = [(node.op_type, version) for version in _versions_between("", node.op_type, source, since - 1)]
+        steps += [(successor, version) for version in _versions_between("", successor, since, opset)]
+        _succeed(facts, node, form, successor)
+    new = find_signature(node.domain, form.op_type, opset)
+    if new and new.since == old.since and not form.is_changed:
+        return form
+    if new is None or (new.schema and new.schema.deprecated):
+        raise NoForm
+    if not node.domain and opset < min(source, OLDEST_OPSET):
+        raise NoForm
+    for op_type, version in steps:
+        opset_steps.take(opset_steps.Step(facts, node, form, opset, source), op_type, version)
+    if _type_errors(facts, node, form, new) - _type_errors(facts, node, Form.of(node), old):
+        raise NoForm
+    if form.replacement is None:
+        conform(facts, node, form, new)
+        if node.is_op(*_TAKE_AXES) and opset < _NEGATIVE_AXES_SINCE <= source:
+            _count_axes_from_front(facts, node, form)
+    if form.is_changed and node.subgraphs:
+        raise NoForm
+    return form
+
+
+def successor_of(facts: Facts, node: Node) -> Form:
+    """For an op that the model's opset has deprecated."""
+    if node.domain or node.op_type not in _SUCCESSORS:
+        raise NoForm
+    return form_at(facts, node, node.opset)
+
+
+def definition(facts: Facts, node: Node) -> FunctionProto:
+    is_well_defined = node.op_type in _WELL_DEFINED and node.opset >= _WELL_DEFINED[node.op_type]
+    body = inlining.function_body(facts, node) if is_well_defined else None
+    if body is None:
+        raise NoForm
+    return body
+
+
+def _versions_between(domain: str, op_type: str, source: int, opset: int) -> list[int]:
+    """Those of the op whose step lies on the way, in the order in which they are met."""
+    low, high = sorted((source, opset))
+    versions = []
+    while (signature := find_signature(domain, op_type, high)) and signature.since > low:
+        versions.append(signature.since)
+        high = signature.since - 1
+    return versions[::-1] if opset > source else versions
+
+
+def _succeed(facts: Facts, node: Node, form: Form, successor: str) -> None:
+    last = find_signature("", node.op_type, _SUCCESSORS[node.op_type][1] - 1)
+    assert last
+    conform(facts, node, form, last)
+    form.op_type, form.is_changed = successor, True
+
+
+def _type_errors(facts: Facts, node: Node, form: Form, signature: Signature) -> set[Value]:
+    """The values whose types the schema does not allow, alone or together."""
+    places = [] if node.is_op("Constant") else [*zip(node.outputs, signature.outputs, strict=False)]
+    for position, item in enumerate(form.inputs):
+        is_variadic = signature.inputs and signature.inputs[-1].option == "variadic"
+        if isinstance(item, Value) and (position < len(signature.inputs) or is_variadic):
+            places.append((item, signature.inputs[min(position, len(signature.inputs) - 1)]))
+    errors, bound = set(), dict[str, str]()
+    for value, formal in places:
+        name = facts.types.certain_dtype(value)
+        is_idle_mask = node.is_op("Dropout") and value is node.output(1)
+        if value is None or name is None or is_idle_mask:
+            continue
+        is_mixed = formal.is_homogeneous and bound.setdefault(formal.type, name) != name
+        if is_mixed or name not in signature.allowed(formal.type):
+            errors.add(value)
+    return errors
+
+
+def _count_axes_from_front(facts: Facts, node: Node, form: Form) -> None:
+    for name in ("axis", "axes"):
+        given = form.get(name, [])
+        axes = given if isinstance(given, list) else [given]
+        if min(axes, default=0) >= 0:
+            continue
+        shape = facts.shapes.of(node.input(0))
+        if shape is None:
+            raise NoForm
+        rank = len(shape) + len(axes) if node.is_op("Unsqueeze") else len(shape)
+        counted = [axis + rank if axis < 0 else axis for axis in axes]
+        form.set(name, counted if name == "axes" else counted[0])
