@@ -31,7 +31,9 @@ def model_of(nodes, inputs, outputs, constants=None, opset=21, *, is_dynamic=Fal
         for name, array in inputs.items()
     ]
     stored = [numpy_helper.from_array(np.asarray(array), name) for name, array in (constants or {}).items()]
-    graph = helper.make_graph(nodes, "g", fed, declared(outputs), stored, value_info=declared(annotations or {}))
+    graph = helper.make_graph(
+        nodes, "g", fed, declared(outputs), stored, value_info=declared(annotations or {})
+    )
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
 
 

@@ -84,7 +84,11 @@ def test_a_safe_repair_gives_what_numpy_gives_in_the_own_type(data):
     assert_same(outputs(result, feeds), [wanted])
 
 
-@given(st.sampled_from(["Cos", "Exp", "Floor", "Softmax", "Add", "Mul", "MatMul"]), st.integers(0, 2**31), st.booleans())
+@given(
+    st.sampled_from(["Cos", "Exp", "Floor", "Softmax", "Add", "Mul", "MatMul"]),
+    st.integers(0, 2**31),
+    st.booleans(),
+)
 def test_narrowing_stays_within_its_bound(op_type, seed, is_half):
     feeds = {"a": np.random.default_rng(seed).standard_normal((8, 8))}
     names = ["a", "a"] if op_type in ("Add", "Mul", "MatMul") else ["a"]
@@ -128,16 +132,22 @@ def test_the_maximum_of_no_bools_is_false():
 
 def test_a_product_of_widened_operands_is_not_safe_in_their_narrow_type():
     model = parse("g (int32[2] x) => (int64[2] y) { wide = Cast<to = 7>(x) y = Mul(wide, wide) }")
-    _, repair = repaired(model, lambda facts: cast_around.retype(facts, facts.nodes[1], lambda b: b["T"] == "int32"))
+    _, repair = repaired(
+        model, lambda facts: cast_around.retype(facts, facts.nodes[1], lambda b: b["T"] == "int32")
+    )
     assert (repair.safety, repair.bound is not None) == ("unsafe", True)
 
 
 def test_a_type_that_cannot_hold_a_constant_is_not_offered():
     model = parse("g (int64[2] x) => (int64[2] y) <int64 end = {9223372036854775807}> { y = Min(x, end) }")
-    assert repaired(model, lambda facts: cast_around.retype(facts, facts.nodes[0], lambda b: b["T"] == "int32")) == (None, None)
+    assert repaired(
+        model, lambda facts: cast_around.retype(facts, facts.nodes[0], lambda b: b["T"] == "int32")
+    ) == (None, None)
 
 
 def test_a_result_that_takes_the_type_of_the_input_keeps_it():
     model = parse("g (double[2,2] x) => (double[2,2] y) { y = EyeLike(x) }")
-    result, _ = repaired(model, lambda facts: cast_around.retype(facts, facts.nodes[0], lambda b: b["T1"] == "float"))
+    result, _ = repaired(
+        model, lambda facts: cast_around.retype(facts, facts.nodes[0], lambda b: b["T1"] == "float")
+    )
     assert_same(outputs(result, {"x": np.zeros((2, 2))}), [np.eye(2)])

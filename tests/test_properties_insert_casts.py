@@ -12,7 +12,14 @@ from support import parse
 INTEGERS = ["uint8", "int8", "int16", "int32", "int64"]
 FLOATS = ["float32", "float16", "float64"]
 TYPES = st.sampled_from([*INTEGERS, *FLOATS])
-OPS = {"Div": np.divide, "Sub": np.subtract, "Mul": np.multiply, "Add": np.add, "Max": np.maximum, "Min": np.minimum}
+OPS = {
+    "Div": np.divide,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Add": np.add,
+    "Max": np.maximum,
+    "Min": np.minimum,
+}
 COMPARISONS = {"Less": np.less, "Equal": np.equal, "GreaterOrEqual": np.greater_equal}
 NUMBERS = st.sampled_from([2, 1, 3, 100, 127, 255, -1, -7, 0.5])
 
@@ -125,7 +132,9 @@ def test_a_float16_model_with_one_float_constant_stays_float16():
 
 def test_a_long_chain_follows_its_first_node_into_float_at_once():
     body = " ".join(f"v{number + 1} = Add(v{number}, x)" for number in range(600))
-    model = parse(f"g (uint8[3] x) => (float[3] y) <float c = {{2}}> {{ v0 = Div(x, c) {body} y = Cast<to = 1>(v600) }}")
+    model = parse(
+        f"g (uint8[3] x) => (float[3] y) <float c = {{2}}> {{ v0 = Div(x, c) {body} y = Cast<to = 1>(v600) }}"
+    )
     result, repairs = fixed(model)
     np.testing.assert_array_equal(outputs(result, {"x": U8})[0], U8 * 600.5)
     assert len(repairs) == 1

@@ -18,17 +18,16 @@ _TAKE_AXES = (
     *("ArgMax", "ArgMin", "Compress", "Concat", "Flatten", "Hardmax", "LogSoftmax", "Softmax", "Slice"),
     *("Split", "Squeeze", "Unsqueeze"),
 )
-# Ops whose definitions compute what they do. Others overflow or cancel where a kernel does not, as those of
-# ReduceLogSumExp and LayerNormalization. With each, the first opset at which that holds.
-_WELL_DEFINED = {
-    "MeanVarianceNormalization": 29,
-    **dict.fromkeys(("AffineGrid", "Attention", "BlackmanWindow", "CastLike", "CausalConvWithState"), 1),
-    **dict.fromkeys(("Celu", "CenterCropPad", "DepthToSpace", "FlexAttention", "GeGLU", "Gelu", "Gemm"), 1),
-    **dict.fromkeys(("GreaterOrEqual", "GroupNormalization", "GroupedMatMul", "HammingWindow"), 1),
-    **dict.fromkeys(("HannWindow", "HardSwish", "LessOrEqual", "LinearAttention"), 1),
-    **dict.fromkeys(("Mish", "NegativeLogLikelihoodLoss", "Pack", "RMSNormalization", "RotaryEmbedding"), 1),
-    **dict.fromkeys(("SoftmaxCrossEntropyLoss", "SpaceToDepth", "SwiGLU", "Swish", "Unpack"), 1),
-}
+# Ops whose definitions compute what they do. Those of ReduceLogSumExp and LayerNormalization overflow or
+# cancel where a kernel does not, and that of AffineGrid fails on a batch of one.
+_WELL_DEFINED = (
+    *("Attention", "BlackmanWindow", "CastLike", "CausalConvWithState", "Celu", "CenterCropPad"),
+    *("DepthToSpace", "FlexAttention", "GeGLU", "Gelu", "Gemm", "GreaterOrEqual", "GroupNormalization"),
+    *("GroupedMatMul", "HammingWindow", "HannWindow", "HardSwish", "LessOrEqual", "LinearAttention", "Mish"),
+    *("NegativeLogLikelihoodLoss", "Pack", "RMSNormalization", "RotaryEmbedding", "SoftmaxCrossEntropyLoss"),
+    *("SpaceToDepth", "SwiGLU", "Swish", "Unpack"),
+)
+_MVN_DEFINED_SINCE = 29  # before, its definition adds an epsilon that the kernel does not
 
 
 def form_at(facts: Facts, node: Node, opset: int) -> Form:
@@ -40,7 +39,9 @@ def form_at(facts: Facts, node: Node, opset: int) -> Form:
     successor, since = _SUCCESSORS.get(node.op_type, ("", 0))
     if successor and not node.domain and opset >= since:
         source = min(source, since - 1)  # a deprecated op is spelled as it last was
-        steps = [(node.op_type, version) for version in _versions_between("", node.op_type, source, since - 1)]
+        steps = [
+            (node.op_type, version) for version in _versions_between("", node.op_type, source, since - 1)
+        ]
         steps += [(successor, version) for version in _versions_between("", successor, since, opset)]
         _succeed(facts, node, form, successor)
     new = find_signature(node.domain, form.op_type, opset)
@@ -71,7 +72,8 @@ def successor_of(facts: Facts, node: Node) -> Form:
 
 
 def definition(facts: Facts, node: Node) -> FunctionProto:
-    is_well_defined = node.op_type in _WELL_DEFINED and node.opset >= _WELL_DEFINED[node.op_type]
+    is_new_mvn = node.is_op("MeanVarianceNormalization") and node.opset >= _MVN_DEFINED_SINCE
+    is_well_defined = node.op_type in _WELL_DEFINED or is_new_mvn
     body = inlining.function_body(facts, node) if is_well_defined else None
     if body is None:
         raise NoForm

@@ -33,7 +33,7 @@ def passes_for(plan: Plan, *, unsafe: bool) -> list[Pass]:
         (unsafe and "IsNaN" in ops, drop_nan_guard.drop_idle),
         (
             conditions.intersection((*_TOO_OLD, "opset")) or "Upsample" in ops,
-            lambda facts: _better_opset(facts, plan),
+            lambda facts: _permitted(_better_opset(facts, plan), unsafe=unsafe),
         ),
         (conditions & {"input_rank_small", "reshape_target", "unsqueeze_output_rank"}, lower_rank.lower),
         ("input_rank_known" in conditions, lambda facts: declare_rank.declare_missing(facts, unknown)),
@@ -42,11 +42,16 @@ def passes_for(plan: Plan, *, unsafe: bool) -> list[Pass]:
     return [each for is_wanted, each in wanted if is_wanted]
 
 
+def _permitted(repair: Repair | None, *, unsafe: bool) -> Repair | None:
+    return repair if repair and (unsafe or repair.safety == "safe") else None
+
+
 def _better_opset(facts: Facts, plan: Plan) -> Repair | None:
     target, opset = plan.target, facts.graph.opsets[""]
     if best := MODELLED[target.ep].best_opset:
         return convert_opset.convert(facts, wanted) if (wanted := best(plan)) != opset else None
     if opset < _OPSET_FOR_COREML:
-        return convert_opset.convert(facts, _OPSET_FOR_COREML)
+        # A Softmax over several dynamic dims needs the Reshape of opset 14.
+        return convert_opset.convert(facts, _OPSET_FOR_COREML) or convert_opset.convert(facts, 14)
     is_too_new = any("newer than" in refusal.reason for refusal in plan.refusals.values())
     return convert_opset.convert(facts, min(21, highest_opset(target.release) or 21)) if is_too_new else None

@@ -1,8 +1,6 @@
 """Replace function ops, such as HardSwish or Mish, by the simpler ops that their schema defines them as."""
 
-from collections.abc import Iterable
-
-from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto
 
 from onnxlint.facts import Facts
 from onnxlint.facts.schemas import signature_of
@@ -36,29 +34,57 @@ def inline(editor: Editor, node: Node, body: FunctionProto) -> list[NodeProto]:
     names |= {
         formal: actual for formal, actual in zip(body.output, node.proto.output, strict=False) if actual
     }
-
-    def renamed(local_names: Iterable[str]) -> list[str]:
-        for name in local_names:
-            if name not in names:
-                names[name] = editor.fresh_name(f"{node.name}/{name}")
-        return [names[name] for name in local_names]
-
     added = []
     for template in body.node:
-        proto = NodeProto(
-            op_type=template.op_type, input=renamed(template.input), output=renamed(template.output)
-        )
-        proto.name = editor.fresh_name(f"{node.name}/{template.op_type}")
-        for attribute in template.attribute:
-            if (
-                given := _resolved(node, attribute.ref_attr_name) if attribute.ref_attr_name else attribute
-            ) is not None:
-                proto.attribute.append(given)
-                proto.attribute[-1].name = attribute.name
+        proto = _instance(editor, node, template, names)
         editor.add_proto(node, proto)
-        added += [proto] * (proto.op_type != "Constant")
+        if proto.op_type != "Constant":
+            added.append(proto)
     editor.remove(node)
     return added
+
+
+def _instance(editor: Editor, node: Node, template: NodeProto, names: dict[str, str]) -> NodeProto:
+    """A node of the body for this call. `names` maps the body's names to the graph's, and grows."""
+    proto = NodeProto(op_type=template.op_type, input=[names.get(name, name) for name in template.input])
+    proto.output.extend(_defined(editor, node, name, names) for name in template.output)
+    proto.name = editor.fresh_name(f"{node.name}/{template.op_type}")
+    for attribute in template.attribute:
+        given = _resolved(node, attribute.ref_attr_name) if attribute.ref_attr_name else attribute
+        if given is None:
+            continue
+        proto.attribute.append(given)
+        proto.attribute[-1].name = attribute.name
+        if attribute.HasField("g"):
+            _instantiate_graph(editor, node, proto.attribute[-1].g, dict(names))
+    return proto
+
+
+def _instantiate_graph(editor: Editor, node: Node, graph: GraphProto, names: dict[str, str]) -> None:
+    # Its own names hide those of the function, such as that of the result which it makes.
+    for name in [
+        *(info.name for info in graph.input),
+        *(name for inner in graph.node for name in inner.output),
+    ]:
+        if name:
+            names.pop(name, None)
+    for tensor in graph.initializer:
+        tensor.name = _defined(editor, node, tensor.name, names)
+    for info in graph.input:
+        info.name = _defined(editor, node, info.name, names)
+    for inner in graph.node:
+        instance = _instance(editor, node, inner, names)
+        if inner.domain:
+            instance.domain = inner.domain
+        inner.CopyFrom(instance)
+    for info in (*graph.output, *graph.value_info):
+        info.name = names.get(info.name, info.name)
+
+
+def _defined(editor: Editor, node: Node, name: str, names: dict[str, str]) -> str:
+    if name not in names:
+        names[name] = editor.fresh_name(f"{node.name}/{name}")
+    return names[name]
 
 
 def _resolved(node: Node, name: str) -> AttributeProto | None:
