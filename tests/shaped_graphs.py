@@ -79,7 +79,7 @@ class Graph:
         names = [f"v{len(self.arrays) + at}" for at in range(count)]
         node = helper.make_node(op_type, inputs, names, **attributes)
         feeds = {name: self.arrays[name] for name in (*inputs, *reads) if name}
-        given = [info(name, array, [None] * array.ndim) for name, array in feeds.items()]
+        given = [info(name, a, a.shape if node.domain else [None] * a.ndim) for name, a in feeds.items()]
         wanted = [helper.make_empty_tensor_value_info(name) for name in names]
         try:
             results = outputs(self.wrap(helper.make_graph([node], "one", given, wanted)), feeds)
@@ -105,6 +105,7 @@ class Graph:
 
     def wrap(self, graph):
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
+        opsets.append(helper.make_opsetid("ai.onnx.ml", 3))
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def model(self, names=None):

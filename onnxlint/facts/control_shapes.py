@@ -40,11 +40,10 @@ def fed_to_body(
                 yield counter, [1] * len(declared)
         return
     carried = max(loop_layout(node).carried, 0)
-    axes = node.attribute("scan_input_axes", [])
     for position, (formal, value) in enumerate(
         zip(body.inputs[carried:], node.inputs[carried:], strict=False)
     ):
-        shape, axis = shape_in(value), axes[position] if position < len(axes) else 0
+        shape, axis = shape_in(value), _axis(node, "scan_input_axes", position)
         if shape and -len(shape) <= axis < len(shape):
             yield formal, [dim for at, dim in enumerate(shape) if at != axis % len(shape)]
         else:
@@ -61,7 +60,10 @@ def stacked(node: Node, position: int, each: SymbolicShape | None, believed: Sha
     dims: list[Dim | None] = [
         dim if dim == size else unproven(dim) for dim, size in zip(each, believed, strict=True)
     ]
-    axes = node.attribute("scan_output_axes", [])
-    axis = axes[position] if position < len(axes) else 0
-    dims.insert(axis % (len(dims) + 1), None)
+    dims.insert(_axis(node, "scan_output_axes", position) % (len(dims) + 1), None)
     return dims
+
+
+def _axis(node: Node, name: str, position: int) -> int:
+    axes = node.attributes[name].ints if name in node.attributes else []
+    return axes[position] if position < len(axes) else 0

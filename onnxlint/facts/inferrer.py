@@ -10,11 +10,11 @@ import onnx_ir as ir
 import onnx_shape_inference as symbolic
 from onnx import TypeProto, helper, numpy_helper
 
-from onnxlint.facts import dtypes, kernel_shapes
+from onnxlint.facts import contrib_shapes, dtypes, kernel_shapes
 from onnxlint.facts.constants import SMALL
 from onnxlint.facts.evaluate import FOLDABLE, evaluate
 from onnxlint.facts.inference import InferenceFailure, infer_with_onnx
-from onnxlint.facts.known import UNKNOWN, Dim, Known, of_array, usual
+from onnxlint.facts.known import UNKNOWN, Dim, Known, Outline, of_array, usual
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.types import Shape, Types, shape_of
 from onnxlint.model.graph import Node, Value
@@ -180,7 +180,7 @@ class _Inference:
 
     def _ask_library(self) -> None:
         node, context = self._node, self._ops.context
-        alike = kernel_shapes.inferred_like(node)
+        alike = contrib_shapes.inferred_like(node)
         infer = symbolic.registry.get(*alike) if alike else None
         if infer is None:
             return
@@ -244,7 +244,7 @@ class _Inference:
             if output is None:
                 continue
             inferred = self._outputs[output].shape
-            shape = kernel_shapes.corrected(kernel_shapes.Op(node, inputs, position, inferred))
+            shape = _corrected(kernel_shapes.Op(node, inputs, position, inferred))
             if shape is None or tuple(shape) != inferred:
                 self._outputs[output] = self._ops.of_shape(shape)
             is_open = node.is_op("Slice") and self._outputs[output].array is None
@@ -258,3 +258,16 @@ class _Inference:
         after = self._outputs[output].static if output else None
         if before is not None and after is not None and math.prod(before) != math.prod(after):
             self._conflict = f"{math.prod(before)} elements do not fit the shape {list(after)}"
+
+
+def _corrected(op: kernel_shapes.Op) -> Outline:
+    domain, op_type = op.node.domain, op.node.op_type
+    correct = (
+        contrib_shapes.CORRECTIONS.get((domain, op_type))
+        if domain
+        else kernel_shapes.CORRECTIONS.get(op_type)
+    )
+    try:
+        return op.inferred if correct is None else correct(op)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return None  # a malformed node, which the rules report

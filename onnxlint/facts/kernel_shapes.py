@@ -1,4 +1,4 @@
-"""Where the inference libraries guess, or say something else than ONNX Runtime's kernels do."""
+"""Standard ops for which the inference libraries guess, or say something else than ONNX Runtime's kernels."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,27 +9,7 @@ import numpy as np
 from onnxlint.facts.known import UNKNOWN, Dim, Known, Outline, SymbolicShape, unproven
 from onnxlint.model.graph import Node
 
-_MICROSOFT = "com.microsoft"
 _TO_THE_END = (2**31 - 1, 2**63 - 1)
-_LATEST = 22
-# The contrib ops for which onnx-shape-inference is right, given the corrections below.
-_INFERRED_WELL = frozenset(
-    """Attention BiasAdd BiasGelu EmbedLayerNormalization FastGelu FusedMatMul Gelu GemmFastGelu GroupNorm
-    GroupQueryAttention MatMulNBits MoE MultiHeadAttention QAttention QEmbedLayerNormalization QGemm
-    QLinearAdd QLinearConcat QLinearConv QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax
-    QLinearWhere QMoE QuickGelu RotaryEmbedding SkipGroupNorm SkipLayerNormalization
-    SkipSimplifiedLayerNormalization TransposeMatMul""".split()  # noqa: SIM905
-)
-_SHAPED_LIKE = {
-    "DequantizeLinear": "Relu",
-    "QuantizeLinear": "Relu",
-    "DynamicQuantizeLSTM": "LSTM",
-    "DynamicQuantizeMatMul": "MatMul",
-    "MatMulIntegerToFloat": "MatMul",
-    "FusedConv": "Conv",
-    "FusedGemm": "Gemm",
-    "QLinearGlobalAveragePool": "GlobalAveragePool",
-}
 
 
 @dataclass(frozen=True)
@@ -59,24 +39,6 @@ class Op:
     def rank_only(self) -> Outline:
         data = self.input(0).shape
         return None if data is None else [None] * len(data)
-
-
-def inferred_like(node: Node) -> tuple[str, str, int] | None:
-    """The domain, op and version to ask onnx-shape-inference about; None where it only guesses."""
-    if node.domain != _MICROSOFT:
-        return node.domain, node.op_type, node.opset or 1
-    if node.op_type in _SHAPED_LIKE and not node.attribute("channels_last"):
-        return "", _SHAPED_LIKE[node.op_type], _LATEST
-    moves_batch = node.attribute("transBatchA") or node.attribute("transBatchB")
-    return (node.domain, node.op_type, 1) if node.op_type in _INFERRED_WELL and not moves_batch else None
-
-
-def corrected(op: Op) -> Outline:
-    correct = _CORRECTIONS.get((op.node.domain, op.node.op_type))
-    try:
-        return op.inferred if correct is None else correct(op)
-    except (ArithmeticError, IndexError, TypeError, ValueError):  # a malformed node, which rules report
-        return None
 
 
 def _squeeze(op: Op) -> Outline:
@@ -283,71 +245,25 @@ def _mel_weight_matrix(op: Op) -> Outline:
     return op.inferred if op.input(0).array is not None and op.input(1).array is not None else [None, None]
 
 
-def _length_is_unproven(op: Op, axis: int) -> Outline:
-    if op.inferred is None:
-        return None
-    dims = list(op.inferred)
-    dims[axis] = unproven(dims[axis])
-    return dims
-
-
-def _group_query_attention(op: Op) -> Outline:
-    """The new cache is as long as the old one or as an input says, whichever is more."""
-    if op.position == 0:
-        return op.inferred
-    past, total = op.input(3).shape, op.input(6).elements
-    if op.position > 2 or op.inferred is None:
-        return None
-    if past and total and isinstance(past[2], int) and isinstance(total[0], int):
-        return [*op.inferred[:2], max(past[2], total[0]), op.inferred[3]]
-    return _length_is_unproven(op, 2)
-
-
-def _multi_head_attention(op: Op) -> Outline:
-    """The library is right for a query, a key and a value of rank 3 and one width."""
-    query, key, value = (op.input(position).shape for position in range(3))
-    if query is None or op.inferred is None or op.position > 2:
-        return None
-    is_plain = key is not None and value is not None and len(query) == len(key) == len(value) == 3
-    if op.position == 0:
-        return op.inferred if is_plain or len(query) == 5 else _length_is_unproven(op, -1)
-    has_past = op.has(6) and (op.input(6).shape is None or op.has(8))
-    if is_plain and not has_past and op.position == 1:
-        return op.inferred
-    return [*op.inferred[:2], *map(unproven, op.inferred[2:])]
-
-
-def _attention(op: Op) -> Outline:
-    """Without the shapes of all its operands, the library takes them for absent."""
-    is_known = all(known is None or known.shape is not None for known in op.inputs)
-    if not is_known:
-        return None
-    return op.inferred if op.position == 0 else _length_is_unproven(op, -1)
-
-
-_CORRECTIONS: dict[tuple[str, str], Callable[[Op], Outline]] = {
-    ("", "Squeeze"): _squeeze,
-    ("", "Expand"): _expand,
-    ("", "Split"): _split,
-    ("", "Pad"): _pad,
-    ("", "NonZero"): _nonzero,
-    ("", "Range"): _range,
-    ("", "Slice"): _slice,
-    ("", "Resize"): _resize,
-    ("", "Upsample"): _resize,
-    ("", "ConvTranspose"): _conv_transpose,
-    ("", "PRelu"): _prelu,
-    ("", "Compress"): _selection,
-    ("", "Unique"): _selection,
-    ("", "Attention"): _standard_attention,
-    ("", "MelWeightMatrix"): _mel_weight_matrix,
-    ("", "GroupNormalization"): _like_data,
-    ("", "MeanVarianceNormalization"): _like_data,
-    ("", "MaxPool"): _pool,
-    ("", "AveragePool"): _pool,
-    ("", "LpPool"): _pool,
-    (_MICROSOFT, "GroupQueryAttention"): _group_query_attention,
-    (_MICROSOFT, "MultiHeadAttention"): _multi_head_attention,
-    (_MICROSOFT, "Attention"): _attention,
-    (_MICROSOFT, "QAttention"): _attention,
+CORRECTIONS: dict[str, Callable[[Op], Outline]] = {
+    "Squeeze": _squeeze,
+    "Expand": _expand,
+    "Split": _split,
+    "Pad": _pad,
+    "NonZero": _nonzero,
+    "Range": _range,
+    "Slice": _slice,
+    "Resize": _resize,
+    "Upsample": _resize,
+    "ConvTranspose": _conv_transpose,
+    "PRelu": _prelu,
+    "Compress": _selection,
+    "Unique": _selection,
+    "Attention": _standard_attention,
+    "MelWeightMatrix": _mel_weight_matrix,
+    "GroupNormalization": _like_data,
+    "MeanVarianceNormalization": _like_data,
+    "MaxPool": _pool,
+    "AveragePool": _pool,
+    "LpPool": _pool,
 }
