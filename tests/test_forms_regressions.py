@@ -3,11 +3,17 @@
 import numpy as np
 import pytest
 from properties import assert_same, outputs, repaired
-from support import ops, parse
+from support import CPU, ops, parse
 
 import onnxlint
+from onnxlint.facts import Facts
 from onnxlint.fixers import drop_nan_guard, explicit_attributes, rewrite_for_provider
 from onnxlint.fixers.equivalents import FORMS, normalization, workarounds
+from onnxlint.model.model import Model
+from onnxlint.placement.patches import Patcher
+from onnxlint.providers.plan import Plan
+from onnxlint.providers.view import View
+from onnxlint.target import Target
 
 INF, LOWEST = np.inf, np.finfo(np.float32).min
 MASKED = [[-INF] * 4, [LOWEST] * 4, [INF] * 4, [-INF, 1, -1e9, INF]]
@@ -87,6 +93,17 @@ def test_a_slope_that_may_be_infinite_makes_the_form_unsafe():
     assert "PRelu" in ops(for_coreml(model).model)
     [change] = for_coreml(model, unsafe_fixes=True).changes
     assert (change.safety, change.summary[-22:]) == ("unsafe", "if its slope is finite")
+
+
+@pytest.mark.parametrize(
+    ("source", "safety"), [("Cast<to = 7>(small)", "safe"), ("Identity(large)", "unsafe")]
+)
+def test_a_change_of_type_is_safe_where_the_graph_proves_the_range(source, safety):
+    model = parse(f"g (uint8[4] small, int64[4] large) => (int64[1] y) {{ a = {source} y = ArgMax(a) }}")
+    facts = Facts(Model(model))
+    plan = Plan(Target("cuda", CPU.release), View(facts, facts))
+    repair = Patcher(plan, unsafe=True).repair(facts.graph.nodes[-1])
+    assert (repair.safety, repair.bound is None) == (safety, safety == "safe")
 
 
 def on_last(offer, *arguments):

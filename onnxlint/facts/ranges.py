@@ -71,7 +71,7 @@ def of_type(name: str | None) -> Range:
 
 class Ranges:
     def __init__(self, facts: Facts, assume: Callable[[Value], Range | None] = lambda value: None) -> None:
-        """`assume` is for a what-if. With it, the answers are no proof."""
+        """`assume` may give the range of a value. The answers are then only as sure as that."""
         self._facts, self._assume = facts, assume
         self._known: dict[Value, Range] = {}
 

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterable
 
-from onnx import helper
-
-from onnxlint.facts import dtypes
 from onnxlint.fixers import Repair, split_partition
 from onnxlint.model.graph import Node
 from onnxlint.placement.patches import Patcher
@@ -86,11 +83,10 @@ def retreat(plan: Plan) -> Repair | None:
             chosen.update(originals)
             spare, count = spare - share, count + 1
     seen = plan.view.facts
-    shapes = {value: seen.types.shape(value) for value in seen.graph.values.values() if value.producer}
     known = {
-        value.name: helper.make_tensor_type_proto(dtypes.number_of(seen.types.dtype(value) or ""), shape)
-        for value, shape in shapes.items()
-        if shape is not None
+        name
+        for name, value in seen.graph.values.items()
+        if value.producer and seen.types.shape(value) is not None
     }
     summary = f"keep {plural(count, 'partition')} with {_SLIGHT_IN_ALL - spare:.2%} of the compute on the CPU"
     return split_partition.keep_all_on_cpu(

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from onnx import GraphProto, NodeProto, TensorProto
 
-from onnxlint.facts import Facts
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.ranges import Range, Ranges
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Repair, cast_around, safe_if
 from onnxlint.fixers.equivalents import FIXER, Equivalent, Site
@@ -51,6 +52,14 @@ class _Choice(NamedTuple):
     bound: Bound | None
 
 
+class _Given(NamedTuple):
+    """What the user's graph shows about a node, and the node alone does not."""
+
+    needs_nan: bool
+    ranges: tuple[tuple[str, Range], ...]
+    """Of the integer operands, by their names in the model of the node."""
+
+
 class _Rewrite(NamedTuple):
     model: Model
     summary: str
@@ -61,7 +70,7 @@ class Patcher:
     def __init__(self, plan: Plan, *, unsafe: bool) -> None:
         self._plan, self._facts, self._unsafe = plan, plan.view.written, unsafe
         self._cutter = Cutter(plan.view)
-        self._known: dict[tuple[bytes, tuple[_Choice, ...], bool], Patch | None] = {}
+        self._known: dict[tuple[bytes, tuple[_Choice, ...], _Given], Patch | None] = {}
         self._cpu = CpuSupport(plan.target.release)
 
     def repair(self, node: Node) -> Repair | None:
@@ -70,11 +79,11 @@ class Patcher:
         if node.subgraphs or node.body or node.scope.is_in_function or not has_forms:
             return None
         operands, alone = self._cutter.cut_out(node)
-        needs_nan = not self._facts.flow.tested_for_nan.isdisjoint(node.outputs)
-        choices = tuple(self._choices(node, needs_nan))
-        key = (alone.proto.SerializeToString(deterministic=True), choices, needs_nan)
+        given = self._given(node, operands)
+        choices = tuple(self._choices(node, given.needs_nan))
+        key = (alone.proto.SerializeToString(deterministic=True), choices, given)
         if key not in self._known:
-            self._known[key] = self._solve(alone, choices, needs_nan)
+            self._known[key] = self._solve(alone, choices, given)
         if (patch := self._known[key]) is None:
             return None
 
@@ -91,6 +100,16 @@ class Patcher:
             bound=patch.bound,
         )
 
+    def _given(self, node: Node, operands: list[Value]) -> _Given:
+        facts = self._facts
+        ranges = [
+            (f"in{at}", facts.ranges.of(value))
+            for at, value in enumerate(operands)
+            # Only a change of type has a use for them.
+            if MODELLED[self._plan.target.ep].accepts_types and facts.types.dtype(value) in dtypes.INTEGERS
+        ]
+        return _Given(not facts.flow.tested_for_nan.isdisjoint(node.outputs), tuple(ranges))
+
     def _choices(self, node: Node, needs_nan: bool) -> Iterator[_Choice]:
         for each in forms_for(node.op_type, node.domain):
             with suppress(NotHere):
@@ -100,15 +119,15 @@ class Patcher:
                 if (bound is None or self._unsafe) and (each.keeps_nan or not needs_nan):
                     yield _Choice(each, summary, bound)
 
-    def _solve(self, alone: Model, choices: Sequence[_Choice], needs_nan: bool) -> Patch | None:
+    def _solve(self, alone: Model, choices: Sequence[_Choice], given: _Given) -> Patch | None:
         output = next(filter(None, alone.proto.graph.node[-1].output))
-        for model, summary, bound in self._rewrites(alone, output, choices, unsafe=self._unsafe):
-            if settled := self._settled(model, _DEEPEST, [_MOST_STEPS], needs_nan):
+        for model, summary, bound in self._rewrites(alone, output, choices, given, unsafe=self._unsafe):
+            if settled := self._settled(model, _DEEPEST, [_MOST_STEPS], given):
                 return Patch(settled.proto.graph, summary, bound)
         return None
 
     def _settled(
-        self, model: Model, depth: int, budget: list[int], needs_nan: bool, only: set[str] | None = None
+        self, model: Model, depth: int, budget: list[int], given: _Given, only: set[str] | None = None
     ) -> Model | None:
         """The model once the provider takes all of it, or all of the nodes that make `only`.
 
@@ -119,10 +138,10 @@ class Patcher:
             if not depth or budget[0] <= 0:
                 return None
             old = {name for node in model.proto.graph.node for name in node.output} - {refused}
-            choices = _exact_choices(model, refused, needs_nan)
-            for rewritten, _, _ in self._rewrites(model, refused, choices, unsafe=False):
+            choices = _exact_choices(model, refused, given.needs_nan)
+            for rewritten, _, _ in self._rewrites(model, refused, choices, given, unsafe=False):
                 new = {name for node in rewritten.proto.graph.node for name in node.output} - old
-                if settled := self._settled(rewritten, depth - 1, budget, needs_nan, new):
+                if settled := self._settled(rewritten, depth - 1, budget, given, new):
                     model = settled
                     break
             else:
@@ -151,25 +170,24 @@ class Patcher:
         return None
 
     def _rewrites(
-        self, model: Model, output: str, choices: Sequence[_Choice], *, unsafe: bool
+        self, model: Model, output: str, choices: Sequence[_Choice], given: _Given, *, unsafe: bool
     ) -> Iterator[_Rewrite]:
         for form, summary, bound in choices:
             if rewritten := apply_form(form, model, output):
                 yield _Rewrite(rewritten, summary, bound)
         if accepts := MODELLED[self._plan.target.ep].accepts_types:
-            facts = Facts(model.copy())
+            facts, ranges = Facts(model.copy()), dict(given.ranges)
+            facts.ranges = Ranges(facts, assume=lambda value: ranges.get(value.name))
             node = facts.graph.values[output].producer
             assert node is not None
             repair = cast_around.retype(facts, node, lambda types: accepts(node, types, self._plan.target))
             if repair and repair.apply and (repair.safety is Safety.SAFE or unsafe):
                 repair.apply(editor := Editor(facts.model))
                 editor.finish()
-                summary = "the same op in another type, between Casts"
-                if repair.safety is Safety.SAFE:
-                    yield _Rewrite(facts.model, summary, None)
-                else:
-                    summary += ", if that type holds its values"
-                    yield _Rewrite(facts.model, summary, repair.bound or Bound())
+                _, which, caveat = repair.summary.partition(", which ")
+                summary = f"the same op in another type, between Casts{which}{caveat}"
+                bound = None if repair.safety is Safety.SAFE else repair.bound or Bound()
+                yield _Rewrite(facts.model, summary, bound)
 
 
 def _exact_choices(model: Model, output: str, needs_nan: bool) -> list[_Choice]:
