@@ -97,6 +97,8 @@ U8, I64 = np.uint8([0, 100, 255]), np.int64([0, 1, 5])
         ("(int64[3] x) => (int64[3] y) <float c = {1}>", "y = Add(x, c)", I64 + 2**60, I64 + 2**60 + 1, True),
         ("(int32[3] x) => (int32[3] y) <int64 c = {2}>", "r = Mul(x, c) y = Add(r, x)", np.int32(I64), I64 * 3, True),
         ("(float16[3] x) => (float[3] y) <float c = {1000}>", "r = Mul(x, c) y = Cast<to = 1>(r)", np.float16(U8), U8 * 1000.0, True),
+        ("(uint8[3] x) => (float16[3] y) <float c = {512}>", "r = Mul(x, c) y = Div(r, c)", U8, U8, False),
+        ("(int8[3] x) => (float[3] y) <float s = {2}, uint8 z = {1}>", "y = DequantizeLinear(x, s, z)", np.int8([-3, 0, 1]), [-8, -2, 0], True),
         ("(float[3] x) => (float[3] y)", "y = Cast<to = 3>(x)", np.float32([0.5, 1.5, -2.5]), [0, 1, -2], True),
         ("(float[3] x) => (float[3] y) <float c = {2}>", "n = Size(x) r = Sqrt(n) y = Mul(x, r)", np.float32(I64), I64 * 3**0.5, False),
     ],

@@ -298,3 +298,9 @@ def test_an_attribute_that_means_something_is_not_dropped_or_cut(opset, signatur
 def test_a_bound_past_the_end_of_the_type_clips_nothing():
     result, _ = fixed(parse("g (uint8[2] x) => (uint8[2] y) { y = Clip<min = -1.0, max = 300.0>(x) }", 13))
     assert outputs(result, {"x": np.uint8([0, 255])})[0].tolist() == [0, 255]
+
+
+def test_the_layer_normalization_of_onnx_runtime_becomes_that_of_onnx():
+    model = parse("g (float[2] x) => (float[2] y) { y = LayerNormalization(x, x) }", 13)
+    feeds = {"x": F([1, 3])}
+    assert_same(outputs(converted(model, 17)[0], feeds), outputs(model, feeds))

@@ -8,7 +8,7 @@ from onnxlint.engine.lint import Found, Linter
 from onnxlint.findings import Safety
 from onnxlint.fixers import Repair, equivalents, pin_dims
 from onnxlint.model.edit import Editor
-from onnxlint.model.functions import merge_calls, separate_calls, shared_calls
+from onnxlint.model.functions import import_standard_ops, merge_calls, separate_calls, shared_calls
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.text import listing
@@ -57,6 +57,7 @@ def repair(
                 assert fix.apply
                 fix.apply(editor)
             editor.finish()
+            import_standard_ops(work)
             result.applied += chosen
         state = hashlib.sha256(work.proto.SerializeToString(deterministic=True)).digest()
         planned_rounds += bool(chosen[0][0].rule.eps)

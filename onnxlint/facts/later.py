@@ -74,12 +74,13 @@ def declared_output_type(value: Value) -> str | None:
 
 
 def types_required_by(use: Use) -> frozenset[str]:
-    """For an operand with a fixed type, or one that must be an integer. Empty for any other."""
+    """For an operand with a fixed type, or an integer one such as an index. Empty for any other."""
     signature, parameter = signature_of(use.node), parameter_of(use)
     if signature is None or parameter is None:
         return frozenset()
     allowed = signature.allowed(parameter)
-    return allowed if len(allowed) == 1 or allowed.isdisjoint(dtypes.FLOATS) else frozenset()
+    is_index = allowed.isdisjoint(dtypes.FLOATS) and not outputs_bound_to(use.node, parameter)
+    return allowed if len(allowed) == 1 or is_index else frozenset()
 
 
 def required_type(value: Value) -> str | None:

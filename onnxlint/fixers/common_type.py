@@ -69,7 +69,10 @@ class _Chooser:
         results = self._conflict.results
         expected = next(filter(None, (expected_type(self._facts, result) for result in results)), None)
         if expected in dtypes.FLOATS:
-            return expected
+            # A type that is narrower than every float here, and asked for only later, could overflow.
+            is_narrowest = bool(self._floats) and not any(dtypes.widens(n, expected) for n in self._floats)
+            is_declared = any(result.declared is not None for result in results)
+            return None if is_narrowest and not is_declared else expected
         # The integer type of an annotation or a neighbour is no reason to truncate or wrap.
         if expected in dtypes.INTEGERS and all(dtypes.widens(name, expected) for name in self._present):
             return expected
@@ -120,7 +123,7 @@ class _Chooser:
     def _computes_right(self, name: str) -> bool:
         """For a type that holds the operands: whether this and later nodes give what promotion gives."""
         if not self._conflict.results:
-            return self._kind in KEEP_VALUES or self._is_promoted(name)
+            return True  # they are compared, or stand for quantized numbers
         if name in dtypes.FLOATS:
             return self._kind in KEEP_VALUES or self._is_promoted(name)
         if self._asked in dtypes.FLOATS and self._kind is OpKind.OTHER:
@@ -135,7 +138,9 @@ class _Chooser:
         return is_wrapping_meant and {self._kind, *later.kinds} <= KEEP_LOW_BITS
 
     def _is_promoted(self, name: str) -> bool:
-        return all(dtypes.widens(other, name) for other in self._floats or self._present)
+        takes_floats = not dtypes.FLOATS.keys().isdisjoint(self._usable)
+        deciding = self._floats if self._floats and takes_floats else self._present - self._floats
+        return all(dtypes.widens(other, name) for other in deciding)
 
     def _is_exact_in(self, name: str) -> bool:
         node = self._conflict.node

@@ -21,6 +21,7 @@ from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import binding_of, runs_on_cpu
 from onnxlint.facts.schemas import find_signature
 from onnxlint.facts.versions import OLDEST_OPSET, highest_opset
+from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Fixer, Repair, opset_forms, safe_if
 from onnxlint.fixers.forms import Form, NoForm
 from onnxlint.model.edit import Editor
@@ -56,7 +57,10 @@ def to_fit(facts: Facts, release: Release, domain: str, highest: int) -> Repair 
     lacking = _lacking(facts, release, domain, highest)
     options = range(highest - 1, max(highest - 4, 0), -1) if lacking and not domain else ()
     best = next((opset for opset in options if not _lacking(facts, release, domain, opset)), highest)
-    return convert(facts, best, domain) or convert(facts, highest, domain)
+    repair = convert(facts, best, domain)
+    if best != highest and (repair is None or repair.safety is Safety.UNSAFE):
+        return convert(facts, highest, domain) or repair
+    return repair
 
 
 def for_node(facts: Facts, node: Node, release: Release, accepts: Callable[[int], bool]) -> Repair | None:

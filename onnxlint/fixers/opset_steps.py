@@ -128,8 +128,11 @@ def _unit_steps(step: Step) -> None:
         step.form.set_input(4, None)
 
 
+@_at(10, "ThresholdedRelu")
 @_at(11, "If", "Loop", "Scan")
+@_at(17, "LayerNormalization")
 def _only_upward(step: Step) -> None:
+    """The earlier version takes less, or is ONNX Runtime's own and no part of ONNX."""
     _require(step.is_upward)
 
 

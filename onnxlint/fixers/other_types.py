@@ -8,7 +8,7 @@ from onnxlint.facts.later import declared_output_type, inputs_bound_to, outputs_
 from onnxlint.facts.op_kinds import KEEP_VALUES, OpKind, kind_of
 from onnxlint.facts.schemas import Signature, find_signature
 from onnxlint.fixers import Bound, casting
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Value
 from onnxlint.text import quote
 
 _NEWEST = 999
@@ -62,15 +62,18 @@ class _Judge:
     def option(self, name: str) -> OtherType | None:
         if name == self._own:
             return OtherType(name, name)
-        if not self._keeps_meaning(name):
+        lossy = [value for value in self._operands if not casting.is_lossless(self._facts, value, name)]
+        if not self._keeps_meaning(name, lossy):
             return None
-        option = self._judged(name)
-        return replace(option, cost=self._cost(name, is_exact=option.caveat is None))
+        option = self._judged(name, lossy)
+        return replace(option, cost=self._cost(name, is_exact=option.caveat is None, is_lossy=bool(lossy)))
 
-    def _keeps_meaning(self, name: str) -> bool:
+    def _keeps_meaning(self, name: str, lossy: list[Value]) -> bool:
         node, own = self._node, self._own
-        if any(casting.is_shown_not_to_fit(self._facts, value, name) for value in self._operands):
-            return name == "bool"  # a condition is true where it is not 0
+        if name == "bool" and lossy:
+            return not (self._is_allowed or self._takes_floats)  # a condition is true where it is not 0
+        if any(casting.is_shown_not_to_fit(self._facts, value, name) for value in lossy):
+            return False
         # Bytes may be packed or quantized, and a mask of bools is read otherwise than one of numbers.
         is_opaque = bool(node.domain) and node.domain != "ai.onnx.ml"
         if self._is_allowed and own in ("int8", "uint8") and is_opaque:
@@ -88,13 +91,12 @@ class _Judge:
         if self._is_fractional:
             return False
         if own in dtypes.FLOATS and self._takes_floats:
-            return self._kind in KEEP_VALUES and self._holds_operands(name) and not self._may_reduce_nothing()
+            return self._kind in KEEP_VALUES and not lossy and not self._may_reduce_nothing()
         return True
 
-    def _judged(self, name: str) -> OtherType:
+    def _judged(self, name: str, lossy: list[Value]) -> OtherType:
         own, result = self._own, self._result_type(name)
         option = OtherType(name, result)
-        lossy = [value for value in self._operands if not casting.is_lossless(self._facts, value, name)]
         if lossy:
             loss = f"cannot hold every value of {quote(lossy[0].name)}"
             return self._with_limit(replace(option, caveat=loss, bound=self._bound(name, result)))
@@ -165,17 +167,14 @@ class _Judge:
         reduced = [size for axis, size in enumerate(shape) if not axes or {axis, axis - len(shape)} & {*axes}]
         return not all(isinstance(size, int) and size > 0 for size in reduced)
 
-    def _holds_operands(self, name: str) -> bool:
-        return all(casting.is_lossless(self._facts, value, name) for value in self._operands)
-
-    def _cost(self, name: str, *, is_exact: bool) -> int:
+    def _cost(self, name: str, *, is_exact: bool, is_lossy: bool) -> int:
         own = self._own
         is_odd = name in ("float16", "bfloat16") or (own == "bool" and name not in ("int32", "int64"))
         if not is_exact:
             rank = _LOSSY_ORDER.index(name) if name in _LOSSY_ORDER else len(_LOSSY_ORDER)
             if self._is_fractional and name == "float":
                 rank = -1  # as PyTorch promotes
-            return 1000 + rank if self._holds_operands(name) else 1100 + rank
+            return 1100 + rank if is_lossy else 1000 + rank
         cost = 1 + dtypes.BY_WIDTH.index(name)
         if is_odd or (name in dtypes.FLOATS) != (own in dtypes.FLOATS):
             cost += 20

@@ -6,7 +6,7 @@ from collections import Counter
 from onnx import FunctionProto
 
 from onnxlint.model.edit import remove_where
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, opsets_of
 from onnxlint.model.model import Body, Model, all_nodes, nested
 
 _CLONE = re.compile(r"__call\d+$")
@@ -38,6 +38,16 @@ def separate_calls(model: Model) -> None:
                     number += 1
                 names.add(name)
                 clone.name = node.op_type = name
+
+
+def import_standard_ops(model: Model) -> None:
+    """A function must import the domain of each of its nodes, and a repair may give it its first Cast."""
+    opset = opsets_of(model.proto.opset_import).get("")
+    for function in model.proto.functions:
+        if opset is None or "" in opsets_of(function.opset_import):
+            continue
+        if any(not node.domain for body in nested(function) for node in body.node):
+            function.opset_import.add(domain="", version=opset)
 
 
 def merge_calls(model: Model) -> None:
