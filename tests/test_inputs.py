@@ -48,6 +48,16 @@ MODELS = {
         "(float[4,4] x, int64[1] a, int64[1] s) => (float[?,?] y)",
         "y = Slice(x, first, second, a, s)",
     ),
+    "channels": (
+        "(float[n,c,w] x) => (float[?,?,?] y)",
+        "s = ReduceMax<axes = [1], keepdims = 0>(table) y = InstanceNormalization(x, s, s)",
+    ),
+    "a normalized shape": (
+        "(float[n,a,b] x) => (float[?,?,?] y)",
+        "y = LayerNormalization<axis = 1>(x, table)",
+    ),
+    "an axis that is squeezed": ("(float[n,a,b] x) => (float[?,?] y)", "y = Squeeze(x, second)"),
+    "many dynamic axes": ("(float[a,b,c,d,e,f] x) => (float[?,?,?,?,?,?] y)", "y = Neg(x)"),
     "a divisor": ("(int32[64] a, int32[64] b) => (int32[?] y)", "y = Div(a, b)"),
     "targets": ("(float[30,2] x, int64[30] t) => (float y)", "y = SoftmaxCrossEntropyLoss(x, t)"),
 }

@@ -131,6 +131,8 @@ class Verifier:
         if isinstance(found, Control):
             return found
         self._original_failure = found
+        if found and found.loaded:
+            return None  # the inputs are at fault, and the evaluator checks them less
         if not _is_valid(self._original):
             return None  # the evaluator would run it by numpy's rules, which are not the model's
         result = Runner(self._runtimes, None).run(self._original.model, self._candidates, _RUNS)

@@ -10,11 +10,23 @@ from onnxlint.facts.demands import Sizes
 from onnxlint.facts.expressions import size_at
 from onnxlint.facts.shapes import Dim
 from onnxlint.model.dims import InputDim, input_dims
+from onnxlint.model.graph import Node
 
 AxisSizes = Mapping[tuple[str, int], int]
 """By the name of an input and an axis."""
 
 _ARITHMETIC = re.compile(r"[\w\s()]+([-+*/]+[\w\s()]+)+")
+
+# An axis of the data, and that of the first weight which it must match. None where the last axes line up.
+_SIZED_BY_WEIGHTS = {
+    **dict.fromkeys(("ConvTranspose", "BatchNormalization", "InstanceNormalization"), (1, 0)),
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), (-1, -1)),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization", "PRelu")),
+    "GroupNormalization": (1, 0),
+}
+# An input with more dynamic axes than these would be huge at the usual sizes.
+_MOST_FULL_SIDES = 4
+_SIDE_OF_MANY = 8
 
 
 class Preference(NamedTuple):
@@ -37,9 +49,12 @@ def fitting_sizes(facts: Facts, preference: Preference, fixed: Mapping[str, int]
     if not dims:
         return {}
     preferred = {dim: _preferred_size(facts, dim, preference) for dim in dims}
+    required = _required_sizes(facts)
+    preferred |= required
     given = {dim: fixed[dim.name] for dim in dims if dim.name in fixed}
     formulas = _formulas(facts)
-    following = [dim for dim in dims if dim not in given and _follows_others(facts, dim, formulas)]
+    settled = given | required
+    following = [dim for dim in dims if dim not in settled and _follows_others(facts, dim, formulas)]
     free = {dim: size for dim, size in preferred.items() if dim not in following}
     sizes = facts.demands.fitting(free, given)
     for dim in following:
@@ -56,7 +71,43 @@ def _preferred_size(facts: Facts, dim: InputDim, preference: Preference) -> int:
             return 0 if needs_prompt else preference.past
     if _is_batch(facts, dim):
         return preference.batch
-    return preference.side if _rank(facts, dim) >= 4 and not facts.caches else preference.length
+    size = preference.side if _rank(facts, dim) >= 4 and not facts.caches else preference.length
+    declared = facts.types.shape(facts.graph.values[dim.axes[0][0]]) or ()
+    return min(size, _SIDE_OF_MANY) if declared.count(None) > _MOST_FULL_SIDES else size
+
+
+def _required_sizes(facts: Facts) -> dict[InputDim, int]:
+    """For the dims that a node's weights or attributes leave only one size."""
+    found: dict[InputDim, int] = {}
+    for node in facts.nodes_of("Squeeze", "Split", *_SIZED_BY_WEIGHTS):
+        data = facts.shapes.of(node.input(0)) or ()
+        for axis, size in _sizes_needed_by(facts, node):
+            dim = facts.shapes.input_symbols.get(str(data[axis])) if -len(data) <= axis < len(data) else None
+            if dim and not any(owner.subgraphs for owner in node.scope.owners):
+                found.setdefault(dim, size)
+    return found
+
+
+def _sizes_needed_by(facts: Facts, node: Node) -> list[tuple[int, int]]:
+    """Axes of its first input, each with its size."""
+    if node.op_type == "Squeeze":
+        return [(axis, 1) for axis in _numbers(facts, node, "axes")]
+    if node.op_type == "Split":
+        parts = _numbers(facts, node, "split")
+        return [(node.attribute("axis", 0), sum(parts))] if parts else []
+    weights = facts.shapes.static(node.input(1))
+    if not weights:
+        return []
+    if axes_alike := _SIZED_BY_WEIGHTS[node.op_type]:
+        own, theirs = axes_alike
+        return [(own, weights[theirs])]
+    return [(axis - len(weights), size) for axis, size in enumerate(weights) if size > 1]
+
+
+def _numbers(facts: Facts, node: Node, attribute: str) -> list[int]:
+    """An attribute that later opsets make the second input."""
+    array = facts.shapes.array(node.input(1))
+    return list(node.attribute(attribute, []) if array is None else array.ravel().tolist())
 
 
 def _is_batch(facts: Facts, dim: InputDim) -> bool:
