@@ -61,6 +61,13 @@ def test_an_error_exactly_where_the_release_refuses(runtimes, release, name):
     assert alarms(onnxlint.check(path, ort=str(release))) == ([] if loads else ["STR005"])
 
 
+@pytest.mark.parametrize(("name", "code"), [("link out", 1), ("hub", 0)])
+@pytest.mark.parametrize("command", [["probe"], ["partitions", "--ep", "cuda"]], ids=" ".join)
+def test_the_other_commands_agree(command, name, code):
+    done = onnxlint_cli(*command, lay_out(name))
+    assert (done.code, "escapes" in done.out) == (code, code == 1)
+
+
 def test_an_older_release_gets_a_note_about_the_newer():
     assert codes(onnxlint.check(lay_out("link out"), ort="1.23")) == ["STR005"]
 

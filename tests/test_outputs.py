@@ -59,7 +59,8 @@ def test_replacing_an_output_leaves_the_data_that_another_model_shares():
     write("v1/m.onnx", "v1/out.onnx")
     before = snapshot()
     for _ in range(2):
-        assert onnxlint_cli("fix", "v2/m.onnx", "--dim", "batch=1", "-o", "v1/out.onnx").code == 0
+        done = onnxlint_cli("fix", "v2/m.onnx", "--dim", "batch=1", "-o", "v1/out.onnx")
+        assert (done.code, "keeps weights in 'w-2.bin'" in done.out) == (0, True)
     assert (factor_of("v1/m.onnx"), factor_of("v1/out.onnx")) == (1, 2)
     assert {name for name, _ in snapshot().items() - before.items()} == {
         str(Path("v1/out.onnx")),

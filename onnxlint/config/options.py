@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any, Literal, TypedDict
 
 from onnxlint.target import OptLevel
@@ -44,6 +44,26 @@ def as_list(value: str | Sequence[str] | None) -> list[str]:
     """One name or many; a name may itself be a list with commas."""
     items = [value] if isinstance(value, str) else value or []
     return [part.strip() for item in items for part in item.split(",") if part.strip()]
+
+
+def flags_to_repeat(options: Options) -> tuple[str, ...]:
+    """What a suggested command needs besides the target and the sizes."""
+    flags = []
+    config, inputs = options.get("config", True), options.get("inputs")
+    if config is not True:
+        flags += ["--config", fspath(config)] if config else ["--isolated"]
+    if isinstance(inputs, str | PathLike):
+        flags += ["--inputs", fspath(inputs)]
+    for flag, rules in (("--select", options.get("select")), ("--ignore", options.get("ignore"))):
+        if as_list(rules):
+            flags += [flag, ",".join(as_list(rules))]
+    if options.get("opt_level") == "all":  # the default, but the settings may have another
+        flags += ["--opt-level", "all"]
+    if "timeout" in options:
+        flags += ["--timeout", f"{options['timeout']:g}"]
+    if options.get("offline"):
+        flags.append("--offline")
+    return tuple(flags)
 
 
 def notifier(options: Options) -> Callable[[str], None]:

@@ -1,11 +1,10 @@
 """`check`: the findings in a model or a Python file."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from onnxlint.cache import Checked
-from onnxlint.config.options import Options, as_list
+from onnxlint.config.options import flags_to_repeat
 from onnxlint.engine.files import is_script
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Found, Linter, to_findings
@@ -73,7 +72,7 @@ def report_on(job: Job, linter: Linter) -> CheckReport:
         settings.fail_on,
         _pin_flags(job.pins_for(linter.facts.model)),
         placements,
-        flags=_other_flags(job.options),
+        flags=flags_to_repeat(job.options),
         has_configured_targets=job.resolver.has_targets,
     )
 
@@ -97,25 +96,6 @@ def check_script(job: Job, path: Path) -> CheckReport:
         for problem in rule.check_script(script, Context(target, job.runtimes))
     ]
     return CheckReport(str(path), to_findings(found, settings), settings.targets, settings.fail_on)
-
-
-def _other_flags(options: Options) -> tuple[str, ...]:
-    flags = []
-    config, inputs = options.get("config", True), options.get("inputs")
-    if config is not True:
-        flags += ["--config", os.fspath(config)] if config else ["--isolated"]
-    if isinstance(inputs, str | os.PathLike):
-        flags += ["--inputs", os.fspath(inputs)]
-    for flag, rules in (("--select", options.get("select")), ("--ignore", options.get("ignore"))):
-        if as_list(rules):
-            flags += [flag, ",".join(as_list(rules))]
-    if options.get("opt_level") == "all":  # the default, but the settings may have another
-        flags += ["--opt-level", "all"]
-    if "timeout" in options:
-        flags += ["--timeout", f"{options['timeout']:g}"]
-    if options.get("offline"):
-        flags.append("--offline")
-    return tuple(flags)
 
 
 def _pin_flags(pins: Pins) -> tuple[str, ...]:

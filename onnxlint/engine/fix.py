@@ -236,6 +236,8 @@ class _Fix:
                     return replace(report, failure="the result failed verification")
             if written:
                 written.publish()
+                if written.note:
+                    report = replace(report, notes=(*report.notes, written.note))
         return replace(report, output=output, model=None if output else final.model)
 
     def _verify(self, final: Repaired, file: Path | None) -> list[Trial]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 from onnxlint.baseline import Baseline
 from onnxlint.cache import Cache, Checked
 from onnxlint.config.files import ConfigFile, find_config
-from onnxlint.config.options import Options, notifier
+from onnxlint.config.options import Options, flags_to_repeat, notifier
 from onnxlint.engine.batch import check_batch, checking
 from onnxlint.errors import ModelError, UsageError
 from onnxlint.reports import CheckReport, Unreadable
@@ -61,7 +62,10 @@ def check_files(
                     notify(notice)
                 if cache and path in keys:
                     cache.store(keys[path], path, result, started)
-            yield result.report if isinstance(result, Checked) else result
+                # An executor is told the settings file, which the user may not have named.
+                yield replace(result.report, flags=flags_to_repeat(options))
+            else:
+                yield result
     finally:
         results.close()
 

@@ -1,6 +1,7 @@
 """`partitions`: which nodes a provider takes, and why not the others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from onnxlint.causes import ranked_causes
 from onnxlint.engine.check import give_caveats
@@ -15,6 +16,7 @@ from onnxlint.providers import MODELLED, best_plan
 from onnxlint.providers.plan import Plan
 from onnxlint.reports import PartitionReport, PlacedNode, Stage
 from onnxlint.runtime.session import why_unavailable
+from onnxlint.runtime.stored import failure_to_open
 from onnxlint.target import Target
 
 
@@ -22,7 +24,14 @@ def partition_model(job: Job, model: Model) -> list[PartitionReport]:
     """One report for each target."""
     settings = job.settings(model)
     facts = Facts(with_pins(model, settings.pins))
-    return [_report(job, best_plan(job.runtimes, facts, t)) for t in partitioned_targets(settings.targets)]
+    reports = []
+    for target in partitioned_targets(settings.targets):
+        report = _report(job, best_plan(job.runtimes, facts, target))
+        # An approximate plan had no release to ask, or has its failure already.
+        if not report.approximate and (refused := failure_to_open(job.runtimes, model, target)):
+            report = replace(report, outcome="error", failure=refused.message)
+        reports.append(report)
+    return reports
 
 
 def partitioned_targets(targets: Sequence[Target]) -> list[Target]:

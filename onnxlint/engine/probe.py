@@ -14,6 +14,7 @@ from onnxlint.model.model import Model
 from onnxlint.reports import Cell, Diagnosis, ProbeReport
 from onnxlint.runtime.optimized import save_optimized
 from onnxlint.runtime.session import why_unavailable
+from onnxlint.runtime.stored import failure_to_open
 from onnxlint.target import OptLevel, Target
 from onnxlint.text import quote
 
@@ -30,6 +31,10 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
         row = [target.at_level(level) for level in levels[: levels.index(target.session.opt_level) + 1]]
         if reason := why_unavailable(job.runtimes, target):
             cells += [Cell(each, "unavailable", reason) for each in row]
+            continue
+        if refused := failure_to_open(job.runtimes, model, target):
+            cells += [Cell(each, "load", str(refused)) for each in row]
+            diagnoses.append(Diagnosis(target, "load", str(refused)))
             continue
         seen = {each: bench.observe(each) for each in row}
         cells += [

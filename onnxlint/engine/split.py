@@ -65,6 +65,8 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
             return replace(report, failure="the chain does not equal the original")
         for each in drafts:
             each.publish()
+            if each.note:
+                job.notify(each.note)
     write_whole(folder / MANIFEST, _manifest(facts, stages).dumps().encode())
     return replace(report, manifest=folder / MANIFEST)
 

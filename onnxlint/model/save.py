@@ -18,7 +18,7 @@ from onnxlint.model.model import Model, all_tensors
 from onnxlint.model.opening import LARGEST_FILE
 from onnxlint.model.read import TEXT_FORMATS
 from onnxlint.model.wire import SMALL_BYTES
-from onnxlint.text import quote
+from onnxlint.text import listing, quote
 
 
 @dataclass
@@ -31,6 +31,8 @@ class Draft:
     path: Path
     output: Path
     is_published: bool = False
+    note: str | None = None
+    """Where its data has other names than the original's, which the user needs to know to ship it."""
 
     def publish(self) -> None:
         _replace(self.path, self.output)
@@ -77,6 +79,8 @@ def _write(model: Model, written: Draft, original: Model, data: DataFiles) -> No
     moved = _to_store_externally(result, original)
     if moved:
         data.store(model, moved)
+    if new := sorted(set(tensors.data_locations(result)) - set(locations)):
+        written.note = f"{quote(written.output.name)} keeps weights in {listing(map(quote, new))}"
     is_same = model is original and not moved and all(old == new for old, new in locations.items())
     with written.path.open("xb") as file:
         if is_same and model.path and _format(model.path) == _format(written.output):

@@ -55,6 +55,8 @@ def save_optimized(runtimes: Runtimes, model: Model, target: Target, output: Pat
             saved = read_model(path)
             with draft(saved, output, saved) as written:
                 written.publish()
+            if written.note:
+                runtimes.notify(written.note)
     return result
 
 
