@@ -83,6 +83,14 @@ def test_a_mask_covers_the_cache_and_the_new_entries_whatever_its_dim_is_called(
     assert {0} < {past for past, _, _ in lengths}
 
 
+def test_a_merged_decoder_takes_each_branch_early_with_a_mask_that_fits_it():
+    interface, body = MODELS["a mask in a branch"]
+    model = model_of(interface, body.replace("Neg(x)", "Mul(x, mask)"))
+    prompt, step = candidate_feeds(Facts(Model(model)))[2:4]
+    assert not prompt["c"] and step["c"]
+    assert run(model, **prompt)[0].size and run(model, **step)[0].size
+
+
 def test_positions_follow_the_cache():
     model = model_of(
         "(int64[batch,new] position_ids, float[batch,new] x, float[batch,past] cache) => (float[?,?] y, int64[?,?] z)",

@@ -20,6 +20,7 @@ _ATTEMPTS = (
     (Preference(batch=1, side=1, length=1, past=0), False),
 )
 _ONE_TOKEN = (Preference(batch=2, side=32, length=1, past=9), True)
+_PROMPT = (Preference(batch=2, side=32, length=9, past=0), True)
 _ATTEMPTS_IF_STATIC = 3
 
 
@@ -30,6 +31,9 @@ def candidate_feeds(facts: Facts, sizes: Mapping[str, int] | None = None) -> lis
         attempts = attempts[:_ATTEMPTS_IF_STATIC]
     elif facts.caches:
         attempts.insert(2, _ONE_TOKEN)
+        if facts.nodes_of("If"):
+            # Flags are off in every other set. A merged decoder then ignores its cache, so it must be empty.
+            attempts.insert(2, _PROMPT)
     return [
         feeds_at(facts, by_axis(fitting_sizes(facts, preference, sizes or {})), seed, signed=signed)
         for seed, (preference, signed) in enumerate(attempts)
