@@ -285,6 +285,13 @@ def test_an_unsafe_repair_hides_no_wrong_safe_one(runtimes, bound, in_branch):
     assert found.startswith("failed: at Sign") and "zeros" in found
 
 
+def test_beside_an_unsafe_repair_the_model_must_still_run_at_other_sizes(runtimes):
+    options = {"interface": ROWS, "constants": ", int64[2] same = {0, -1}"}
+    before, after = graph("y = Erf(x)", **options), graph("t = Tanh(x) y = Reshape(t, same)", **options)
+    found = verified(runtimes, before, after, [unsafe("y", Bound(absolute=1))])
+    assert found.startswith("failed: with 'x' of shape [0, 4], the original runs")
+
+
 def test_the_file_is_judged_and_not_the_model_in_memory(runtimes):
     model, damaged = dense(), dense()
     damaged.graph.initializer[0].raw_data = bytes(len(model.graph.initializer[0].raw_data))

@@ -257,7 +257,7 @@ def _measurable(facts: Facts) -> Facts:
 
 
 def _describe(evidence: Sequence[Evidence]) -> str:
-    hard = max((each.hard_inputs for each in evidence), default=0)
+    hard = min((each.hard_inputs for each in evidence), default=0)
     matching = sum(len(each.places.matching) for each in evidence)
     bounded = sum(len(each.places.bounded) for each in evidence)
     unbounded = sum(len(each.places.unbounded) for each in evidence)

@@ -26,6 +26,7 @@ class Evidence:
     """What a rewrite has withstood."""
 
     hard_inputs: int
+    """On how many sets of them the outputs were compared."""
     places: Tally
 
 
@@ -58,8 +59,12 @@ class RewriteCheck:
             places.check(self._old, self._new, feeds, sizes)
         if not matches and not self._is_explained(difference, places.tally, control):
             raise Refuted(f"the outputs differ from the original's: {difference}")
-        tried = self._on_hard_inputs(control, sizes) if self._is_safe else 0
-        return Evidence(tried, places.tally)
+        if self._is_safe:
+            return Evidence(self._on_hard_inputs(control, sizes), places.tally)
+        # An unsafe repair that names its nodes and its bound may move values. The model must still run.
+        if all(claim.is_safe or (claim.tensors and claim.bound) for claim in self._claims):
+            self._on_hard_inputs(control, sizes)
+        return Evidence(0, places.tally)
 
     def _is_explained(self, difference: Difference, tally: Tally, control: SessionResult) -> bool:
         """Whether what was allowed at the places can have grown into this difference."""
@@ -87,7 +92,7 @@ class RewriteCheck:
     def _on_hard_inputs(self, control: SessionResult, sizes: list[Attempt]) -> int:
         """Returns how many sets the original accepted."""
         smallest = min(control.feeds, key=_elements)
-        is_moderate = not self._sides.are_alike
+        is_moderate = not (self._sides.are_alike and self._is_safe)
         count = affordable_sets(self._new)
         values = with_hard_values(self._old, smallest, self._cases, count, is_moderate=is_moderate)
         attempts = [*sizes, *values]
@@ -105,7 +110,7 @@ class RewriteCheck:
                 attempt = attempts[position_of(wanted.feeds[done], sets)]
                 free = "not finite" if attempt.may_overflow else self._sides.free
                 difference = compare([outputs], [wanted.outputs[done]], free=free, slack=slack)
-                if not difference.is_within(self._tolerance):
+                if self._is_safe and not difference.is_within(self._tolerance):
                     self._explain_or_refute(attempt, difference)
                 done += 1
             if not got.ok:
