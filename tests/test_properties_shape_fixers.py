@@ -114,6 +114,8 @@ def test_the_cut_after_argmax_keeps_the_indices(data, rows, opset, keepdims):
 
 def high_step(g, x):
     shape, random = g.arrays[x].shape, g.random
+    if not shape:
+        raise Refused
     kind = random.choice(
         ["Transpose", "Reshape", "binary", "Where", "Softmax", "Reduce", "Gather", "Concat", "Expand"]
     )

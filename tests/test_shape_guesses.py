@@ -21,7 +21,7 @@ GROWING = """Loop(n, "", x) <body = b (int64 i, bool c, float[2] old) => (bool c
 
 def proven(inputs, nodes, stored=""):
     text = f"g ({inputs}) => (float[] y) {f'<{stored}>' if stored else ''} {{ {nodes} }}"
-    facts = Facts(Model(parse(text, 18, domains=["com.microsoft", "mine"])))
+    facts = Facts(Model(parse(text, 23, domains=["com.microsoft", "mine"])))
     shape = facts.shapes.of(facts.graph.values["y"])
     return None if shape is None else [dim if isinstance(dim, int) else None for dim in shape]
 
@@ -45,6 +45,9 @@ def proven(inputs, nodes, stored=""):
         ("float[5,1] x, float[3] slope", "y = PRelu(x, slope)", "", [5, 3]),
         ("float[1,1,5] x", "y = MaxPool<kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1>(x)", "", [1, 1, None]),
         ("float[1,1,10] x", 'y = Resize(x, "", by)', "float[3] by = {1, 1, 0.7}", [1, 1, 7]),
+        ("float[2,1,16] x, float[16,96] w, float[n] b", "y = com.microsoft.Attention<num_heads = 2>(x, w, b)", "", [2, 1, None]),
+        ("float[1,1,5] x, float[1,1,3] w", 'y = ConvTranspose<auto_pad = "SAME_UPPER", strides = [2], output_padding = [1]>(x, w)', "", [1, 1, None]),
+        ("float[2,4,n] q, float[2,6,n] k", "y = Attention<q_num_heads = 3, kv_num_heads = 3>(q, k, k)", "", [2, 4, None]),
         ("uint8[1,2,4,4] x", "y = com.microsoft.QLinearGlobalAveragePool(x, s, z, s, z)", "float s = {1}, uint8 z = {0}", [1, 2, 1, 1]),
     ],
 )  # fmt: skip

@@ -80,7 +80,8 @@ def _attention(op: Op) -> Outline:
     is_known = all(known is None or known.shape is not None for known in op.inputs)
     if not is_known:
         return None
-    return op.inferred if op.position == 0 else _length_is_unproven(op, -1)
+    is_width_known = op.input(2 if op.has(2) else 1).static is not None
+    return op.inferred if op.position == 0 and is_width_known else _length_is_unproven(op, -1)
 
 
 def _quantized_pool(op: Op) -> Outline:
