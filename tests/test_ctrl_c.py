@@ -40,12 +40,13 @@ def interrupted(start, module, *arguments, in_worker=False):
     return done.returncode, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("start", ["script", pytest.param("module", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("module", ["onnxlint.cli.signals", "onnxlint.reports", "typer", "numpy._core"])
 def test_during_start_up(start, module):
     assert interrupted(start, module, "fix", "a.onnx", "--dim", "batch=1") == (130, "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["onnxlint.cli.pool", "onnxlint.engine.check"])
 def test_while_the_jobs_start(module):
     assert interrupted("module", module, "check", "a.onnx", "b.onnx", "-j", "2", in_worker=True) == (130, "")

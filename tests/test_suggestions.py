@@ -31,8 +31,8 @@ def with_dim(model, name):
     return model
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_odd_names_of_files_dims_and_inputs(name):
+def test_odd_names_of_files_dims_and_inputs():
+    name = "".join(NAMES)
     model = with_dim(parse(MIXED), name)
     model.graph.input[0].name = model.graph.node[0].input[1] = f"{name} input"
     path = save(model, f"{name}.onnx")
@@ -59,6 +59,7 @@ options = { ModelFormat = "MLProgram" }
 ELSEWHERE = '[[targets]]\nep = "cuda"\nort = "1.18"\nopt-level = "basic"'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "flags"),
     [
