@@ -13,7 +13,9 @@ from onnxlint.runtime.provision import provision
 TWO_STEPS = "g (float[n,4] x) => (float[n,4] y) { a = Relu(x) y = Neg(a) }"
 
 
-@pytest.mark.parametrize("target", [ML_PROGRAM, {"ep": "cuda"}], ids=str)
+@pytest.mark.parametrize(
+    "target", [ML_PROGRAM, pytest.param({"ep": "cuda"}, marks=pytest.mark.slow)], ids=str
+)
 def test_a_provider_that_takes_no_node(target):
     model = parse("g (float[2,2] x) => (float y) { y = Det(x) }")
     assert "EP008" in codes(onnxlint.check(model, **target))

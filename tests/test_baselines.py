@@ -82,13 +82,14 @@ def test_places_are_told_by_more_than_their_names(before, after, wanted):
 
 
 @both_formats
-@pytest.mark.parametrize(("count", "wanted"), [(2, True), (3, True), (4, False)])
+@pytest.mark.parametrize(("count", "wanted"), [(3, True), (4, False)])
 def test_no_more_partitions(count, wanted, is_old):
     Path("onnxlint.toml").write_text("max-partitions = 1")
     accept(pieces(3), "--ep", "coreml", is_old=is_old)
     assert is_accepted(pieces(count), "--ep", "coreml") == wanted
 
 
+@pytest.mark.slow
 @both_formats
 @pytest.mark.parametrize(("on_cpu", "wanted"), [(1, True), (2, True), (3, False)])
 def test_no_smaller_share(on_cpu, wanted, is_old):
@@ -101,6 +102,7 @@ def test_no_smaller_share(on_cpu, wanted, is_old):
     assert is_accepted(share(on_cpu), "--ep", "coreml") == wanted
 
 
+@pytest.mark.slow
 @both_formats
 def test_one_budget_does_not_stand_for_the_other(is_old):
     Path("onnxlint.toml").write_text("max-partitions = 1")

@@ -20,7 +20,9 @@ TWO_FAULTS = """g (float[4] x, float m, int64[1] at) => (float[1] z) <float low 
 MIXED = "[smaller] m = Min(wide, narrow)"
 
 
-@pytest.mark.parametrize("probe", [[], ["--probe"]], ids=["static", "probe"])
+@pytest.mark.parametrize(
+    "probe", [[], pytest.param(["--probe"], marks=pytest.mark.slow)], ids=["static", "probe"]
+)
 @pytest.mark.parametrize(
     "settings", ["", '[[ignore-nodes]]\nnodes = ["mine"]', '[severity]\nKRN002 = "info"']
 )

@@ -61,6 +61,7 @@ def test_an_error_exactly_where_the_release_refuses(runtimes, release, name):
     assert alarms(onnxlint.check(path, ort=str(release))) == ([] if loads else ["STR005"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "code"), [("link out", 1), ("hub", 0)])
 @pytest.mark.parametrize("command", [["probe"], ["partitions", "--ep", "cuda"]], ids=" ".join)
 def test_the_other_commands_agree(command, name, code):
@@ -73,7 +74,7 @@ def test_an_older_release_gets_a_note_about_the_newer():
 
 
 @pytest.mark.parametrize("name", ["link out", "subfolder linked out", "down and up", "up and back"])
-@pytest.mark.parametrize("output", ["a/m.onnx", "out/m.onnx"])
+@pytest.mark.parametrize("output", ["a/m.onnx", pytest.param("out/m.onnx", marks=pytest.mark.slow)])
 def test_fix_writes_what_loads(name, output):
     assert onnxlint.fix(lay_out(name), output).ok
     assert run(output, x=X)[0][0] == 3

@@ -31,8 +31,8 @@ def with_dim(model, name):
     return model
 
 
-def test_odd_names_of_files_dims_and_inputs():
-    name = "".join(NAMES)
+@pytest.mark.parametrize("name", [NAMES[2] + NAMES[1], "".join(NAMES)], ids=["printable", "control"])
+def test_odd_names_of_files_dims_and_inputs(name):
     model = with_dim(parse(MIXED), name)
     model.graph.input[0].name = model.graph.node[0].input[1] = f"{name} input"
     path = save(model, f"{name}.onnx")
