@@ -7,6 +7,7 @@ from onnxlint.facts.schemas import Signature, find_signature, signature_of
 from onnxlint.facts.versions import OLDEST_OPSET
 from onnxlint.fixers import opset_steps
 from onnxlint.fixers.forms import REDUCTIONS, Form, NoForm, conform
+from onnxlint.fixers.step import Step
 from onnxlint.model.graph import Node, Value
 from onnxlint.providers import inlining
 
@@ -52,7 +53,7 @@ def form_at(facts: Facts, node: Node, opset: int) -> Form:
     if not node.domain and opset < min(source, OLDEST_OPSET):
         raise NoForm
     for op_type, version in steps:
-        opset_steps.take(opset_steps.Step(facts, node, form, opset, source), op_type, version)
+        opset_steps.take(Step(facts, node, form, opset, source), op_type, version)
     if _type_errors(facts, node, form, new) - _type_errors(facts, node, Form.of(node), old):
         raise NoForm
     if form.replacement is None:

@@ -4,165 +4,64 @@ A step that is neither here nor among the plain ones is refused, so a newer onnx
 Where ONNX Runtime has one kernel for both versions, its behaviour counts, and else the text of ONNX.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
-from onnxlint.facts import Facts, dtypes
+from onnxlint.facts import dtypes
 from onnxlint.facts.ranges import Range
+from onnxlint.fixers import early_steps  # noqa: F401 - it registers its steps
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.explicit_attributes import window_counts
-from onnxlint.fixers.forms import REDUCTIONS, Form, NoForm
+from onnxlint.fixers.forms import REDUCTIONS
 from onnxlint.fixers.plain_steps import is_plain
-from onnxlint.model.graph import Node
+from onnxlint.fixers.step import CHANGES, Step, at, require
 from onnxlint.text import quote
 
-
-@dataclass(frozen=True)
-class Step:
-    facts: Facts
-    node: Node
-    form: Form
-    opset: int
-    """Where the conversion ends."""
-    source: int
-
-    @property
-    def is_upward(self) -> bool:
-        return self.opset > self.source
-
-    def rank(self, position: int) -> int | None:
-        shape = self.facts.shapes.of(self.node.input(position))
-        return None if shape is None else len(shape)
-
-
-Change = Callable[[Step], None]
-_CHANGES: dict[tuple[str, int], Change] = {}
-_BINARY = ("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Greater", "Less")
 _GRID_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
 
 def take(step: Step, op_type: str, version: int) -> None:
     """Across the step that leads to this version of the op, in either direction."""
-    if change := _CHANGES.get((op_type, version)):
+    if change := CHANGES.get((op_type, version)):
         change(step)
     else:
-        _require(is_plain(op_type, version))
+        require(is_plain(op_type, version))
 
 
-def _at(version: int, *op_types: str) -> Callable[[Change], Change]:
-    def register(change: Change) -> Change:
-        _CHANGES.update({(op_type, version): change for op_type in op_types})
-        return change
-
-    return register
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise NoForm
-
-
-@_at(2, "Split")
-def _first_split(step: Step) -> None:
-    _require(step.form.input(1) is None)
-
-
-@_at(4, "Concat")
-def _concat_axis(step: Step) -> None:
-    step.form.set("axis", step.form.get("axis", 1))
-
-
-@_at(6, "Selu")
-def _selu_defaults(step: Step) -> None:
-    step.form.set("alpha", step.form.get("alpha", 1.6732))
-    step.form.set("gamma", step.form.get("gamma", 1.0507))
-
-
-@_at(7, *_BINARY)
-def _broadcast_from_axis(step: Step) -> None:
-    axis = step.form.get("axis")
-    step.form.set("axis", None)
-    if step.form.get("broadcast") and axis is not None:
-        _align_second_operand(step, axis)
-
-
-@_at(7, "PRelu")
-def _slope_by_channel(step: Step) -> None:
-    if step.facts.shapes.static(step.node.input(1)) not in ((), (1,)):
-        _require(step.rank(0) is not None and step.rank(1) in (1, step.rank(0)))
-        if step.rank(1) != step.rank(0):
-            _align_second_operand(step, 1)
-
-
-def _align_second_operand(step: Step, axis: int) -> None:
-    first, second, name = step.rank(0), step.rank(1), step.node.proto.input[1]
-    if first is None or second is None or not 0 <= axis <= first - second:
-        raise NoForm
-    if added := list(range(second, first - axis)):
-        step.form.set_input(1, lambda build: build.unsqueeze(name, added))
-
-
-@_at(7, "BatchNormalization", "Dropout")
-def _test_mode(step: Step) -> None:
-    _require(step.form.get("is_test", 1))
-
-
-@_at(8, "Max", "Min", "Mean", "Sum")
-def _broadcasting(step: Step) -> None:
-    shapes = {step.facts.shapes.static(value) for value in step.node.inputs}
-    _require(step.is_upward or len(set(step.node.inputs)) == 1 or (len(shapes) == 1 and None not in shapes))
-
-
-@_at(10, "Dropout")
-def _type_of_mask(step: Step) -> None:
-    mask = step.node.output(1)
-    _require(mask is None or not (mask.uses or mask.is_output or mask.declared))
-
-
-@_at(10, "Slice")
-def _unit_steps(step: Step) -> None:
-    steps = step.facts.flow.constant(step.node.input(4))
-    if steps is not None and (steps == 1).all():
-        step.form.set_input(4, None)
-
-
-@_at(10, "ThresholdedRelu")
-@_at(11, "If", "Loop", "Scan")
-@_at(17, "LayerNormalization")
+@at(10, "ThresholdedRelu")
+@at(11, "If", "Loop", "Scan")
+@at(17, "LayerNormalization")
 def _only_upward(step: Step) -> None:
     """The earlier version takes less, or is ONNX Runtime's own and no part of ONNX."""
-    _require(step.is_upward)
+    require(step.is_upward)
 
 
-@_at(11, "Clip")
+@at(11, "Clip")
 def _ordered_bounds(step: Step) -> None:
-    low, high = (step.facts.flow.scalar(step.node.input(at)) for at in (1, 2))
-    _require(low is None or high is None or low <= high)
+    low, high = (step.facts.flow.scalar(step.node.input(position)) for position in (1, 2))
+    require(low is None or high is None or low <= high)
 
 
-@_at(11, "Gemm")
+@at(11, "Gemm")
 def _required_bias(step: Step) -> None:
     dtype = step.facts.types.dtype(step.node.input(0))
     if step.form.input(2) is None and dtype in dtypes.BY_WIDTH:
         step.form.set_input(2, dtypes.convert(np.zeros(1), dtype))
 
 
-@_at(11, "Resize")
+@at(11, "Resize")
 def _resize_coordinates(step: Step) -> None:
-    _require(step.is_upward)
+    require(step.is_upward)
     form = step.form
     if step.node.is_op("Resize") and form.get("mode", "nearest") == "nearest":
         scales = step.facts.flow.constant(step.node.input(1))
-        _require(scales is not None and (scales >= 1).all())  # opset 10 rounds up where it shrinks
+        require(scales is not None and (scales >= 1).all())  # opset 10 rounds up where it shrinks
     form.set_input(2, form.input(1))
     form.set_input(1, np.zeros(0, np.float32))
     form.set("coordinate_transformation_mode", "asymmetric")
     form.set("nearest_mode", "floor")
 
 
-@_at(12, "Constant")
+@at(12, "Constant")
 def _constant_as_tensor(step: Step) -> None:
     spelled = [name for name in step.form.attributes if name.startswith("value_")]
     if spelled and (tensor := step.facts.constants.tensor(step.node.output())) is not None:
@@ -170,7 +69,7 @@ def _constant_as_tensor(step: Step) -> None:
         step.form.set("value", tensor)
 
 
-@_at(13, "Resize")
+@at(13, "Resize")
 def _resize_operands(step: Step) -> None:
     form = step.form
     if not step.is_upward:
@@ -178,20 +77,20 @@ def _resize_operands(step: Step) -> None:
             if form.input(position) is None:
                 form.set_input(position, np.zeros(0, np.float32))
         return
-    _require(form.get("coordinate_transformation_mode") != "tf_half_pixel_for_nn")
+    require(form.get("coordinate_transformation_mode") != "tf_half_pixel_for_nn")
     if form.input(3) is not None:
-        _require(step.facts.shapes.static(step.node.input(2)) == (0,))
+        require(step.facts.shapes.static(step.node.input(2)) == (0,))
         form.set_input(2, None)
 
 
-@_at(13, "QuantizeLinear", "DequantizeLinear")
+@at(13, "QuantizeLinear", "DequantizeLinear")
 def _one_scale(step: Step) -> None:
     if not step.is_upward:
-        _require(step.facts.shapes.static(step.node.input(1)) in ((), (1,)))
+        require(step.facts.shapes.static(step.node.input(1)) in ((), (1,)))
         step.form.set("axis", None)
 
 
-@_at(13, "Softmax", "LogSoftmax", "Hardmax")
+@at(13, "Softmax", "LogSoftmax", "Hardmax")
 def _softmax_axis(step: Step) -> None:
     """Before opset 13 it works on all the dims from `axis` on, and after on that one alone."""
     node, shape = step.node, step.facts.shapes.of(step.node.input(0))
@@ -212,87 +111,87 @@ def _softmax_axis(step: Step) -> None:
         return build.op("Transpose", result, perm=order)
 
     if not step.is_upward:
-        _require(shape and -len(shape) <= axis < len(shape))
+        require(shape and -len(shape) <= axis < len(shape))
     elif step.opset == 13:
         # Its Reshape takes a size of 0 for a copy, which is right only for a batch that Flatten keeps apart.
         sizes = shape and (shape[1:] if axis % len(shape) else shape)
-        _require(sizes and all(isinstance(size, int) and size > 0 for size in sizes))
+        require(sizes and all(isinstance(size, int) and size > 0 for size in sizes))
     step.form.replace_by(flattened if step.is_upward else moved_last)
 
 
-@_at(13, "ReduceSum")
-@_at(18, *(op_type for op_type in REDUCTIONS if op_type != "ReduceSum"))
+@at(13, "ReduceSum")
+@at(18, *(op_type for op_type in REDUCTIONS if op_type != "ReduceSum"))
 def _reduction_with_axes(step: Step) -> None:
     axes = step.facts.flow.constant(step.node.input(1))
     if axes is not None and axes.size:
         step.form.set("noop_with_empty_axes", None)
 
 
-@_at(14, "BatchNormalization")
+@at(14, "BatchNormalization")
 def _inference_only(step: Step) -> None:
-    _require(len(step.node.outputs) == 1)
+    require(len(step.node.outputs) == 1)
 
 
-@_at(14, "Reshape")
+@at(14, "Reshape")
 def _shape_without_zero(step: Step) -> None:
     sizes = step.facts.flow.constant(step.node.input(1)) if step.form.get("allowzero") else None
     if sizes is not None and sizes.all():
         step.form.set("allowzero", None)
 
 
-@_at(16, "RoiAlign")
+@at(16, "RoiAlign")
 def _roi_coordinates(step: Step) -> None:
     if step.is_upward:
         step.form.set("coordinate_transformation_mode", "output_half_pixel")
     else:
-        _require(step.form.get("coordinate_transformation_mode") == "output_half_pixel")
+        require(step.form.get("coordinate_transformation_mode") == "output_half_pixel")
 
 
-@_at(18, "ScatterElements", "ScatterND")
+@at(18, "ScatterElements", "ScatterND")
 def _without_extremes(step: Step) -> None:
-    _require(step.is_upward or step.form.get("reduction") not in ("max", "min"))
+    require(step.is_upward or step.form.get("reduction") not in ("max", "min"))
 
 
-@_at(19, "Pad")
+@at(19, "Pad")
 def _without_wrapping(step: Step) -> None:
-    _require(step.is_upward or step.form.get("mode") != "wrap")
+    require(step.is_upward or step.form.get("mode") != "wrap")
 
 
-@_at(19, "Resize")
+@at(19, "Resize")
 def _without_symmetry(step: Step) -> None:
-    _require(step.is_upward or step.form.get("coordinate_transformation_mode") != "half_pixel_symmetric")
+    require(step.is_upward or step.form.get("coordinate_transformation_mode") != "half_pixel_symmetric")
 
 
-@_at(19, "AveragePool")
+@at(19, "AveragePool")
 def _overhanging_average(step: Step) -> None:
     """ONNX Runtime's two kernels differ, by release, in whether they count what lies past the padding."""
     if step.form.get("ceil_mode") and step.form.get("count_include_pad"):
         counts = window_counts(step.facts, step.node)
         has_no_overhang = counts and all(count.rounded_up == count.rounded_down for count in counts)
-        _require(has_no_overhang or set(step.form.get("strides", [1])) == {1})
+        require(has_no_overhang or set(step.form.get("strides", [1])) == {1})
 
 
-@_at(20, "DFT")
+@at(20, "DFT")
 def _dft_axis(step: Step) -> None:
     if step.form.input(2) is None:
         step.form.set("axis", step.form.get("axis", 1 if step.is_upward else -2))
 
 
-@_at(20, "GridSample")
+@at(20, "GridSample")
 def _grid_modes(step: Step) -> None:
-    _require(step.is_upward or 4 in (step.rank(0), step.rank(1)))
+    require(step.is_upward or 4 in (step.rank(0), step.rank(1)))
     names = _GRID_MODES if step.is_upward else {new: old for old, new in _GRID_MODES.items()}
     if (mode := step.form.get("mode")) in names:
         step.form.set("mode", names[mode])
 
 
-@_at(21, "QuantizeLinear")
+@at(21, "QuantizeLinear")
 def _type_by_zero_point(step: Step) -> None:
     if step.node.input(2) or step.facts.types.dtype(step.node.output()) == "uint8":
         step.form.set("output_dtype", None)
 
 
-@_at(22, "MaxPool", "AveragePool", "LpPool")
+@at(22, "MaxPool", "AveragePool", "LpPool")
 def _last_window(step: Step) -> None:
     """From opset 22, a window that would start in the padding at the end is left out."""
     form, kernel = step.form, step.form.get("kernel_shape", [])
@@ -300,7 +199,7 @@ def _last_window(step: Step) -> None:
         return
     if counts := window_counts(step.facts, step.node):
         if any(count.kept != count.rounded_up for count in counts):
-            _require(not step.is_upward and all(count.kept == count.rounded_down for count in counts))
+            require(not step.is_upward and all(count.kept == count.rounded_down for count in counts))
             form.set("ceil_mode", None)
         return
     ones = [1] * len(kernel)
@@ -310,13 +209,13 @@ def _last_window(step: Step) -> None:
         form.conditions.append(f"no window of {step.node} starts in its padding")
 
 
-@_at(23, "DequantizeLinear")
+@at(23, "DequantizeLinear")
 def _type_by_scale(step: Step) -> None:
     if step.facts.types.dtype(step.node.output()) == step.facts.types.dtype(step.node.input(1)):
         step.form.set("output_dtype", None)
 
 
-@_at(24, "Cast", "CastLike", "QuantizeLinear")
+@at(24, "Cast", "CastLike", "QuantizeLinear")
 def _saturated_infinity(step: Step) -> None:
     """From opset 24, infinity saturates in the float8 types that have none. Before, it became NaN."""
     data, result = step.node.input(0), step.facts.types.dtype(step.node.output()) or ""
@@ -325,23 +224,23 @@ def _saturated_infinity(step: Step) -> None:
         step.form.conditions.append(f"{quote(data.name)} is finite")
 
 
-@_at(24, "Attention")
+@at(24, "Attention")
 def _short_mask(step: Step) -> None:
     """From opset 24, a mask that is shorter than the keys is padded. Before, one of length 1 is repeated."""
     if step.node.input(3):
-        mask, keys = (step.facts.shapes.of(step.node.input(at)) for at in (3, 1))
+        mask, keys = (step.facts.shapes.of(step.node.input(position)) for position in (3, 1))
         past = step.facts.shapes.of(step.node.input(4)) if step.node.input(4) else (0, 0)
         lengths = [*(mask or ())[-1:], *(keys or ())[-2:-1], *(past or ())[-2:-1]]
         known = [length for length in lengths if isinstance(length, int)]
-        _require(len(known) == 3 and known[0] == known[1] + known[2])
+        require(len(known) == 3 and known[0] == known[1] + known[2])
 
 
-@_at(28, "Mod")
+@at(28, "Mod")
 def _floored_remainder(step: Step) -> None:
     dtype = step.facts.types.dtype(step.node.input(0))
     if step.form.get("fmod") or dtype in dtypes.INTEGERS:
         return
-    _require(dtype in dtypes.FLOATS and not step.is_upward and step.opset >= 10)
+    require(dtype in dtypes.FLOATS and not step.is_upward and step.opset >= 10)
     dividend, divisor = step.node.proto.input
 
     def make(build: Builder) -> str:
@@ -353,7 +252,7 @@ def _floored_remainder(step: Step) -> None:
     step.form.replace_by(make)
 
 
-@_at(28, "BitShift")
+@at(28, "BitShift")
 def _long_shift(step: Step) -> None:
     """Before opset 28, a shift by the whole width or more was undefined."""
     amount = step.node.input(1)
@@ -362,32 +261,32 @@ def _long_shift(step: Step) -> None:
         step.form.conditions.append(f"{quote(amount.name)} is less than {bits}")
 
 
-@_at(29, "ScatterElements")
+@at(29, "ScatterElements")
 def _without_mean(step: Step) -> None:
-    _require(step.is_upward or step.form.get("reduction") != "mean")
+    require(step.is_upward or step.form.get("reduction") != "mean")
 
 
-@_at(29, "GatherND")
+@at(29, "GatherND")
 def _wide_indices(step: Step) -> None:
     if step.facts.types.dtype(step.node.input(1)) == "int32":
         name = step.node.proto.input[1]
         step.form.set_input(1, lambda build: build.cast(name, "int64"))
 
 
-@_at(29, "ScatterND")
+@at(29, "ScatterND")
 def _scatter_of_slices(step: Step) -> None:
     _without_mean(step)
     _wide_indices(step)
 
 
-@_at(29, "Gemm")
+@at(29, "Gemm")
 def _matrix_only(step: Step) -> None:
-    _require(step.is_upward or step.rank(0) == 2)
+    require(step.is_upward or step.rank(0) == 2)
 
 
-@_at(4, "LabelEncoder")
+@at(4, "LabelEncoder")
 def _plain_keys(step: Step) -> None:
     """Version 4 settled what repeated keys and NaN mean."""
     for name in ("keys_floats", "keys_int64s", "keys_strings"):
         keys = step.form.get(name, [])
-        _require(len(set(keys)) == len(keys) and all(key == key for key in keys))
+        require(len(set(keys)) == len(keys) and all(key == key for key in keys))
