@@ -102,6 +102,8 @@ def _float_kinds(like: Array, is_moderate: bool, random: np.random.Generator) ->
     is_narrow = is_moderate or like.dtype == np.float16
     # The squares of these are still finite.
     large, masked = (20, -100) if is_narrow else (1e3, -1e9)
+    # As widely spread as they are large: kernels that normalize lose a small spread in their own rounding.
+    far = large * (1 + np.abs(noise))
     yield "zeros", np.zeros(())
     if not is_moderate:
         yield "some minus infinities", np.where(_some(like.shape, random), -math.inf, noise)
@@ -109,12 +111,12 @@ def _float_kinds(like: Array, is_moderate: bool, random: np.random.Generator) ->
         yield "some infinities", np.where(_some(like.shape, random), math.inf, noise)
     yield f"some values of {masked:g}", np.where(_some(like.shape, random), masked, noise)
     yield "only negative values", -np.abs(noise)
-    yield "one positive value", np.where(_some(like.shape, random, share=0), 1.0, -large - np.abs(noise))
+    yield "one positive value", np.where(_some(like.shape, random, share=0), 1.0, -far)
     yield "large values", noise * large
     yield "ties and halves", random.choice([-2.5, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5, 3, 6], like.shape)
     yield "tiny values", noise * 1e-3
-    yield "only large positive values", large + np.abs(noise)
-    yield "only large negative values", -large - np.abs(noise)
+    yield "only large positive values", far
+    yield "only large negative values", -far
 
 
 def _integers(like: Array, freedom: Freedom, random: np.random.Generator) -> Iterator[tuple[str, Array]]:

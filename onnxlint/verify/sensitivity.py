@@ -12,6 +12,7 @@ from onnxlint.runtime.session import Feeds
 from onnxlint.verify.compare import is_numeric, usual_size
 from onnxlint.verify.running import Runner
 
+_MARGIN = 4  # a few runs only sample the original's own rounding
 _CHAOTIC = 0.1  # an element that moves by this share of its size could be anything
 
 
@@ -26,7 +27,7 @@ def spread(runner: Runner, model: Model, feeds: Feeds, wanted: Array, tolerance:
     size = np.abs(wanted.astype(float)) + usual_size(wanted)
     always_moves = all_moves.min(axis=0) > tolerance * size
     largest = np.maximum(moves.max(axis=0), np.where(always_moves, all_moves.max(axis=0), 0))
-    return np.where(largest > _CHAOTIC * size, np.inf, largest)
+    return np.where(largest > _CHAOTIC * size, np.inf, largest * _MARGIN)
 
 
 def _moves(runner: Runner, model: Model, sets: list[Feeds], wanted: Array) -> Array:
