@@ -89,10 +89,15 @@ class Drawn:
         return np.where(is_special, self.chance.choice(values, shape), array)
 
     def feed(self, array, static=False):
-        """Dynamic axes share one name, which does not make their sizes equal."""
+        """The first axes of inputs may share one name, which does not make their sizes equal.
+
+        Only those, since ONNX Runtime itself shares buffers between tensors whose dims all have equal names.
+        """
         name = f"x{len(self.feeds)}"
         share = 0 if static else self.dynamic_share
-        dims = [self.pick("n", None) if self.chance.random() < share else size for size in array.shape]
+        dims = [None if self.chance.random() < share else size for size in array.shape]
+        if dims and dims[0] is None:
+            dims[0] = self.pick("n", None)
         self.inputs.append(
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), dims)
         )

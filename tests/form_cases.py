@@ -298,7 +298,7 @@ def conv_transpose(g, op):
     kernel, (channels, filters) = g.numbers(g.number(1, 3), 1, 3), g.numbers(2, 1, 3)
     g.node(
         op,
-        g.input([g.size(), channels, *(g.size() for _ in kernel)]),
+        g.input([g.size(), channels, *g.numbers(len(kernel), 1, 5)]),  # ONNX Runtime crashes on 0
         g.weight([channels, filters, *kernel]),
         g.maybe(g.weight([filters])),
         strides=g.pick(kernel, kernel, kernel, None),

@@ -149,6 +149,23 @@ def test_a_form_keeps_its_results(make, text, opset, shapes):
     assert_same(outputs(fixed, feeds), outputs(model, feeds))
 
 
+@pytest.mark.parametrize(
+    ("body", "dtype", "opset"),
+    [
+        ("Pad<pads = [0, 0, 0, 3]>(x)", "float", 7),
+        ("ReduceMax<axes = [0]>(x)", "double", 7),
+        ("Max(x, k)", "double", 11),
+        ("Abs(x)", "double", 17),
+    ],
+)
+def test_no_form_uses_an_op_that_its_opset_or_type_lacks(body, dtype, opset):
+    model = parse(f"g ({dtype}[2,2] x) => ({dtype}[] y) <{dtype} k = {{1}}> {{ y = {body} }}", opset=opset)
+    feeds = {"x": np.eye(2, dtype="f" if dtype == "float" else "d")}
+    for each in FORMS[ops(model)[0]]:
+        fixed, _ = repaired(model, on_last(rewrite_for_provider.rewritten, each.make))
+        assert_same(outputs(fixed or model, feeds), outputs(model, feeds))
+
+
 def test_pads_are_not_taken_from_a_stale_size():
     model = parse(
         """g (float[1,1,n] x) => (float[] y) <float[1,1,4] a> {

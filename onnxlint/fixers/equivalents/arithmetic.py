@@ -51,7 +51,7 @@ def _extreme_of_one_number(site: Site) -> str:
     at = 0 if site.is_constant(0) else 1
     array, other = site.array(at), site.inputs[1 - at]
     require(array.size == 1 and array.ndim <= len(site.dims(1 - at)) and not math.isnan(array.item()))
-    require(site.opset >= 11 or site.dtype != "double")  # an attribute is only a float
+    require(site.opset >= 12 or site.dtype in ("float", "float16"))  # Clip had no other kernels
     if site.node.op_type == "Max":
         return site.at_least(other, array.item())
     return site.at_most(other, array.item())
@@ -99,7 +99,7 @@ def _pooled(site: Site, name: str, sizes: list[int], sign: int) -> str:
     For a window of minus infinity, MaxPool may give the lowest finite number. No halved number is that low,
     and doubled it is minus infinity again.
     """
-    require(site.is_float)
+    require(site.is_float and (site.opset >= 8 or site.dtype != "double"))
     halved = site.reshape(site.scaled(name, sign / 2), [1, *sizes])
     return site.scaled(site.op("MaxPool", halved, kernel_shape=[sizes[1], 1], pads=[0] * 4), sign * 2)
 

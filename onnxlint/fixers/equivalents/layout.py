@@ -158,7 +158,7 @@ def _border(
     if not count:
         return []
     if mode == "constant":
-        require(all(dims))
+        require(all(dims) and site.opset >= 8)
         fill = site.inputs[2] if site.has(2) else site.number(site.get("value", 0))
         return [
             site.op(
