@@ -4,21 +4,15 @@ An error hides a problem of a vaguer rule only if the two share a cause. So it m
 user goes on to ignore, accept or downgrade the error: whatever else is wrong is still reported.
 """
 
-import re
 from collections.abc import Iterator
 
 from onnxlint.findings import Evidence
 from onnxlint.model.graph import Node, Value
-from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules import Effect, Problem, Rule, Subject
 
 _SHAPE_RULES = "SHP"
 _SPOIL_TYPES = ("TYP001", "TYP003", "TYP004")  # no type is right for what the node makes
 _SPOIL_SHAPES = ("STR001", "STR002", "STR003", "STR004", "TYP006")  # a node is wrongly wired or set up
-# Messages say what an error leads to in these words. One that has none of them may lead to anything.
-_FAILS_TO_LOAD = re.compile(r"not load|from loading|session creation")
-_FAILS_TO_RUN = re.compile(r"(?:every|the) run")
-_MISCOMPUTES = re.compile(r"wrong")
-_NEEDS_OPTIMIZER = re.compile(r"optimized")
 _REWRITE_REACH = 3  # a fused node is named after any of those that it replaces
 
 
@@ -64,9 +58,9 @@ class Errors:
         """The errors that account for what a real session showed."""
         session = self._subject.session
         failure = session if session and not session.ok and not seen.tensor else None
-        effect = _MISCOMPUTES
+        effect: Effect = "wrong"
         if failure:
-            effect = _FAILS_TO_RUN if failure.loaded else _FAILS_TO_LOAD
+            effect = failure.stage
         nearby = _around(seen.node)
         for rule, error in self._all:
             if rule.evidence is Evidence.OBSERVED and failure:
@@ -76,18 +70,15 @@ class Errors:
                 if is_named or seen.node is None or self._reaches(rule, error, seen.node, nearby):
                     yield rule, error
 
-    def _may_lead_to(self, effect: re.Pattern[str], rule: Rule, error: Problem) -> bool:
+    def _may_lead_to(self, effect: Effect, rule: Rule, error: Problem) -> bool:
         subject = self._subject
         if rule.eps and not (subject.probe and subject.probed_target == subject.target):
             return False  # the session was on the CPU
-        if _NEEDS_OPTIMIZER.search(error.message) and subject.diagnosis:
+        if error.needs_optimizer and subject.diagnosis:
             is_optimizers_fault = subject.diagnosis.highest_level is not None
             if not is_optimizers_fault and subject.bench.control is not None:
                 return False
-        stated = [
-            each for each in (_FAILS_TO_LOAD, _FAILS_TO_RUN, _MISCOMPUTES) if each.search(error.message)
-        ]
-        return effect in stated or not stated
+        return (error.effect or rule.effect) in (effect, None)
 
     def _reaches(self, rule: Rule, error: Problem, node: Node, nearby: set[Node]) -> bool:
         if error.node is None:
@@ -96,7 +87,7 @@ class Errors:
             return True
         if rule.code in _SPOIL_TYPES and not self._mistyped.isdisjoint(node.inputs):
             return True
-        return bool(rule.eps or _NEEDS_OPTIMIZER.search(error.message)) and error.node in nearby
+        return bool(rule.eps or error.needs_optimizer) and error.node in nearby
 
     def _follow_types(self, start: Node) -> None:
         """The type of what a mistyped node makes is a guess, and so is each type that is copied from it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from onnxlint.findings import Evidence, Extent, Severity
 from onnxlint.fixers import Fixer, Repair
@@ -10,6 +11,9 @@ from onnxlint.rules.subject import Context, Subject
 from onnxlint.source.script import Script
 
 __all__ = ["Context", "Problem", "Rule", "Subject"]
+
+Effect = Literal["load", "run", "wrong"]
+"""A session is not created, a run fails, or its values are wrong."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Problem:
     """The line and column in a Python file, from 1."""
     extent: Extent | None = None
     """A baseline accepts the problem only up to the extent that it had."""
+    effect: Effect | None = None
+    """Where it differs from the rule's."""
+    needs_optimizer: bool = False
+    """Whether it shows only once ONNX Runtime has optimized the model."""
 
 
 Uncover = Callable[[Sequence[Problem]], Iterable[Problem]]
@@ -58,3 +66,5 @@ class Rule:
     """A problem is left out where a less vague rule has found an error with the same cause."""
     look_ahead: Callable[[Subject], Uncover] | None = None
     """For a rule whose problems hide behind each other. Without it, `fix` lints again for each of them."""
+    effect: Effect | None = None
+    """What its errors do to a session, so that they explain only such a failure. None may be anything."""

@@ -54,6 +54,7 @@ def rule(
                 ),
                 severity=Severity.WARNING if condition else None,
                 cause=(node.op_type, because),
+                effect=None if effect == "crash" else effect,
             )
 
     fixers = (rewrite_for_provider.FIXER, explicit_attributes.FIXER)

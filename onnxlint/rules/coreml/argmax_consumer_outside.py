@@ -42,4 +42,5 @@ RULE = Rule(
     check,
     fixers=(split_partition.FIXER,),
     eps=("coreml",),
+    effect="load",
 )

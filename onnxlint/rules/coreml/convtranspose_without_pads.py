@@ -33,4 +33,5 @@ RULE = Rule(
     check,
     fixers=(explicit_attributes.FIXER,),
     eps=("coreml",),
+    effect="load",
 )

@@ -52,4 +52,5 @@ RULE = Rule(
     check,
     fixers=(plain_operands.FIXER,),
     eps=("coreml",),
+    effect="load",
 )

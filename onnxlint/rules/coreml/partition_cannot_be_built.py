@@ -55,4 +55,5 @@ RULE = Rule(
     check,
     fixers=(declare_rank.FIXER, explicit_attributes.FIXER, split_partition.FIXER),
     eps=("coreml",),
+    effect="load",
 )

@@ -119,4 +119,5 @@ RULE = Rule(
     check,
     fixers=(cast_around.FIXER, convert_opset.FIXER),
     vagueness=1,
+    effect="load",
 )

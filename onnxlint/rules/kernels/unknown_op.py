@@ -92,4 +92,6 @@ def _explain(facts: Facts, node: Node, release: Release, *, is_custom: bool) -> 
     return f"there is no op {quote(node.op_type)}{did_you_mean(node.op_type, names, cutoff=0.8)}", None
 
 
-RULE = Rule("KRN002", "unknown-op", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,))
+RULE = Rule(
+    "KRN002", "unknown-op", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,), effect="load"
+)

@@ -49,4 +49,6 @@ def check(subject: Subject) -> Iterator[Problem]:
             )
 
 
-RULE = Rule("KRN001", "version-too-new", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,))
+RULE = Rule(
+    "KRN001", "version-too-new", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,), effect="load"
+)

@@ -71,5 +71,7 @@ def _problems(subject: Subject, bug: Bug) -> Iterator[Problem]:
         repair=bug.repair and replace(bug.repair, is_miscomputed=bug.effect == "wrong"),
         fixed_in=bug.releases.fixed_in,
         severity=Severity.WARNING if bug.condition else None,
+        effect="load" if bug.effect == "crash" else bug.effect,
+        needs_optimizer=bug.level != "disable",
     )
     yield from [problem] if bug.level == "basic" else if_on_cpu(subject, problem)

@@ -31,4 +31,4 @@ def check(subject: Subject) -> Iterator[Problem]:
             )
 
 
-RULE = Rule("STR002", "dangling-value", Severity.ERROR, __doc__, check, is_universal=True)
+RULE = Rule("STR002", "dangling-value", Severity.ERROR, __doc__, check, is_universal=True, effect="load")

@@ -117,5 +117,12 @@ def _redefined(value: Value, first: Value, repair: Repair | None) -> Problem:
 
 
 RULE = Rule(
-    "STR001", "duplicate-name", Severity.ERROR, __doc__, check, fixers=(restructure.FIXER,), is_universal=True
+    "STR001",
+    "duplicate-name",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(restructure.FIXER,),
+    is_universal=True,
+    effect="load",
 )

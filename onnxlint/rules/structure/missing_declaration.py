@@ -49,4 +49,5 @@ RULE = Rule(
     check,
     fixers=(restructure.FIXER,),
     is_universal=True,
+    effect="load",
 )

@@ -50,5 +50,12 @@ def _too_early(scope: Scope, places: dict[Node, int]) -> tuple[Node, Value] | No
 
 
 RULE = Rule(
-    "STR003", "node-order", Severity.ERROR, __doc__, check, fixers=(restructure.FIXER,), is_universal=True
+    "STR003",
+    "node-order",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(restructure.FIXER,),
+    is_universal=True,
+    effect="load",
 )

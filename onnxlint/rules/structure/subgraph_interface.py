@@ -51,4 +51,5 @@ RULE = Rule(
     check,
     fixers=(restructure.FIXER,),
     is_universal=True,
+    effect="load",
 )

@@ -159,4 +159,4 @@ def _fault(tensor: TensorProto, size_of: Callable[[str], int | str]) -> str | No
     return None
 
 
-RULE = Rule("STR005", "tensor-data", Severity.ERROR, __doc__, check, fixers=(move_data.FIXER,))
+RULE = Rule("STR005", "tensor-data", Severity.ERROR, __doc__, check, fixers=(move_data.FIXER,), effect="load")

@@ -62,4 +62,6 @@ def _cause(facts: Facts, conflict: TypeConflict) -> object:
     return frozenset(sources)
 
 
-RULE = Rule("TYP001", "mixed-dtype", Severity.ERROR, __doc__, check, fixers=(insert_casts.FIXER,))
+RULE = Rule(
+    "TYP001", "mixed-dtype", Severity.ERROR, __doc__, check, fixers=(insert_casts.FIXER,), effect="load"
+)

@@ -45,6 +45,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         node,
         because=f"as written it is well typed: {sources}" if sources else session.message,
         advice=f"{cure}; if it fails only inside your application, run `onnxlint doctor --import MODULE`",
+        needs_optimizer=True,
     )
 
 
@@ -56,4 +57,5 @@ RULE = Rule(
     check,
     evidence=Evidence.OBSERVED,
     vagueness=3,
+    effect="load",
 )

@@ -39,4 +39,6 @@ def _fits(node: Node, release: Release) -> bool:
     return signature is not None and not form_errors(node, signature)
 
 
-RULE = Rule("TYP006", "schema-violation", Severity.ERROR, __doc__, check, fixers=(conform_node.FIXER,))
+RULE = Rule(
+    "TYP006", "schema-violation", Severity.ERROR, __doc__, check, fixers=(conform_node.FIXER,), effect="load"
+)

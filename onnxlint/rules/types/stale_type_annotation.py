@@ -106,4 +106,5 @@ RULE = Rule(
     check,
     fixers=(correct_annotations.FIXER,),
     is_universal=True,
+    effect="load",
 )

@@ -39,4 +39,12 @@ def _describe(facts: Facts, operand: Operand) -> str:
     return f"{role} {quote(operand.value.name)}, which is {describe_type_source(facts, operand.value)}"
 
 
-RULE = Rule("TYP003", "subgraph-type-mismatch", Severity.ERROR, __doc__, check, fixers=(insert_casts.FIXER,))
+RULE = Rule(
+    "TYP003",
+    "subgraph-type-mismatch",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(insert_casts.FIXER,),
+    effect="load",
+)

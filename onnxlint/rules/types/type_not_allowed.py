@@ -73,4 +73,5 @@ RULE = Rule(
     __doc__,
     check,
     fixers=(cast_around.FIXER, convert_opset.FIXER),
+    effect="load",
 )
