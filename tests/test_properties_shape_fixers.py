@@ -33,11 +33,12 @@ def with_stale_annotations(graph):
 
 
 def assert_repair_holds(graph, original, fixed, wanted):
-    """No new annotation is false, and without the old false ones the results are the same."""
+    """No new annotation is false, and without the old sizes the results are the same."""
     old = list(original.graph.value_info)
     for info in (*fixed.graph.value_info, *fixed.graph.output):
         if info in old:
-            info.type.tensor_type.ClearField("shape")
+            for dim in info.type.tensor_type.shape.dim:
+                dim.Clear()
         elif info.name in graph.arrays and (shape := shape_of(info.type)) is not None:
             pairs = zip(shape, graph.arrays[info.name].shape, strict=True)
             assert all(declared in (None, size) for declared, size in pairs), info

@@ -93,6 +93,7 @@ def test_it_still_fuses_and_folds_and_no_name_changes_its_meaning(runtimes):
     assert_same(outputs(simplified, feeds), outputs(model, feeds))
 
 
+@pytest.mark.slow
 @given(st.randoms(use_true_random=True))
 def test_results_and_the_tensors_that_keep_their_names_are_the_same(runtimes, random):
     graph = generate(random)
