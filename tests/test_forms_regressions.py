@@ -166,6 +166,37 @@ def test_no_form_uses_an_op_that_its_opset_or_type_lacks(body, dtype, opset):
         assert_same(outputs(fixed or model, feeds), outputs(model, feeds))
 
 
+def test_a_resize_spreads_an_infinity_no_further_than_its_filter():
+    model = parse(
+        """g (float[7,2] x) => (float[] y) <int64[2] k = {5, 2}> {
+        y = Resize<mode = "linear", antialias = 1>(x, "", "", k) }""",
+        opset=18,
+    )
+    fixed, _ = repaired(model, on_last(rewrite_for_provider.rewritten, workarounds.resize_by_matrices))
+    feeds = {"x": np.ones((7, 2), "f")}
+    feeds["x"][[1, 4], [0, 1]] = -INF
+    assert_same(outputs(fixed, feeds), outputs(model, feeds))
+
+
+def test_a_pool_without_its_indices_gets_no_negative_padding():
+    model = parse(
+        """g (float16[1,1,6,2] x) => (float16[] y, int64[] i) { y, i = MaxPool<auto_pad = "SAME_LOWER",
+        kernel_shape = [1, 1], strides = [2, 1], storage_order = 1>(x) }"""
+    )
+    fixed, _ = repaired(model, on_last(rewrite_for_provider.rewritten, workarounds.max_pool_with_indices))
+    feeds = {"x": np.arange(12, dtype="e").reshape(1, 1, 6, 2)}
+    assert_same(outputs(fixed, feeds), outputs(model, feeds))
+
+
+def test_a_pool_without_its_storage_order_keeps_minus_infinity():
+    model = parse(
+        "g (float[1,1,2] x) => (float[] y) { y = MaxPool<kernel_shape = [1], storage_order = 1>(x) }"
+    )
+    fixed, _ = repaired(model, on_last(rewrite_for_provider.rewritten, workarounds.max_pool_with_indices))
+    feeds = {"x": np.float32([[[-INF, LOWEST]]])}
+    assert_same(outputs(fixed, feeds), [feeds["x"]])
+
+
 def test_pads_are_not_taken_from_a_stale_size():
     model = parse(
         """g (float[1,1,n] x) => (float[] y) <float[1,1,4] a> {

@@ -156,3 +156,14 @@ def test_a_pair_is_read_with_its_own_scale_and_has_a_tight_bound(scale, zero, bo
     feeds = {"x": np.float32([0.76, -0.12, 99, -np.inf])}
     assert (repair.bound.absolute, repair.bound.relative) == (pytest.approx(bound), 0)
     assert_same(outputs(fixed, feeds), outputs(model, feeds), repair.bound)
+
+
+def test_the_bound_allows_for_a_quotient_in_half_precision():
+    model = parse(
+        """g (float16[1] x) => (float[1] y) <float16 s = {10854}, uint8 z = {191}, uint8 u = {24}> {
+        q = QuantizeLinear(x, s, z) y = DequantizeLinear<output_dtype = 1>(q, s, u) }""",
+        opset=23,
+    )
+    fixed, repair = repaired(model, dequantize.to_float)
+    feeds = {"x": np.float16([-0.625])}  # -12.503 steps, which float16 rounds to a tie
+    assert_same(outputs(fixed, feeds), outputs(model, feeds), repair.bound)

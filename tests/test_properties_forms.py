@@ -67,7 +67,8 @@ def reads_nothing(g):
     elif op == "Gemm":
         g.node(op, empty, g.input([0, columns]), g.operand([columns]), beta=g.pick(None, 0.0, 2.0))
     elif op == "Concat":
-        g.node(op, empty, *g.pick([g.input([rows, columns])], [g.input([columns, 0])]), axis=g.flag())
+        axis = g.flag()
+        g.node(op, empty, g.input([rows, columns] if axis else [columns, 0]), axis=axis)
     elif op == "Relu":
         g.node(op, empty)
     elif op == "Axes":

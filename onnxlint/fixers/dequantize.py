@@ -18,7 +18,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from onnxlint.facts import Facts
+from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.flow import MOVING_OPS
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Fixer, Repair
@@ -103,7 +103,7 @@ class _Rewriter:
         facts, op = self._facts, node.op_type
         if op == "QuantizeLinear":
             if grid := grid_at(facts, node, 1):
-                self._activations[node.output()] = _Activation(grid, 0.5)
+                self._activations[node.output()] = _Activation(grid, self._rounding(node, grid))
                 self.steps[node] = self._quantize
         elif op == "DequantizeLinear":
             self._visit_dequantize(node)
@@ -117,6 +117,13 @@ class _Rewriter:
             self._products.append(product)
             self._bounds.append(bound_of(facts, product))
             self.steps[node] = partial(self._dynamic, product)
+
+    def _rounding(self, node: Node, grid: Grid) -> float:
+        """In steps. In half precision, the quotient is rounded before the result is."""
+        dtype = self._facts.types.dtype(node.input(1))
+        if dtype not in ("float16", "bfloat16"):
+            return 0.5
+        return 0.5 + math.ldexp(grid.high - grid.low, -dtypes.FLOATS[dtype][0])
 
     def _visit_dequantize(self, node: Node) -> None:
         operand = operand_at(self._facts, node, 0, node.attribute("axis", 1))

@@ -2,6 +2,7 @@
 
 import math
 from itertools import accumulate, pairwise, product
+from typing import Any
 
 import numpy as np
 from onnx import numpy_helper
@@ -13,6 +14,7 @@ from onnxlint.fixers.explicit_attributes import pads_of
 from onnxlint.model.tensors import Array
 
 _MOST_TAPS = 64
+_NO_WEIGHT = 1e-9  # what rounding leaves at the edge of a filter
 _OF_NOTHING = {
     "ReduceMax": -math.inf,
     "ReduceMin": math.inf,
@@ -67,7 +69,7 @@ def without_empty_inputs(site: Site) -> str:
         require(op in _OF_NOTHING and site.is_float and 0 in site.dims())
         values = np.full(shape, _OF_NOTHING[op])
         if op == "Gemm" and site.has(2) and site.get("beta", 1):
-            values = values + site.array(2) * site.get("beta", 1)
+            values = values + site.array(2).astype(float) * site.get("beta", 1)
     # A Constant is no node to a provider; QNN fails on a partition without inputs.
     dtype = site.facts.types.dtype(site.node.output()) or site.dtype
     return site.op("Constant", value=numpy_helper.from_array(dtypes.convert(np.asarray(values), dtype)))
@@ -145,11 +147,20 @@ def max_pool_with_indices(site: Site) -> list[str]:
 
     Precondition: for indices that are read, a static shape that is not empty, and known pads.
     """
-    pooled, indices = site.same_op(site.x, storage_order=None), site.node.output(1)
+    pads, indices = pads_of(site.facts, site.node) or [], site.node.output(1)
+    changes: dict[str, Any] = {"storage_order": None}
+    axes = zip(site.get("strides", []), site.get("kernel_shape", []), strict=False)
+    if site.get("auto_pad", "").startswith("SAME") and any(stride > length for stride, length in axes):
+        # The kernel for values alone fails where SAME padding comes out negative.
+        require(pads)
+        changes |= {"pads": pads, "auto_pad": None, "ceil_mode": None}
+    # Unlike this node's kernel, the plain float32 one may give the lowest finite number for minus infinity.
+    # No halved number is that low, and doubled it is minus infinity again.
+    factor = 2 if site.dtype == "float" and (indices or site.get("storage_order")) else 1
+    pooled = site.scaled(site.same_op(site.scaled(site.x, 1 / factor), **changes), factor)
     if indices is None or not (indices.uses or indices.is_output):
         return [pooled]
     (batch, channels, *sizes), shape, kernel = site.shape(), site.result_shape(), site.get("kernel_shape")
-    pads = pads_of(site.facts, site.node) or []
     require(pads and math.prod(kernel) <= _MOST_TAPS and math.prod(site.shape()) < 2**31)
     strides, dilations = (site.get(name, [1] * len(kernel)) for name in ("strides", "dilations"))
     corners = np.indices(shape[2:]).reshape(len(kernel), -1, 1) * np.reshape(strides, (-1, 1, 1))
@@ -213,6 +224,7 @@ def resize_by_matrices(site: Site) -> str:
 
 def _taps(matrix: Array) -> tuple[Array, Array]:
     """For each row, equally many places and their weights. None is 0, which would make NaN of an infinity."""
+    matrix = np.where(np.abs(matrix) < _NO_WEIGHT, 0, matrix)
     width = np.count_nonzero(matrix, axis=1).max()
     places = np.array([np.resize(np.flatnonzero(row), width) for row in matrix])
     repeats = (places[:, :, None] == places[:, None, :]).sum(axis=2)
