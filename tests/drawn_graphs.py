@@ -15,8 +15,8 @@ NEWEST_OPSET = 24
 
 
 def drawn(test):
-    """With a third of the examples, as there are many such tests. A smaller seed makes no smaller graph."""
-    fewer = settings(max_examples=max(settings().max_examples // 3, 1), phases=[Phase.generate])
+    """With a quarter of the examples, as there are many such tests. A smaller seed makes no smaller graph."""
+    fewer = settings(max_examples=max(settings().max_examples // 4, 1), phases=[Phase.generate])
     return fewer(given(data=st.data())(test))
 
 

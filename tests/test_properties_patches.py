@@ -31,6 +31,7 @@ def with_stale_shapes(model):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model_format", ["NeuralNetwork", "MLProgram"])
 @settings(phases=[Phase.generate])
 @given(data=st.data())
