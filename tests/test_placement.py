@@ -283,7 +283,8 @@ def test_embedded_weights_stay_embedded():
 def test_a_result_that_the_release_miscomputes_is_not_excused_as_amplified_rounding():
     """Up to 1.18, an unused node makes the memory pattern of the second run overlap two live tensors."""
     report = onnxlint.fix(between(IMAGE, "b_unused = Sigmoid(x) r = HardSwish(a)"), **target(NN, "1.18"))
-    assert [trial.status for trial in report.trials if trial.status != "not run"] == ["failed"]
+    assert not report.changes
+    assert "failed verification: the outputs differ" in report.notes[0]
 
 
 @pytest.mark.parametrize("ep", ["coreml", "openvino", "qnn", "webgpu"])
