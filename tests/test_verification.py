@@ -1,5 +1,7 @@
 """Verification refutes wrong rewrites that random inputs or later nodes would hide, and passes good ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -283,6 +285,14 @@ def test_an_unsafe_repair_hides_no_wrong_safe_one(runtimes, bound, in_branch):
     )
     found = verified(runtimes, before, model("Tanh", "a = Abs(g) y = Div(g, a)"), claims)
     assert found.startswith("failed: at Sign") and "zeros" in found
+
+
+def test_a_loose_bound_for_one_result_excuses_no_other(runtimes):
+    before, after = graph("h = Erf(x) y = Erf(h)"), graph("h = Tanh(x) y = Tanh(h)")
+    claim = Claim("approximate", False, frozenset("hy"), bound=Bound(absolute=1))
+    assert verified(runtimes, before, after, [claim]).startswith("passed")
+    claim = replace(claim, bounds={"h": Bound(absolute=1), "y": Bound(absolute=0.001)})
+    assert verified(runtimes, before, after, [claim]).startswith("failed: at Erf 'y'")
 
 
 def test_beside_an_unsafe_repair_the_model_must_still_run_at_other_sizes(runtimes):

@@ -43,6 +43,8 @@ class Repair:
     bound: Bound | None = None
     """For an unsafe repair, how far it may move the results of its nodes. None sets no limit."""
     hard_cases: Sequence[HardCase] = ()
+    bounds: Mapping[str, Bound] = field(default_factory=dict)
+    """Where one bound would be too loose for many nodes: by name, those of the results that move."""
 
     def claim(self) -> Claim:
         """What verification holds it to."""
@@ -53,6 +55,7 @@ class Repair:
             _results_of(self.nodes),
             _results_of(owners),
             self.bound,
+            self.bounds,
             self.hard_cases,
             self.witness,
             self.baseline,

@@ -44,13 +44,17 @@ def to_float(facts: Facts) -> Repair | None:
     count = sum(node.op_type in QUANTIZED_OPS for node in rewriter.steps)
     if not count:
         return None
+    bounds = rewriter.bounds()
+    absolute = max((bound.absolute for bound in bounds.values()), default=0)
+    relative = max((bound.relative for bound in bounds.values()), default=0)
     return Repair(
         FIXER,
         f"return {plural(count, 'quantized node')} to float",
         rewriter.apply,
         rewriter.changed_nodes(),
         Safety.UNSAFE,
-        bound=rewriter.bound(),
+        bound=Bound(absolute, relative),
+        bounds=bounds,
     )
 
 
@@ -74,7 +78,7 @@ class _Rewriter:
         self.steps: dict[Node, Callable[[Builder], None]] = {}
         self._activations: dict[Value | None, _Activation] = {}
         self._products: list[DynamicProduct] = []
-        self._bounds = [Bound()]
+        self._bounds: dict[str, Bound] = {}
         self._floats: dict[Value | None, str] = {}
         """For each activation, the name of its float tensor."""
 
@@ -85,18 +89,13 @@ class _Rewriter:
     def changed_nodes(self) -> list[Node]:
         return [*self.steps, *(node for product in self._products for node in product.after)]
 
-    def bound(self) -> Bound:
-        bounds = self._bounds + self._bounds_of_integers()
-        return Bound(max(each.absolute for each in bounds), max(each.relative for each in bounds))
-
-    def _bounds_of_integers(self) -> list[Bound]:
-        """For the results of QLinear ops that something goes on reading as integers."""
-        bounds = []
+    def bounds(self) -> dict[str, Bound]:
+        """For the float results, and those of QLinear ops that something goes on reading as integers."""
+        bounds = dict(self._bounds)
         for value, activation in self._activations.items():
             assert value is not None
-            is_read = value.is_output or any(use.node not in self.steps for use in value.uses)
-            if is_read:
-                bounds.append(Bound(absolute=activation.error_if_rounded))
+            if value.is_output or any(use.node not in self.steps for use in value.uses):
+                bounds[value.name] = Bound(absolute=activation.error_if_rounded)
         return bounds
 
     def visit(self, node: Node) -> None:
@@ -115,7 +114,7 @@ class _Rewriter:
             self._visit_qlinear(node)
         elif product := dynamic_product(facts, node):
             self._products.append(product)
-            self._bounds.append(bound_of(facts, product))
+            self._bounds[[node, *product.after][-1].proto.output[0]] = bound_of(facts, product)
             self.steps[node] = partial(self._dynamic, product)
 
     def _rounding(self, node: Node, grid: Grid) -> float:
@@ -128,7 +127,7 @@ class _Rewriter:
     def _visit_dequantize(self, node: Node) -> None:
         operand = operand_at(self._facts, node, 0, node.attribute("axis", 1))
         if operand and self._has_float(operand) and not node.attribute("block_size"):
-            self._bounds.append(Bound(absolute=self._error(operand)))
+            self._bounds[node.proto.output[0]] = Bound(absolute=self._error(operand))
             self.steps[node] = partial(self._dequantize, operand)
 
     def _visit_qlinear(self, node: Node) -> None:

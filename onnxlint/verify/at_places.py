@@ -6,7 +6,7 @@ within its bound. So no repair can hide behind another, or behind what later nod
 
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -235,7 +235,16 @@ class PlaceCheck:
                 found |= {id(claim): claim for claim in self._unsafe.get(name, ())}
                 if name in self._enclosing and (node.subgraphs or node.body):
                     return [Claim(f"inside {node}", is_safe=False)]
-        return list(found.values())
+        return [_at_place(claim, place) for claim in found.values()]
+
+
+def _at_place(claim: Claim, place: Place) -> Claim:
+    """With the bound of this place, where the repair gives one for each result."""
+    if not claim.bounds:
+        return claim
+    return replace(
+        claim, bound=_total([claim.bounds[name] for name in place.tensors if name in claim.bounds])
+    )
 
 
 def _sum_of(claims: Sequence[Claim]) -> Bound | None:
@@ -243,6 +252,10 @@ def _sum_of(claims: Sequence[Claim]) -> Bound | None:
     bounds = [claim.bound for claim in claims if claim.bound]
     if not bounds or len(bounds) < len(claims):
         return None
+    return _total(bounds)
+
+
+def _total(bounds: Sequence[Bound]) -> Bound:
     return Bound(sum(bound.absolute for bound in bounds), sum(bound.relative for bound in bounds))
 
 

@@ -47,6 +47,7 @@ class Claim:
     enclosing: frozenset[str] = frozenset()
     """The results of the control flow and the calls around those nodes."""
     bound: Bound | None = None
+    bounds: Mapping[str, Bound] = field(default_factory=dict)
     hard_cases: Sequence[HardCase] = ()
     witness: Witness | None = None
     baseline: Mapping[str, int] = field(default_factory=dict)
