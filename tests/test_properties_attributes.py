@@ -105,7 +105,7 @@ def test_normalization_at_rank_4(data):
     squares = np.pad(x**2, [(0, 0), (1, 1), (0, 0)][: x.ndim])
     total = squares[:, :-2] + squares[:, 1:-1] + squares[:, 2:]
     wanted = x / (1 + np.float32(0.1) * total) ** np.float32(0.75)
-    assert_gives(g, lambda facts: rewrite_for_kernel.at_rank_4(facts.graph.nodes[-1], x.ndim), [wanted])
+    assert_gives(g, on_last(rewrite_for_kernel.at_rank_4), [wanted])
 
 
 @drawn
@@ -121,7 +121,7 @@ def test_resize_at_rank_5(data):
         mode="linear",
         coordinate_transformation_mode=g.pick(None, "asymmetric", "align_corners"),
     )
-    offer = on_last(lambda facts, node: rewrite_for_kernel.resize_at_rank_5(facts, node, {1, 2, 3}))
+    offer = on_last(rewrite_for_kernel.resize_at_rank_5)
     assert_gives(g, offer, by_the_standard(g))
 
 
@@ -150,7 +150,7 @@ def test_time_first(data):
     g.nodes.pop()
     g.node(op, x, *weights, None, None, *starts, **attributes, layout=1)
     wanted = [np.moveaxis(every, 2, 0), *(state.swapaxes(0, 1) for state in last)]
-    assert_gives(g, lambda facts: rewrite_for_kernel.time_major(facts.graph.nodes[-1]), wanted)
+    assert_gives(g, on_last(rewrite_for_kernel.time_major), wanted)
 
 
 @drawn

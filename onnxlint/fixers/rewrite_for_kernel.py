@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.operands import scales_of
 from onnxlint.fixers import Bound, Fixer, Repair, safe_if
 from onnxlint.fixers.building import Builder
 from onnxlint.model.edit import Editor
@@ -43,7 +44,7 @@ def rename_choice(node: Node, name: str, choices: Sequence[str]) -> Repair | Non
     return _setting(node, name, choice, "odd padding belongs at the end" if given == "same" else None)
 
 
-def drop_second_padding(node: Node) -> Repair:
+def drop_second_padding(facts: Facts, node: Node) -> Repair:
     if any(node.attribute("pads")):
         return _setting(node, "auto_pad", None, "its pads are what was meant")
     return _drop_pads(node)
@@ -85,7 +86,9 @@ def pad_before(facts: Facts, node: Node) -> Repair | None:
     return Repair(FIXER, f"pad before {node}, not in it", apply, [node])
 
 
-def at_rank_4(node: Node, rank: int) -> Repair | None:
+def at_rank_4(facts: Facts, node: Node) -> Repair | None:
+    rank = len(facts.shapes.of(node.input(0)) or ())
+
     def apply(editor: Editor) -> None:
         build, axes = Builder(editor, node), list(range(rank, 4))
         editor.set_input(node, 0, build.unsqueeze(node.proto.input[0], axes))
@@ -94,9 +97,10 @@ def at_rank_4(node: Node, rank: int) -> Repair | None:
     return Repair(FIXER, f"run {node} at rank 4", apply, [node]) if 2 <= rank < 4 else None
 
 
-def resize_at_rank_5(facts: Facts, node: Node, scaled: set[int]) -> Repair | None:
+def resize_at_rank_5(facts: Facts, node: Node) -> Repair | None:
     """The kernel scales the last three of five dims."""
     rank = len(facts.shapes.of(node.input(0)) or ())
+    scaled = {axis for axis, scale in enumerate(scales_of(facts, node) or ()) if scale != 1}
     if (
         node.opset < 11
         or "axes" in node.attributes
@@ -119,7 +123,7 @@ def resize_at_rank_5(facts: Facts, node: Node, scaled: set[int]) -> Repair | Non
     return Repair(FIXER, f"run {node} at rank 5", apply, [node])
 
 
-def time_major(node: Node) -> Repair:
+def time_major(facts: Facts, node: Node) -> Repair:
     def apply(editor: Editor) -> None:
         build = Builder(editor, node)
         for position in (position for position in (0, 5, 6) if node.input(position)):

@@ -1,0 +1,30 @@
+"""The CPU kernel of this release computes the node wrongly, and says nothing.
+
+The values are wrong at every optimization level, so a comparison of levels does not show it. Examples: an
+AveragePool that counts what its last window has outside the padding, a reflecting Pad that reads outside its
+tensor, an int64 Min that compares only the low halves. Where only some inputs show the fault, it is a warning
+that names them.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.findings import Severity
+from onnxlint.fixers import cast_around, explicit_attributes, rewrite_for_kernel
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.kernels import faults
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    return faults.problems(subject, "wrong")
+
+
+RULE = Rule(
+    "KRN010",
+    "kernel-wrong-values",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(rewrite_for_kernel.FIXER, explicit_attributes.FIXER, cast_around.FIXER),
+    vagueness=2,
+    effect="wrong",
+)
