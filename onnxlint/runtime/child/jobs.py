@@ -36,6 +36,7 @@ def session(
     feeds: list[dict[str, Any]],
     enough: int | None,
     placement: bool,
+    threads: int = 0,
 ) -> Iterator[dict[str, Any]]:
     """With `enough`, inputs that fail are passed over until that many have run."""
     import onnxruntime as ort
@@ -43,6 +44,7 @@ def session(
     ort.set_default_logger_severity(4)
     options = ort.SessionOptions()
     options.log_severity_level = 4
+    options.intra_op_num_threads = threads
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[level])
     if save_as:
         options.optimized_model_filepath = save_as
