@@ -8,12 +8,15 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+from onnxlint.engine import workarounds
 from onnxlint.engine.check import report_on
 from onnxlint.engine.job import Job, label, user_feeds
-from onnxlint.engine.lint import Linter
+from onnxlint.engine.lint import Found, Linter, to_findings
 from onnxlint.engine.repair import NoConvergence, Repaired, repair
+from onnxlint.engine.workarounds import Examination, Examined
+from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
-from onnxlint.findings import Severity
+from onnxlint.findings import Finding, Severity
 from onnxlint.fixers import pin_dims, simplify
 from onnxlint.model.dims import Pins, describe_pins
 from onnxlint.model.graph import Node
@@ -24,13 +27,14 @@ from onnxlint.model.save import draft, file_bytes
 from onnxlint.placement.search import Search, State
 from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
-from onnxlint.reports import Change, FixReport, PlanChange, Trial
+from onnxlint.reports import Change, CheckReport, FixReport, PlanChange, Trial
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded, cpu_fallback, needless_fallback
 from onnxlint.target import Target
 from onnxlint.text import plural
 from onnxlint.verify.claims import Claim
-from onnxlint.verify.repairs import Models, Step, Verifier
+from onnxlint.verify.repairs import InputsRefused, Models, Step, Verifier
+from onnxlint.workarounds.faults import is_small
 
 _MOST_ATTEMPTS = 4
 _Move = Callable[[Search, Model, Plan], State]
@@ -54,16 +58,18 @@ def fix_model(job: Job, original: Model, request: FixRequest) -> FixReport:
     for _ in range(_MOST_ATTEMPTS):
         attempt = _Fix(job, original, request, left_out)
         reports.append(attempt.run())
-        # A rewrite for a provider is optional, so one that is refuted must not cost the other changes.
+        # A rewrite for a provider is optional and a workaround has rivals, so one that is refuted must not
+        # cost the other changes.
         if not attempt.refuted_rewrites:
             break
         left_out |= attempt.refuted_rewrites
-    return reports[0] if reports[-1].failure else reports[-1]
+    last = reports[-1]
+    return reports[0] if last.failure and last.remaining.ok else last
 
 
 class _Fix:
     def __init__(self, job: Job, original: Model, request: FixRequest, left_out: Mapping[str, str]) -> None:
-        """`left_out` has the summaries of rewrites for a provider that were refuted, each with how."""
+        """`left_out` has the summaries of searched-for rewrites that were refuted, each with how."""
         self._job, self._original, self._request = job, original, request
         self._left_out = frozenset(left_out)
         self.refuted_rewrites: dict[str, str] = {}
@@ -76,24 +82,76 @@ class _Fix:
         """Of the changes since the last of `_steps`."""
         self._steps: list[Step] = []
         self._repaired_rules: set[Rule] = set()
-        self._for_providers: list[Claim] = []
+        self._searched_for: list[Claim] = []
         self._notes = [
             f"left out ({summary}), which failed verification: {how}" for summary, how in left_out.items()
         ]
         self._pinned: Model | None = None
+        self._examined = Examined(original)
+        self._examined_targets: list[Target] = []
 
     def run(self) -> FixReport:
         try:
             final = self._rewrite()
+            if self._is_worth_examining(final):
+                final = self._worked_around(final, workarounds.ends_of(self._settings.targets))
+            return self._concluded(final)
         except NoConvergence as error:
             return FixReport(label(self._original), report_on(self._job, self._before), failure=str(error))
+
+    def _is_worth_examining(self, result: Repaired) -> bool:
+        """Verification runs a changed model anyway, so that is mostly examined only once it has failed."""
+        errors = [found for found in result.linter.find() if found.severity is Severity.ERROR]
+        if errors := [found for found in errors if found.rule is not budget_exceeded.RULE]:
+            return all(map(_may_have_workaround, errors))
+        return result.model is self._original or is_small(result.linter.facts)
+
+    def _concluded(self, final: Repaired) -> FixReport:
+        """Where verification fails on a target, look for a fault there that no rule knows."""
+        while True:
+            refusal: UsageError | None = None
+            try:
+                report = self._judged(final)
+                failed = [trial.target for trial in report.trials if trial.status == "failed"]
+            except InputsRefused as error:
+                refusal, failed = error, list(self._settings.targets)
+            targets = [t for t in self._settings.targets if _is_among(t, failed)]
+            targets = [t for t in workarounds.ends_of(targets) if t not in self._examined_targets]
+            result = self._worked_around(final, targets) if targets and not self.refuted_rewrites else None
+            if result is None or (result is final and not self._examined.unrepaired):
+                if refusal:
+                    raise refusal
+                return report
+            final = result
+
+    def _worked_around(self, start: Repaired, targets: Sequence[Target]) -> Repaired:
+        self._examined_targets += targets
+        if not any(rule in self._settings.rules for rule in workarounds.RULES):
+            return start
+        feeds = user_feeds(start.model, self._settings)
+        examination = Examination(
+            self._job.runtimes, self._settings, feeds, unsafe=self._request.unsafe, left_out=self._left_out
+        )
+        self._examined = found = examination.run(start.linter.facts, targets, self._examined.faults)
+        if not found.applied:
+            return start
+        self._changes += found.changes
+        self._claims += found.claims
+        self._searched_for += found.claims
+        if self._steps and found.faults.in_kernel:
+            self._steps = [replace(step, has_errors=True) for step in self._steps]
+        linter = self._lint(found.model.copy())
+        result = self._noted(self._repaired(Repaired(found.model, linter), unsafe=self._request.unsafe))
+        return self._for_providers(result)
+
+    def _judged(self, final: Repaired) -> FixReport:
         remaining = report_on(self._job, final.linter)
+        # A rule that has found an error says more than the session does.
+        if self._examined.unrepaired and not _errors_in(remaining):
+            shown = to_findings(self._examined.unrepaired, self._settings, final.linter.facts)
+            remaining = replace(remaining, findings=(*shown, *remaining.findings))
         report = FixReport(label(self._original), remaining, tuple(self._changes), notes=tuple(self._notes))
-        if errors := [
-            finding
-            for finding in remaining.findings
-            if finding.severity is Severity.ERROR and finding.code != budget_exceeded.RULE.code
-        ]:
+        if errors := _errors_in(remaining):
             return replace(report, failure=f"{plural(len(errors), 'error')} cannot be repaired")
         if final.model is not self._original:
             names = (label(self._original), str(self._request.output or "fixed"))
@@ -101,6 +159,8 @@ class _Fix:
             report = replace(report, plans=self._plans(final.linter), diff=changed)
             if worse := self._harm(final.linter):
                 return replace(report, failure=worse)
+        else:
+            report = replace(report, trials=tuple(self._examined.trials))
         return self._prove_and_write(report, final)
 
     def _lint(self, model: Model) -> Linter:
@@ -113,11 +173,15 @@ class _Fix:
         result = self._noted(self._safely_repaired(model))
         if self._request.unsafe:
             result = self._noted(self._repaired(result, unsafe=True))
+        result = self._for_providers(result)
+        if self._request.simplify:
+            result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))
+        return result
+
+    def _for_providers(self, result: Repaired) -> Repaired:
         # Rewrites first; then the repairs that they call for; then what is still not worth a partition.
         for target, move in product(self._modelled, (Search.improve, Search.shed)):
             result = self._noted(self._placed(result, target, move))
-        if self._request.simplify:
-            result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))
         return result
 
     def _noted(self, result: Repaired) -> Repaired:
@@ -169,7 +233,7 @@ class _Fix:
         self._changes += [replace(change, code=rule.code, count=n) for change, n in counts.items()]
         claims = [each.claim for each in state.applied]
         self._claims += claims
-        self._for_providers += claims
+        self._searched_for += claims
         linter = self._lint(state.model.copy())
         linter.subject(target).adopt(state.plan)
         return self._repaired(Repaired(state.model, linter), unsafe=self._request.unsafe)
@@ -247,14 +311,14 @@ class _Fix:
             facts, file = Facts(read_model(file)), None
         verifier = Verifier(
             self._job.runtimes,
-            Models(self._before.facts, steps, facts, file),
+            Models(self._before.facts, steps, facts, file, self._examined.faults),
             self._settings.targets,
             self._is_original_right_on,
             user_feeds(final.model, self._settings),
         )
         trials = verifier.verify()
         if verifier.refuted:
-            suspects = _suspects(self._for_providers, verifier.refuted.tensors)
+            suspects = _suspects(self._searched_for, verifier.refuted.tensors)
             self.refuted_rewrites = {claim.summary: str(verifier.refuted) for claim in suspects}
         return trials
 
@@ -275,6 +339,21 @@ def _suspects(claims: Sequence[Claim], tensors: Collection[str]) -> Sequence[Cla
         return claims
     local = [claim for claim in claims if not (claim.tensors | claim.enclosing).isdisjoint(tensors)]
     return local or [claim for claim in claims if not claim.tensors]
+
+
+def _errors_in(report: CheckReport) -> list[Finding]:
+    errors = (finding for finding in report.findings if finding.severity is Severity.ERROR)
+    return [finding for finding in errors if finding.code != budget_exceeded.RULE.code]
+
+
+def _may_have_workaround(error: Found) -> bool:
+    """Not where its rule has a repair that was not asked for, or the file itself is broken."""
+    return error.problem.repair is None and not error.rule.code.startswith("STR")
+
+
+def _is_among(target: Target, failed: Sequence[Target]) -> bool:
+    """A trial may have had the CPU in its place, and optimizations off."""
+    return any(other.release == target.release and other.ep in ("cpu", target.ep) for other in failed)
 
 
 def _has_errors(linter: Linter) -> bool:

@@ -207,7 +207,7 @@ def _trials(out: Terminal, trials: Sequence[Trial]) -> None:
 
 
 def _proof(report: FixReport) -> str:
-    if not report.verified:
+    if not (report.changes and report.verified):
         return "unchanged"
     ran = dict.fromkeys(
         PROVIDER_TITLES[trial.target.ep] for trial in report.trials if trial.status == "passed"

@@ -30,7 +30,12 @@ from onnxlint.verify.rewrites import Evidence, RewriteCheck
 from onnxlint.verify.running import Control, Runner, find_control
 
 _RUNS = 2
+_MOST_RUNS = 8
 _MOST_WITNESSES = 4
+
+
+class InputsRefused(UsageError):
+    """Neither the original nor the result runs on the inputs."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,22 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Faults:
+    """What real sessions showed of the original, and the changes work around."""
+
+    in_optimizer: bool = False
+    in_kernel: bool = False
+    """Whether it is no control even with optimizations off."""
+    witnesses: Sequence[Target | None] = ()
+    """Where it is right instead: on other releases, or with None on onnx's evaluator."""
+    feeds: Sequence[Feeds] = ()
+    """The inputs on which it showed."""
+
+    def spoil(self, target: Target) -> bool:
+        return self.in_kernel or (self.in_optimizer and target.session.opt_level != "disable")
+
+
+@dataclass(frozen=True)
 class Models:
     original: Facts
     steps: Sequence[Step]
@@ -51,6 +72,7 @@ class Models:
     """Of the last step."""
     file: Path | None
     """Holds the result, and opens as the published one will."""
+    faults: Faults = Faults()
 
 
 class Verifier:
@@ -64,7 +86,9 @@ class Verifier:
     ) -> None:
         """`is_sound` says whether the original is right on a target. `feeds` are the user's own."""
         require_foldable(models.fixed)
-        self._runtimes, self._targets, self._is_sound, self._user_feeds = runtimes, targets, is_sound, feeds
+        self._runtimes, self._targets, self._user_feeds = runtimes, targets, feeds
+        self._faults, self._is_sound_by_rules = models.faults, is_sound
+        self._runs = max(_RUNS, min(len(models.faults.feeds), _MOST_RUNS))
         self._original, self._fixed = _measurable(models.original), _measurable(models.fixed)
         self._steps, self._file = models.steps, models.file
         self._runs_as_it_is = self._fixed is models.fixed
@@ -102,6 +126,9 @@ class Verifier:
                     return [*not_run, *trials]
         return sorted([*trials, *not_run], key=lambda trial: trial.status == "not run")
 
+    def _is_sound(self, target: Target) -> bool:
+        return not self._faults.spoil(target) and self._is_sound_by_rules(target)
+
     def _runnable(self, not_run: list[Trial]) -> list[Target]:
         runnable = []
         for target in dict.fromkeys(t for asked in self._targets for t in (asked.on_cpu(), asked)):
@@ -120,22 +147,28 @@ class Verifier:
     def _candidates(self) -> list[Feeds]:
         if self._user_feeds is not None:
             return [self._user_feeds]
-        return candidate_feeds(self._fixed, self._baseline)
+        made_up = candidate_feeds(self._fixed, self._baseline)
+        return made_up if self._baseline else [*self._faults.feeds, *made_up]
 
     @cached_property
     def _control(self) -> Control | None:
         """The original with optimizations off, or else optimized, or else on onnx's evaluator."""
         own = [self._targets[-1].on_cpu(), self._installed]
-        targets = filter(self._is_sound, [*(target.at_level("disable") for target in own), *own])
-        found = find_control(self._runtimes, self._original.model, targets, self._candidates, _RUNS)
+        targets = [
+            *filter(self._is_sound_by_rules, filter(None, self._faults.witnesses)),
+            *filter(self._is_sound, [*(target.at_level("disable") for target in own), *own]),
+        ]
+        found = find_control(self._runtimes, self._original.model, targets, self._candidates, self._runs)
         if isinstance(found, Control):
             return found
         self._original_failure = found
         if found and found.loaded:
             return None  # the inputs are at fault, and the evaluator checks them less
-        if not _is_valid(self._original):
+        if self._faults.in_kernel and None not in self._faults.witnesses:
+            return None
+        if not is_valid(self._original):
             return None  # the evaluator would run it by numpy's rules, which are not the model's
-        result = Runner(self._runtimes, None).run(self._original.model, self._candidates, _RUNS)
+        result = Runner(self._runtimes, None).run(self._original.model, self._candidates, self._runs)
         return Control(None, result) if result.ok else None
 
     def _plain_run(self, own: Target) -> Control:
@@ -153,7 +186,7 @@ class Verifier:
         if target in self._results and (self._control or not self._results[target].loaded or feeds is None):
             return self._results[target]
         source = self._file if self._file and self._runs_as_it_is else self._fixed.model
-        enough = _RUNS if feeds is None else None
+        enough = self._runs if feeds is None else None
         result = run_session(self._runtimes, source, target, feeds or self._candidates, enough=enough)
         if result.ok and self._file and not self._runs_as_it_is:
             opened = run_session(self._runtimes, self._file, target)
@@ -234,7 +267,9 @@ class Verifier:
             advice = "give real ones with --inputs FILE.npz"
             if self._user_feeds:
                 advice = "check them and the pinned sizes"
-            raise UsageError(f"the original does not run on these inputs either ({before.message}); {advice}")
+            raise InputsRefused(
+                f"the original does not run on these inputs either ({before.message}); {advice}"
+            )
         is_unloaded = target != wanted and not result.loaded and result.status == "error"
         if is_unloaded and not run_session(self._runtimes, self._original.model, target).ok:
             return Trial(target, "not run", "like the original, it does not load with optimizations off")
@@ -274,7 +309,8 @@ def _describe(evidence: Sequence[Evidence]) -> str:
     return "; ".join(parts)
 
 
-def _is_valid(facts: Facts) -> bool:
+def is_valid(facts: Facts) -> bool:
+    """Whether the standard gives the model a meaning, for onnx's evaluator to compute."""
     for node in facts.nodes:
         signature = signature_of(node)
         if signature and (forbidden_types(node, signature, facts.types) or form_errors(node, signature)):

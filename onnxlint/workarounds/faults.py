@@ -1,0 +1,111 @@
+"""Ask real sessions whether a model loads, runs and computes the right values on a target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from onnxlint.diagnosis.bench import Bench, Observation
+from onnxlint.facts import Facts
+from onnxlint.runtime.instrument import is_random
+from onnxlint.runtime.session import Feeds, SessionResult
+from onnxlint.target import Target
+from onnxlint.verify.compare import compare
+from onnxlint.verify.hard_inputs import with_hard_values
+from onnxlint.verify.running import Control, Runner
+from onnxlint.workarounds.witnesses import Witnesses, apart
+
+_MOST_NODES = 100
+_MOST_OPERATIONS = 2e6
+_HARD_SETS = 24
+# In float, these are in nearly every model, and a fault in their kernels would not have been released.
+_WELL_TRIED = frozenset(
+    """Abs Add Concat Constant Div Flatten Gather Gemm Identity MatMul Mul Neg Relu Reshape Shape Sigmoid
+    Sqrt Squeeze Sub Tanh Transpose Unsqueeze""".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Literal["optimizer", "kernel", "values"]
+    """The optimizer breaks the model; or it fails without that too; or it is wrong without that too."""
+    bench: Bench
+    target: Target
+    seen: Observation
+    witnesses: Witnesses
+    dissenters: Sequence[Control] = ()
+    """For wrong values, the witnesses that give others."""
+    is_doubtful: bool = False
+    """Whether it takes a rewrite that cures it to show that it is a fault at all."""
+
+
+def find_fault(bench: Bench, target: Target) -> Fault | None:
+    seen, witnesses = bench.observe(target), Witnesses(bench, target)
+    if seen.session.uses_provider is False:
+        return None  # a matter of placement, which the rules report
+    if not seen.ok:
+        return Fault("optimizer" if bench.control else "kernel", bench, target, seen, witnesses)
+    if target.ep != "cpu" or bench.control is None or not bench.feeds or not is_small(bench.facts):
+        return None
+    return _wrong_values(bench, target) or _on_hard_inputs(bench, target, witnesses)
+
+
+def is_small(facts: Facts) -> bool:
+    """Whether onnx's evaluator, another release and hard inputs are all cheap for this model."""
+    if len(facts.nodes) > _MOST_NODES or facts.nodes_of("Loop") or is_random(facts.model):
+        return False
+    if any(node.input(2) for node in facts.nodes_of("Dropout")):
+        return False
+    elements = sum(facts.cost.elements(node.output()) for node in facts.nodes)
+    return elements + sum(facts.cost.compute.values()) <= _MOST_OPERATIONS
+
+
+def _has_rare_kernels(facts: Facts) -> bool:
+    nodes = [node for node in facts.nodes if not node.is_op("Constant", "Shape") and not node.body]
+    return any(n.op_type not in _WELL_TRIED or facts.types.dtype(n.output()) != "float" for n in nodes)
+
+
+def _wrong_values(bench: Bench, target: Target, *, is_hard: bool = False) -> Fault | None:
+    """A newer release that agrees with the target outweighs the evaluator, which has bugs of its own."""
+    own, witnesses = bench.control, Witnesses(bench, target)
+    if own is None or not _has_rare_kernels(bench.facts):
+        return None
+    newest = witnesses.newest
+    if newest and witnesses.agree(own, newest):
+        return None
+    dissenters = [each for each in (newest, witnesses.reference) if each and not witnesses.agree(own, each)]
+    if not dissenters:
+        return None
+    is_settled = len(dissenters) == 2 and witnesses.agree(*dissenters) and not is_hard
+    seen = Observation("differs", own.result, apart(own, dissenters[0]))
+    return Fault("values", bench, target, seen, witnesses, dissenters, is_doubtful=not is_settled)
+
+
+def _on_hard_inputs(bench: Bench, target: Target, witnesses: Witnesses) -> Fault | None:
+    """Zeros, ties, large numbers and the ends of integer types show faults that ordinary values do not."""
+    if bench.has_real_inputs:
+        return None
+    plain = target.at_level("disable")
+    attempts = with_hard_values(bench.facts, bench.feeds[0], (), _HARD_SETS, is_moderate=True)
+    sets = [attempt.feeds for attempt in attempts]
+    own = Runner(bench.runtimes, plain).accepted(bench.model, sets) if sets else None
+    if own is None or not own.ok:
+        return None
+    if target != plain and (feeds := _first_apart(bench, target, own, witnesses)):
+        hard = Bench(bench.runtimes, bench.facts, [target], feeds)
+        if not (seen := hard.observe(target)).ok and hard.control:
+            return Fault("optimizer", hard, target, seen, Witnesses(hard, target), is_doubtful=True)
+    newest = witnesses.newest_target if _has_rare_kernels(bench.facts) and witnesses.newest else None
+    if newest and (feeds := _first_apart(bench, newest, own, witnesses)):
+        return _wrong_values(Bench(bench.runtimes, bench.facts, [target], feeds), target, is_hard=True)
+    return None
+
+
+def _first_apart(bench: Bench, other: Target, own: SessionResult, witnesses: Witnesses) -> Feeds | None:
+    """The first set of inputs on which the other target fails, or gives clearly other values."""
+    got = Runner(bench.runtimes, other).run(bench.model, own.feeds)
+    for number, (feeds, wanted) in enumerate(zip(own.feeds, own.outputs, strict=True)):
+        if number == len(got.outputs):
+            return feeds
+        if not witnesses.is_close(compare([got.outputs[number]], [wanted], free="not finite")):
+            return feeds
+    return None

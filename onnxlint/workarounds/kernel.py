@@ -1,0 +1,191 @@
+"""Other ways to compute a node whose kernel fails or is wrong."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+from onnxlint.facts import Facts
+from onnxlint.facts.kernels import Binding, binding_of, matches_kernel
+from onnxlint.facts.schemas import find_signature, signature_of
+from onnxlint.facts.versions import OLDEST_OPSET, highest_opset
+from onnxlint.findings import Safety
+from onnxlint.fixers import (
+    Bound,
+    Repair,
+    barriers,
+    cast_around,
+    convert_opset,
+    correct_annotations,
+    equivalents,
+    operand_shapes,
+    take_branch,
+)
+from onnxlint.fixers import rewrite_for_kernel as for_kernel
+from onnxlint.fixers.barriers import Barrier
+from onnxlint.fixers.equivalents.site import Equivalent, NotHere, forms_for
+from onnxlint.fixers.kernel_forms.offers import OFFERS
+from onnxlint.fixers.rewrite_for_provider import rewritten
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+from onnxlint.providers import inlining
+from onnxlint.releases import Release
+from onnxlint.workarounds.edits import Edit, Offer, outline
+
+_MOST_KINDS = 8
+_MOST_OPSETS = 3
+_OTHER_TYPES = ("float", "int32", "int64", "double", "uint8")
+
+Offers = Callable[[Node], Iterator[Offer]]
+
+
+def candidates(facts: Facts, suspects: Sequence[Node], offers: Offers) -> Iterator[list[Edit]]:
+    """Each is one way, for all the nodes of a suspect's op that it fits. The safe ones come first."""
+    kinds: dict[tuple[str, str], Node] = {}
+    for node in suspects:
+        if not node.is_op("Constant") and not node.body:
+            kinds.setdefault((node.domain, node.op_type), node)
+    unsafe = []
+    for node in list(kinds.values())[:_MOST_KINDS]:
+        alike = [other for other in facts.nodes_of(node.op_type) if other.domain == node.domain]
+        alike.sort(key=lambda other: other not in suspects)
+        for offer in offers(node):
+            edits = _edits(facts, alike, offer, suspects)
+            if edits and edits[0].repair.safety is Safety.SAFE:
+                yield [edit for edit in edits if edit.repair.safety is Safety.SAFE]
+            elif edits:
+                unsafe.append(edits)
+    yield from unsafe
+
+
+def _edits(facts: Facts, nodes: Sequence[Node], offer: Offer, suspects: Sequence[Node]) -> list[Edit]:
+    """No edit unless it fits a suspect. Those come first among the nodes."""
+    edits: list[Edit] = []
+    for node in nodes:
+        if not edits and node not in suspects:
+            break
+        try:
+            repair = offer(facts, node)
+        except (ValueError, TypeError, IndexError, ZeroDivisionError):
+            continue  # a form counts on a valid node, and one that fails may be anything
+        if repair and repair.apply:
+            edits.append(Edit(node, offer, repair, outline(facts, node)))
+            if list(repair.nodes) != [node]:
+                return edits[-1:]  # it changes more than its node, and would get in the way of the others
+    return edits
+
+
+def same_node_otherwise(release: Release, node: Node) -> Iterator[Offer]:
+    """The ways that spell out what the node means, from the smallest change to the largest."""
+    for position in range(len(node.inputs)):
+        yield partial(barriers.fold_operand, position=position)
+    yield from OFFERS.get((node.domain, node.op_type), ())
+    for dtype in _OTHER_TYPES:
+        yield partial(_in_type, dtype=dtype, release=release)
+    for form in forms_for(node.op_type, node.domain):
+        yield partial(_in_form, form=form)
+    yield _by_definition
+
+
+def every_way(release: Release, node: Node) -> Iterator[Offer]:
+    """Those, and the ways that only lead ONNX Runtime to other code of its own."""
+    if node.is_op("If") or any(owner.is_op("If") for owner in node.scope.owners):
+        yield lambda facts, node: take_branch.known_branches(facts)
+    yield from same_node_otherwise(release, node)
+    yield _without_annotations
+    for opset in _other_opsets(node, release):
+        yield partial(_at_opset, opset=opset)
+    # A kernel takes another path where an operand is no constant, and inference knows less behind a copy.
+    for barrier, position in product((barriers.SEQUENCE, barriers.SHAPELESS), range(len(node.inputs))):
+        yield partial(_hidden, barrier=barrier, position=position, release=release)
+
+
+def with_guesses(release: Release, node: Node) -> Iterator[Offer]:
+    """For a node that fails, and so may not mean what it says."""
+    yield from every_way(release, node)
+    settings = range(1, len(node.inputs))
+    choices: list[Sequence[int]] = [[position] for position in settings]
+    if len(settings) > 1:
+        choices.append(settings)
+    for positions, reading in product(choices, operand_shapes.READINGS):
+        yield partial(operand_shapes.reshaped, positions=positions, reading=reading)
+
+
+def _without_annotations(facts: Facts, node: Node) -> Repair | None:
+    operands = [value for value in (*node.inputs, *node.outputs) if value and value.producer]
+    annotated = [value for value in operands if value.declared is not None and not value.is_output]
+    if not annotated:
+        return None
+
+    def apply(editor: Editor) -> None:
+        editor.forget_annotations(annotated)
+
+    return Repair(correct_annotations.FIXER, f"drop the annotations around {node}", apply, [node])
+
+
+def _in_type(facts: Facts, node: Node, dtype: str, release: Release) -> Repair | None:
+    signature, own = signature_of(node), binding_of(node, facts.types)
+
+    def accepts(bound: Binding) -> bool:
+        assert signature
+        is_wanted = all(name in (dtype, own.get(parameter)) for parameter, name in bound.items())
+        return is_wanted and matches_kernel(node.domain, node.op_type, signature.since, bound, release)
+
+    return cast_around.retype(facts, node, accepts)
+
+
+def _in_form(facts: Facts, node: Node, form: Equivalent) -> Repair | None:
+    if not form.keeps_nan and node.output() in facts.flow.tested_for_nan:
+        return None
+    try:
+        condition = form.condition(facts, node) if form.condition else None
+    except NotHere:
+        return None
+    repair = rewritten(facts, node, form.make)
+    if repair is None:
+        return None
+    repair = replace(repair, fixer=equivalents.FIXER)
+    if form.is_exact and not condition:
+        return repair
+    summary = f"{repair.summary}, if {condition}" if condition else repair.summary
+    return replace(repair, summary=summary, safety=Safety.UNSAFE, bound=form.bound or Bound())
+
+
+def _by_definition(facts: Facts, node: Node) -> Repair | None:
+    if repair := convert_opset.by_definition(facts, node):
+        return repair
+    body = inlining.function_body(facts, node)
+    if body is None:
+        return None
+
+    def apply(editor: Editor) -> None:
+        inlining.inline(editor, node, body)
+
+    # Some definitions overflow, or lose precision, where the kernel does not.
+    summary = f"replace {node} by its definition, if its values are of ordinary size"
+    return Repair(for_kernel.FIXER, summary, apply, [node], Safety.UNSAFE, bound=Bound())
+
+
+def _other_opsets(node: Node, release: Release) -> list[int]:
+    """For each other version of the op, which has a kernel of its own, the nearest opset."""
+    own = signature_of(node)
+    if node.domain or own is None:
+        return []
+    nearest: dict[int, int] = {}
+    opsets = range(OLDEST_OPSET, (highest_opset(release) or 0) + 1)
+    for opset in sorted(opsets, key=lambda opset: (opset < node.opset, abs(opset - node.opset))):
+        if (signature := find_signature("", node.op_type, opset)) and signature.since != own.since:
+            nearest.setdefault(signature.since, opset)
+    return list(nearest.values())[:_MOST_OPSETS]
+
+
+def _at_opset(facts: Facts, node: Node, opset: int) -> Repair | None:
+    return convert_opset.convert(facts, opset)
+
+
+def _hidden(facts: Facts, node: Node, barrier: Barrier, position: int, release: Release) -> Repair | None:
+    value = node.input(position)
+    if value is None or value.is_omitted:
+        return None
+    fits = barrier.fits(facts.types.dtype(value), node.scope.opsets[""], release)
+    return barriers.before(barrier, node, position) if fits else None

@@ -1,0 +1,189 @@
+"""Find the smallest change after which a fault no longer shows in real sessions."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain, islice
+
+from onnxlint.diagnosis.bisect import diagnose
+from onnxlint.facts import Facts
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound
+from onnxlint.model.graph import Node
+from onnxlint.model.model import Model
+from onnxlint.releases import Release
+from onnxlint.reports import Diagnosis
+from onnxlint.runtime.instrument import measurable
+from onnxlint.runtime.session import run_session
+from onnxlint.verify.compare import compare, tolerance_of
+from onnxlint.verify.judge import Judge
+from onnxlint.verify.running import Control
+from onnxlint.workarounds import kernel, optimizer, suspects
+from onnxlint.workarounds.edits import Edit, Offer, edited, fewest
+from onnxlint.workarounds.faults import Fault
+from onnxlint.workarounds.witnesses import fits_declared_shapes
+
+_MOST_CANDIDATES = 40
+
+
+@dataclass(frozen=True)
+class Workaround:
+    model: Model
+    edits: Sequence[Edit]
+    witness: Control | None = None
+    """For a fault in a kernel, the run of the model before that the result agrees with."""
+
+    @property
+    def is_safe(self) -> bool:
+        return all(edit.repair.safety is Safety.SAFE for edit in self.edits)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    works: bool
+    witness: Control | None = None
+    next_fault: Hashable = None
+    """Where it does not work: what tells its failure, if that is one of a node that was left alone."""
+
+
+class Search:
+    def __init__(self, fault: Fault, left_out: Collection[str]) -> None:
+        """`left_out` has the summaries of repairs that verification has refuted."""
+        self._fault, self._left_out = fault, left_out
+        self._bench, self._facts, self._target = fault.bench, fault.bench.facts, fault.target
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        """For a fault in an optimizer."""
+        return diagnose(self._bench, self._target) if self._fault.kind == "optimizer" else None
+
+    @cached_property
+    def suspects(self) -> list[Node]:
+        if self._fault.kind == "kernel":
+            return suspects.failing_nodes(self._fault)
+        if self._fault.kind == "values":
+            return suspects.wrong_nodes(self._fault)
+        seen = self._fault.seen
+        value = self._facts.graph.values.get((seen.divergence and seen.divergence.tensor) or "")
+        node = value.producer if value else suspects.blamed(self._facts, seen.session.message)
+        return [node] if node else []
+
+    def workaround(self) -> Workaround | None:
+        fault, release = self._fault, self._target.release
+
+        def forms(offers: Callable[[Release, Node], Iterator[Offer]]) -> Iterator[list[Edit]]:
+            return kernel.candidates(self._facts, self.suspects, partial(offers, release))
+
+        if fault.kind == "kernel":
+            return self._first(forms(kernel.with_guesses), self._past_failure)
+        if fault.kind == "values":
+            # Another kernel of the same release may share a bug with the evaluator.
+            has_release = fault.dissenters[0].target is not None
+            offers = kernel.every_way if has_release else kernel.same_node_otherwise
+            found = self._first(forms(offers), self._past_wrong_values)
+            if found and not has_release and not fault.witnesses.working_release():
+                return _as_the_standard_says(found)
+            return found
+        if self._target.ep != "cpu":  # a barrier would cut its partitions
+            return self._first(forms(kernel.every_way), self._past_optimizer)
+        barriers = optimizer.candidates(self._facts, next(iter(self.suspects), None), release)
+        return self._first(chain(barriers, forms(kernel.every_way)), self._past_optimizer)
+
+    def _first(
+        self, candidates: Iterable[list[Edit]], outcome_of: Callable[[Sequence[Edit]], _Outcome]
+    ) -> Workaround | None:
+        halfway: tuple[list[Edit], _Outcome] | None = None
+        for offered in islice(candidates, _MOST_CANDIDATES):
+            edits = [edit for edit in offered if edit.repair.summary not in self._left_out]
+            if not edits:
+                continue
+            if halfway and edits[0].repair.safety is Safety.UNSAFE:
+                break
+            self._bench.runtimes.progress(f"trying to {edits[0].repair.summary}")
+            outcome = outcome_of(edits)
+            if outcome.works and (found := self._smallest(edits, outcome, outcome_of)):
+                return found
+            if outcome.next_fault and not halfway:
+                halfway = edits, outcome
+        return self._smallest(*halfway, outcome_of) if halfway else None
+
+    def _smallest(
+        self, edits: list[Edit], outcome: _Outcome, outcome_of: Callable[[Sequence[Edit]], _Outcome]
+    ) -> Workaround | None:
+        def does_as_well(some: Sequence[Edit]) -> bool:
+            own = outcome_of(some)
+            return (own.works, own.next_fault) == (outcome.works, outcome.next_fault)
+
+        needed = fewest(edits, does_as_well, self._is_shown)
+        if not does_as_well(needed):
+            return None  # a race, or memory that was never written, lets some trials pass by chance
+        return Workaround(edited(self._facts, needed), needed, outcome.witness)
+
+    def _is_shown(self, edit: Edit) -> bool:
+        """Wrong values may depend on the inputs, and a run may not enter a subgraph."""
+        seen = self._fault.seen
+        if seen.verdict == "differs":
+            return False
+        return not seen.session.loaded or not any(owner.subgraphs for owner in edit.node.scope.owners)
+
+    def _past_optimizer(self, edits: Sequence[Edit]) -> _Outcome:
+        bench, control = self._bench, self._bench.control
+        assert control
+        model = measurable(edited(self._facts, edits))
+        session = run_session(bench.runtimes, model, self._target, control.result.feeds)
+        if not session.ok:
+            return _Outcome(False)
+        seen = self._fault.seen
+        if seen.session.ok and compare(session.outputs, seen.session.outputs).is_within(
+            tolerance_of(self._facts)
+        ):
+            return _Outcome(False)  # cut at a barrier, the same fault might pass for amplified rounding
+        judge = Judge(bench.runtimes, Facts(model), model, control, bench.has_real_inputs)
+        return _Outcome(judge.judge(self._target, session.outputs).is_same)
+
+    def _run_plainly(self, edits: Sequence[Edit]) -> Control:
+        bench, plain = self._bench, self._target.at_level("disable")
+        model = suspects.with_names(measurable(edited(self._facts, edits)))
+        return Control(plain, run_session(bench.runtimes, model, plain, bench.feeds, enough=len(bench.feeds)))
+
+    def _past_wrong_values(self, edits: Sequence[Edit]) -> _Outcome:
+        run, witness = self._run_plainly(edits), self._fault.dissenters[0]
+        ran_all = len(run.result.outputs) == len(self._bench.feeds)
+        return _Outcome(ran_all and self._fault.witnesses.agree(run, witness), witness)
+
+    def _past_failure(self, edits: Sequence[Edit]) -> _Outcome:
+        run = self._run_plainly(edits)
+        if run.result.ok:
+            return self._borne_out(run)
+        node = suspects.blamed(self._facts, run.result.message)
+        changed = {other for edit in edits for other in edit.repair.nodes}
+        is_setback = self._fault.seen.session.loaded and not run.result.loaded
+        if node is None or node in changed or node in self.suspects or is_setback or not changed:
+            return _Outcome(False)
+        return _Outcome(False, next_fault=node)
+
+    def _borne_out(self, run: Control) -> _Outcome:
+        """One witness must agree, unless neither a newer release nor the evaluator runs the model."""
+        witnesses = self._fault.witnesses
+        if not fits_declared_shapes(self._bench.model, run.result.outputs):
+            return _Outcome(False)
+        if witnesses.newest and witnesses.agree(run, witnesses.newest):
+            return _Outcome(True, witnesses.newest)
+        if witnesses.reference and witnesses.agree(run, witnesses.reference):
+            return _Outcome(True, witnesses.reference)
+        if not (witnesses.newest or witnesses.reference):
+            return _Outcome(True)
+        older = next((each for each in witnesses.older() if witnesses.agree(run, each)), None)
+        return _Outcome(older is not None, older)
+
+
+def _as_the_standard_says(workaround: Workaround) -> Workaround:
+    """For wrong values that no other release bears out: users may count on what the kernel gives."""
+    condition = "if the standard's result is meant and not this kernel's"
+    edits = []
+    for edit in workaround.edits:
+        summary, bound = f"{edit.repair.summary}, {condition}", edit.repair.bound or Bound()
+        edits.append(
+            replace(edit, repair=replace(edit.repair, summary=summary, safety=Safety.UNSAFE, bound=bound))
+        )
+    return replace(workaround, edits=edits)
