@@ -90,6 +90,10 @@ class Builder(Choices):
             return (4,) * rank
         others = (1, 1, 2, 3, 4, 5, 7, 8, 16, 17) if rank < 5 else (1, 2, 3, 4)
         shape = [self.size(f"axis {axis}", _PLAIN_SHAPE[axis], others) for axis in range(rank)]
+        # Vectorized kernels have a path of their own for long rows.
+        long = self.pick("long axis", (None, *range(rank)), 0.08)
+        if long is not None:
+            shape[long] = self.pick("size of the long axis", (64, 33, 130, 257))
         empty = self.pick("empty axis", (None, *range(rank)), 0.05)
         if empty is not None:
             shape[empty] = 0
@@ -99,7 +103,7 @@ class Builder(Choices):
         if not rank:
             raise Unfit("a scalar has no axis")
         axis = self.pick("axis", (plain % rank, *range(rank)))
-        return axis - rank if self.flag("negative axis", 0.35) else axis
+        return axis - rank if self.opset >= 11 and self.flag("negative axis", 0.35) else axis
 
     def axes(self, rank: int) -> list[int]:
         """At least one, in any order."""
@@ -165,7 +169,7 @@ class Builder(Choices):
     def input(self, name: str, shape: Sequence[int], dtype: str, kind: str | None = None) -> Tensor:
         kinds = ["ordinary", "halves", "negative"]
         if not self.is_pattern:
-            kinds += ["large", "masked"]
+            kinds.append("large")
         kind = kind or self.pick(f"values of {name}", kinds, 0.3)
         tensor = self.fed(name, self.values(name, shape, dtype, kind))
         if not self.is_pattern:

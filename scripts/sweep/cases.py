@@ -14,7 +14,7 @@ from .builder import TYPES, Builder, Tensor
 from .choices import Unfit
 
 _DECLARATIONS = ("static", "batch", "named by size", "named", "unnamed", "no rank")
-_SCOPES = ("graph", "branch", "branch with weights", "end in branch", "loop", "function")
+_SCOPES = ("graph", "branch", "constant branch", "branch with weights", "end in branch", "function")
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,14 @@ def _model(g: Builder) -> ModelProto:
     ir_version = max(helper.find_min_ir_version_for(imports), 8)
     nodes, functions = g.nodes, []
 
-    scope = g.pick("scope", _SCOPES, 0.15 if g.is_pattern else 0.04)
+    # The reference gives the results of a Loop the wrong shape, so only patterns get one.
+    scope = g.pick("scope", (*_SCOPES, "loop"), 0.15) if g.is_pattern else g.pick("scope", _SCOPES, 0.04)
     if scope == "branch":
         nodes = [_branch(g, nodes, outputs, [])]
+    elif scope == "constant branch":
+        nodes = [_branch(g, nodes, outputs, [])]
+        flag = nodes[0].input[0]
+        weights.append(numpy_helper.from_array(g.feeds.pop(flag), flag))
     elif scope == "branch with weights":
         inner = [weight for weight in weights if weight.name not in g.feeds]
         weights = [weight for weight in weights if weight.name in g.feeds]

@@ -56,9 +56,14 @@ class Search:
             if is_covered and trial.shows(group.symptom, release, self._newest):
                 group.count += 1
                 return None
+        rules = self._rules(case, symptom, release)
+        for group in findings.like(case.generator.name, symptom):
+            if rules and group.rules == rules:
+                group.count += 1
+                return None
         symptom = trial.blame(release, symptom)
         alike = list(findings.like(case.generator.name, symptom))
-        if len(alike) >= _MOST_GROUPS_ALIKE:
+        if sum(not group.rules for group in alike) >= _MOST_GROUPS_ALIKE:
             findings.totals["faults not shrunk"] += 1
             return None
         smallest = self._shrink(trial, symptom, release)
@@ -90,7 +95,7 @@ class Search:
     def _new_group(self, trial: Trial, symptom: Symptom, release: Release) -> Group:
         fails_on, _ = verdicts(trial, self._releases, symptom)
         case, groups = trial.case, self._findings.groups
-        rules = [] if symptom.part == "rules" else self._sessions.rules_against(case, release)
+        rules = self._rules(case, symptom, release)
         group = Group(
             len(groups),
             case.generator.name,
@@ -105,6 +110,9 @@ class Search:
         groups.append(group)
         self._write(case, group)
         return group
+
+    def _rules(self, case: Case, symptom: Symptom, release: Release) -> list[str]:
+        return [] if symptom.part == "rules" else self._sessions.rules_against(case, release)
 
     def _write(self, case: Case, group: Group) -> None:
         onnx.save(case.model, self._findings.folder / f"{group.number}.onnx")

@@ -133,7 +133,11 @@ class Trial:
         # The kernel tables know what is missing, and the single ops show what a pattern's kernels do.
         if expected.outputs is None or self.case.generator.is_pattern or _NO_KERNEL in plain.message:
             return None
-        return self.difference(plain, expected)
+        symptom = self.difference(plain, expected)
+        if symptom and plain.outputs is not None and self._differs_from(newest, plain):
+            # Set apart, as a fault of the reference would otherwise hide what changed between releases.
+            return replace(symptom, message="releases disagree")
+        return symptom
 
     def blame(self, release: Release, symptom: Symptom) -> Symptom:
         if symptom.part != "optimizer":
@@ -175,6 +179,10 @@ class Trial:
         if self.case.generator.is_pattern or self.reference().outputs is None:
             return self.outcome(newest, "disable")
         return self.reference()
+
+    def _differs_from(self, release: Release, outcome: Outcome) -> bool:
+        other = self.outcome(release, "disable")
+        return other.outputs is not None and self.difference(outcome, other) is not None
 
     def _is_cured(self, release: Release, optimizers: tuple[str, ...]) -> bool:
         got = self._sessions.run(self.case, release, "all", optimizers)

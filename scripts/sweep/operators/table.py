@@ -10,6 +10,8 @@ Apply = Callable[[Builder, str, Tensor], Tensor]
 ANY_RANK = (3, 2, 4, 1, 0, 5)
 WITH_AXES = (3, 2, 4, 1, 5)
 IMAGES = (4, 3, 5)
+_TAKE_INFINITY = """Softmax LogSoftmax ReduceMax ReduceMin ReduceLogSumExp ArgMax TopK MaxPool Max Min Clip
+    Where Relu Sigmoid Tanh Exp Softplus Erf IsInf Add"""
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,9 @@ class Operator:
 
     def alone(self, g: Builder) -> Tensor:
         position = 1 if self.name == "Where" else 0
-        return self.after(g, g.input("x", g.shape(self.ranks), g.dtype(g.types_of(self.name, position))))
+        shape, dtype = g.shape(self.ranks), g.dtype(g.types_of(self.name, position))
+        is_masked = self.name in _TAKE_INFINITY.split() and g.flag("with -inf", 0.1)
+        return self.after(g, g.input("x", shape, dtype, "masked" if is_masked else None))
 
     def after(self, g: Builder, x: Tensor) -> Tensor:
         if x.rank not in self.ranks:

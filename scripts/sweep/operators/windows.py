@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from onnxlint.facts import dtypes
+
 from ..builder import Builder, Tensor
 from ..choices import Unfit
 from .table import IMAGES, operator
@@ -108,6 +110,8 @@ def resize(g: Builder, op: str, x: Tensor) -> Tensor:
     arguments: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": coordinates}
     if mode is None:
         arguments["nearest_mode"] = g.pick("nearest_mode", (None, "floor", "ceil", "round_prefer_ceil"))
+    elif x.dtype in dtypes.INTEGERS:
+        g.slack = max(g.slack, 1)  # the specification does not say how to round
     if mode == "cubic":
         arguments["cubic_coeff_a"] = g.pick("cubic_coeff_a", (None, -0.5))
         arguments["exclude_outside"] = g.pick("exclude_outside", (None, 1), 0.3)

@@ -11,9 +11,9 @@ from ..operators.windows import convolution
 from .table import apply, apply_any, pattern
 
 _STEP = 0.0437  # not a round number, so that few values lie midway between two steps
-_ONE_INPUT = """MaxPool AveragePool GlobalAveragePool Reshape Transpose Squeeze Unsqueeze Flatten Slice Gather Split
-    Resize Resize Expand Tile Pad Sigmoid LeakyRelu Softmax Softmax Relu Clip Abs ReduceMax ReduceMin
-    DepthToSpace GatherElements Identity ArgMax TopK"""
+_ONE_INPUT = """MaxPool AveragePool GlobalAveragePool Reshape Transpose Squeeze Unsqueeze Flatten Slice
+    Gather Split Resize Resize Expand Tile Pad Sigmoid LeakyRelu Softmax Softmax Relu Clip Abs ReduceMax
+    ReduceMin DepthToSpace GatherElements Identity ArgMax TopK"""
 
 
 class Quantizer:
@@ -150,6 +150,8 @@ def qdq_layer(g: Builder) -> None:
         y = g.op("Add", g.op(op, x, w), bias) if bias else g.op(op, x, w)
     if g.flag("with activation", 0.25):
         y = apply_any(g, "activation", "Relu Clip", y)
+    if quantizer.dtype not in BYTES:
+        g.slack += 0.3  # the fused kernel rounds its input to 8 bits
     if not g.flag("float result", 0.25):
         y = quantizer.pair("y", y)
     if "Conv" in op and g.flag("then an op", 0.25):

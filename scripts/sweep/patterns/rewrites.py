@@ -12,9 +12,9 @@ _TRANSPOSABLE = """Relu Add Mul Sub Div Pow Where Max Sum PRelu Clip Cast Concat
     Unsqueeze Reshape Flatten Transpose Shape Size Gather Softmax LogSoftmax Hardmax ArgMax ReduceMean
     ReduceSum ReduceMax ReduceL2 Resize Resize MaxPool AveragePool QuantizeLinear Expand MatMul Gemm Equal
     CumSum TopK GlobalAveragePool Conv LayerNormalization Gelu Mod CastLike"""
-_COMMON = """Add Mul Sub Div Relu Sigmoid Clip Cast Identity Dropout Reshape Reshape Transpose Unsqueeze Squeeze
-    Flatten Expand Concat Split Slice Gather Pad MatMul Gemm Conv BatchNormalization MaxPool AveragePool
-    ReduceMean ReduceSum Softmax Where Tile Neg Shape ConstantOfShape Resize LayerNormalization"""
+_COMMON = """Add Mul Sub Div Relu Sigmoid Clip Cast Identity Dropout Reshape Reshape Transpose Unsqueeze
+    Squeeze Flatten Expand Concat Split Slice Gather Pad MatMul Gemm Conv BatchNormalization MaxPool
+    AveragePool ReduceMean ReduceSum Softmax Where Tile Neg Shape ConstantOfShape Resize LayerNormalization"""
 
 
 @pattern(50)
@@ -35,9 +35,36 @@ def transposes(g: Builder) -> None:
 def chain(g: Builder) -> None:
     """Common ops in any order, for the rewrites that no other pattern has in mind."""
     x = start(g, (4, 3, 2, 1), *_SOME_NUMBERS)
+    earlier = [x]
     for name in ("first", "second", "third", "fourth"):
         if op := g.pick(name, ("", *_COMMON.split()), 0.8):
-            x = apply(g, op, x)
+            earlier.append(apply(g, op, earlier[-1]))
+        last = earlier[-1]
+        alike = [other for other in earlier if (other.dtype, other.known_shape) == (last.dtype, last.shape)]
+        if op := g.pick(f"{name} joined by", ("", "Add", "Mul", "Sub", "Concat"), 0.15):
+            earlier.append(g.op(op, last, alike[0], axis=g.axis(last.rank) if op == "Concat" else None))
+
+
+@pattern(15)
+def transposed_operands(g: Builder) -> None:
+    """Several Transposes that meet in one op."""
+    x = start(g, (4, 3, 2), *_SOME_NUMBERS)
+    perm = permutation(g, x.rank)
+    left = g.op("Transpose", x, perm=perm)
+    op = g.pick("op", ("Add", "Mul", "Concat", "Where", "Sum", "PRelu"))
+    if g.flag("one weight twice", 0.3):
+        weight = g.weight("w", g.broadcast("w", left.shape), x.dtype)
+        operands = [weight, weight]
+    else:
+        shape = left.shape if op == "Concat" else g.broadcast("y", left.shape)
+        own = permutation(g, len(shape)) if len(shape) != x.rank or g.flag("other perm", 0.2) else perm
+        y = g.operand("y", [shape[axis] for axis in np.argsort(own)], x.dtype)
+        operands = [g.op("Transpose", y, perm=own)]
+    for right in operands:
+        condition = [g.operand("c", g.broadcast("c", left.shape), "bool")] if op == "Where" else []
+        result = g.op(op, *condition, left, right, axis=g.axis(x.rank) if op == "Concat" else None)
+        if result.rank == x.rank:
+            g.op("Transpose", result, perm=np.argsort(perm).tolist())
 
 
 @pattern(8)
@@ -217,7 +244,7 @@ def near_twins(g: Builder) -> None:
     """The same op twice on one input, with arguments that may or may not be equal."""
     x, op = (
         start(g, (4, 2, 3)),
-        g.pick("op", _TRANSPOSABLE.split() + ["Dropout", "LeakyRelu", "ConstantOfShape"]),
+        g.pick("op", f"{_TRANSPOSABLE} Dropout LeakyRelu ConstantOfShape".split()),
     )
     g.read(apply(g, op, x))
     apply(g, op, x)
