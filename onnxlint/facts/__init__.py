@@ -21,6 +21,7 @@ from onnxlint.model.model import Model
 if TYPE_CHECKING:
     from onnxlint.facts.demands import Demands
     from onnxlint.facts.limits import Limit
+    from onnxlint.facts.selections import Selections
     from onnxlint.facts.shapes import Shapes
 
 
@@ -104,7 +105,7 @@ class Facts:
         """What the nodes require of the dynamic input dims."""
         from onnxlint.facts.demands import Demands  # imports sympy
 
-        return Demands(self.nodes, self.shapes)
+        return Demands(self.nodes, self.shapes, self.types)
 
     @cached_property
     def limits(self) -> list[Limit]:
@@ -112,3 +113,9 @@ class Facts:
         from onnxlint.facts.limits import limits
 
         return list(limits(self))
+
+    @cached_property
+    def selections(self) -> Selections:
+        from onnxlint.facts.selections import Selections
+
+        return Selections(self)

@@ -39,7 +39,7 @@ class Foresight:
 
     def focus_on(self, nodes: Iterable[Node]) -> None:
         """Make `demands` and `limits` those of these nodes alone."""
-        self.facts.demands = Demands(nodes, self._shapes)
+        self.facts.demands = Demands(nodes, self._shapes, self.facts.types)
         self.facts.limits = list(limits(self.facts))
 
 
@@ -47,6 +47,7 @@ class _RevisedShapes(Shapes):
     def __init__(self, start: Shapes) -> None:
         vars(self).update(vars(start))
         self._known, self.symbols = dict(self._known), dict(self.symbols)
+        self.held = dict(self.held)
         self.conflicts, self.dead = list(self.conflicts), set(self.dead)
         self.targets: dict[Node, Sequence[int]] = {}
         self._positions: dict[Scope, dict[Node, int]] = {}

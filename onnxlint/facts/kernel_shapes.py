@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnxlint.facts.expressions import slice_range
 from onnxlint.facts.known import UNKNOWN, Dim, Known, Outline, SymbolicShape, unproven
 from onnxlint.model.graph import Node
-
-_TO_THE_END = (2**31 - 1, 2**63 - 1)
 
 
 @dataclass(frozen=True)
@@ -115,13 +114,7 @@ def _cuts(op: Op) -> dict[int, tuple[Dim | None, Dim | None, int | None]] | None
 def _taken(size: Dim, start: Dim | None, end: Dim | None, step: int | None) -> range | None:
     if not (isinstance(size, int) and isinstance(start, int) and isinstance(end, int) and step):
         return None
-    if size == 0:
-        return range(0)
-    first = start + size if start < 0 else start
-    last = end + size if end < 0 else end
-    if step > 0:
-        return range(max(first, 0), size if end in _TO_THE_END else min(last, size), step)
-    return range(min(max(first, 0), size - 1), -1 if end in _TO_THE_END else max(last, -1), step)
+    return slice_range(size, start, end, step)
 
 
 def _slice(op: Op) -> Outline:

@@ -51,6 +51,8 @@ class Shapes:
         self.conflicts: list[ShapeConflict] = []
         self.symbols: dict[str, InputDim | NewSize] = {}
         self.input_symbols: dict[str, InputDim] = {}
+        self.held: dict[str, tuple[Value, int]] = {}
+        """The symbols that first appear as an element of a value, each with its position there."""
         self.dead: set[Scope] = set()
         """Branches whose condition is known to be against them."""
         self._types, self._constants = types, constants
@@ -109,6 +111,9 @@ class Shapes:
             for name, axis in known.axis_of_symbol.items():
                 if name not in self.symbols:
                     self.symbols[name] = NewSize(node, axis)
+        for position, size in enumerate(known.sizes or ()):
+            if not isinstance(size, int) and SYMBOL.fullmatch(name := str(size)) and name not in self.symbols:
+                self.held.setdefault(name, (value, position))
 
     def _set_shape(self, value: Value, shape: Sequence[Dim | None] | None) -> None:
         self._set(value, self._inferrer.of_shape(shape))

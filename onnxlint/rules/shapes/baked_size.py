@@ -1,24 +1,25 @@
 """An input dim is declared dynamic, and the graph works for only one size of it.
 
-Tracing records the sizes of the example input: a batch ends up in the constant shape of a Reshape, a
-length in a table of positions. At any other size the run fails. Where the Reshape also has a -1, it
-does not fail: it merges the samples of a batch, and the results are silently wrong.
+Tracing records the sizes of the example input: a batch ends up in the constant shape of a Reshape, the
+parts of a Split or the first state of an LSTM, and a length in a table of positions. At any other size the
+run fails, though a size of 1 may be broadcast. A Reshape that also has a -1, or a Resize to the nearest
+value, does not fail: it merges or drops the samples of a batch, and the results are silently wrong.
 
 Export again with the shape computed from the input, or pin the dim so that the declaration is true.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from onnxlint.facts import Facts
+from onnxlint.facts.demands import Demand, is_conditional
 from onnxlint.facts.foresight import Foresight
 from onnxlint.facts.limits import Limit
 from onnxlint.findings import Severity
-from onnxlint.fixers import free_reshape, pin_dims
+from onnxlint.fixers import Repair, follow_size, free_reshape, pin_dims
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.text import listing
+from onnxlint.rules.shapes.wording import operands
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -26,6 +27,7 @@ def check(subject: Subject) -> Iterator[Problem]:
     if facts.shapes.input_symbols:
         merging = list(_merging(facts, facts.nodes_of("Reshape")))
         yield from merging
+        yield from _resizing(facts)
         yield from _failing(facts, {problem.cause for problem in merging})
 
 
@@ -69,16 +71,35 @@ def _merging(facts: Facts, reshapes: Iterable[Node]) -> Iterator[Problem]:
             yield Problem(
                 f"{node} silently mixes up the samples unless {dim} is {size}",
                 node,
-                because=_reshapes(facts, node),
+                because=operands(facts, node),
                 repair=free_reshape.free(facts, node, {dim: size}),
                 cause=dim,
             )
 
 
+def _resizing(facts: Facts) -> Iterator[Problem]:
+    """Where the kernel does not refuse to resize the batch."""
+    for node in facts.nodes_of("Resize"):
+        data = facts.shapes.of(node.input(0)) or ()
+        dim = facts.batches.dim(data[0]) if len(data) > 2 and node.input(3) and not node.domain else None
+        if dim is None or "axes" in node.attributes or is_conditional(node):
+            continue
+        sizes = facts.demands.formulas.elements(node.input(3)) or [None]
+        is_silent = node.attribute("mode", "nearest") == "nearest"
+        if is_silent and isinstance(sizes[0], int) and sizes[1:2] == [data[1]]:
+            demand = Demand(node, "equal", (str(data[0]),), (sizes[0],), (dim,), 0)
+            yield Problem(
+                f"{node} silently drops or repeats samples unless {dim} is {sizes[0]}",
+                node,
+                because=operands(facts, node),
+                repair=follow_size.follow_dim(facts, demand, dim, sizes[0]),
+                cause=(dim,),
+            )
+
+
 def _failing(facts: Facts, merged: set[Hashable]) -> Iterator[Problem]:
     for first in facts.limits:
-        alike = [node for node in first.demand.others if node.is_op("Reshape")]
-        for limit in (first, *(replace(first, demand=replace(first.demand, node=node)) for node in alike)):
+        for limit in first.at_each_node() if first.kind in ("fixed", "multiple") else ():
             if is_baked(facts, limit) and merged.isdisjoint(limit.dims):
                 yield _problem(facts, limit)
 
@@ -98,30 +119,26 @@ def is_baked(facts: Facts, limit: Limit) -> bool:
 
 
 def _problem(facts: Facts, limit: Limit) -> Problem:
-    node, dims = limit.demand.node, describe_dims(limit.dims)
-    is_one = len(limit.dims) == 1 and limit.kind == "fixed" and limit.size > 0
+    demand, node, dims = limit.demand, limit.demand.node, describe_dims(limit.dims)
+    is_found = limit.kind == "fixed" and limit.size > 0
+    is_one = is_found and len(limit.dims) == 1
     baked = dict.fromkeys(limit.dims, limit.size) if is_one and not limit.least else {}
     sizes = f"from {limit.least} to {limit.size}" if limit.least else limit.size
-    shapes = listing(facts.shapes.describe(value) for value in node.inputs[:3] if value)
-    is_channels = node.is_op("Conv") and str(limit.demand.left[0]) in facts.shapes.input_symbols
+    because = operands(facts, node)
+    if is_found and not is_one:
+        because += f"; with one size for all, that must be {sizes}"
+    repair: Repair | None = free_reshape.free(facts, node, baked)
+    if baked and not repair:
+        repair = follow_size.follow_dim(facts, demand, limit.dims[0], limit.size)
+    is_channels = demand.is_of_features and str(demand.left[0]) in facts.shapes.input_symbols
     return Problem(
         f"{node} fails unless {dims} is {sizes}" if is_one else f"{node} is written for one size of {dims}",
         node,
-        because=_reshapes(facts, node) if node.is_op("Reshape") else f"its inputs are {shapes}",
-        repair=free_reshape.free(facts, node, baked) or pin_dims.suggestion(limit.dims, baked),
+        because=because,
+        repair=repair or pin_dims.suggestion(limit.dims, baked),
         severity=Severity.INFO if is_channels else None,
         cause=limit.dims,
     )
-
-
-def _reshapes(facts: Facts, node: Node) -> str:
-    array = facts.shapes.array(node.input(1))
-    target = (
-        facts.shapes.describe(node.output())
-        if array is None
-        else f"the constant shape {array.ravel().tolist()}"
-    )
-    return f"it reshapes {facts.shapes.describe(node.input(0))} to {target}"
 
 
 def _merged_batch(facts: Facts, node: Node) -> tuple[InputDim, int] | None:
@@ -139,7 +156,7 @@ RULE = Rule(
     Severity.WARNING,
     __doc__,
     check,
-    fixers=(free_reshape.FIXER, pin_dims.FIXER),
+    fixers=(free_reshape.FIXER, follow_size.FIXER, pin_dims.FIXER),
     is_universal=True,
     vagueness=2,
     look_ahead=_LookAhead,

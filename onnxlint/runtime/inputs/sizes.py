@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from onnxlint.facts import Facts
+from onnxlint.facts.arithmetic import Formula
 from onnxlint.facts.caches import Cache
 from onnxlint.facts.demands import Sizes
 from onnxlint.facts.expressions import size_at
-from onnxlint.facts.shapes import Dim
 from onnxlint.model.dims import InputDim, input_dims
 from onnxlint.model.graph import Node
 
@@ -118,9 +118,9 @@ def _rank(facts: Facts, dim: InputDim) -> int:
     return len(facts.types.shape(facts.graph.values[dim.axes[0][0]]) or ())
 
 
-def _formulas(facts: Facts) -> dict[InputDim, tuple[Dim, ...]]:
+def _formulas(facts: Facts) -> dict[InputDim, tuple[Formula, ...]]:
     """For a dim that a node holds against a sum or product of others, the factors of that."""
-    found: dict[InputDim, tuple[Dim, ...]] = {}
+    found: dict[InputDim, tuple[Formula, ...]] = {}
     for demand in facts.demands.all:
         if demand.relation not in ("equal", "broadcast"):
             continue
@@ -132,7 +132,7 @@ def _formulas(facts: Facts) -> dict[InputDim, tuple[Dim, ...]]:
     return found
 
 
-def _sole_dim(facts: Facts, factors: tuple[Dim, ...]) -> InputDim | None:
+def _sole_dim(facts: Facts, factors: tuple[Formula, ...]) -> InputDim | None:
     return facts.shapes.input_symbols.get(str(factors[0])) if len(factors) == 1 else None
 
 
@@ -170,7 +170,7 @@ def _new_dims(facts: Facts, cache: Cache) -> list[InputDim]:
 
 
 def _derived_size(
-    facts: Facts, dim: InputDim, formulas: Mapping[InputDim, tuple[Dim, ...]], sizes: Sizes
+    facts: Facts, dim: InputDim, formulas: Mapping[InputDim, tuple[Formula, ...]], sizes: Sizes
 ) -> int | None:
     if dim in formulas:
         size = facts.demands.size(formulas[dim], sizes)

@@ -1,0 +1,106 @@
+"""Which kernels do not take a tensor with a size of 0, by release."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from onnxlint.facts import Facts
+from onnxlint.facts.demands import Symbols
+from onnxlint.facts.expressions import size_at
+from onnxlint.facts.operands import integers
+from onnxlint.model.graph import Node
+from onnxlint.releases import Release
+
+Shape = Sequence[int | None]
+_Picker = Callable[[Facts, Node, Sequence[Shape]], Shape]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    what: str
+    sizes: _Picker
+    """Those that may not be 0."""
+    fixed_in: int | None = None
+    crashes: bool = False
+
+
+def _data(axes: slice) -> _Picker:
+    return lambda facts, node, shapes: shapes[0][axes]
+
+
+def _reduced(facts: Facts, node: Node, shapes: Sequence[Shape]) -> Shape:
+    axes = integers(facts, node, "axes", 1)
+    if axes is None or (not axes and node.attribute("noop_with_empty_axes", 0)):
+        return []
+    return [shapes[0][axis] for axis in axes] if axes else shapes[0]
+
+
+def _padded(facts: Facts, node: Node, shapes: Sequence[Shape]) -> Shape:
+    pads, data = integers(facts, node, "pads", 1), shapes[0]
+    if not pads or node.attribute("mode", "constant") == "constant" or len(pads) != 2 * len(data):
+        return []
+    return [size for axis, size in enumerate(data) if pads[axis] > 0 or pads[axis + len(data)] > 0]
+
+
+def _stretched(facts: Facts, node: Node, shapes: Sequence[Shape]) -> Shape:
+    result = facts.shapes.expected(node.output()) or ()
+    return [size for size, new in zip(shapes[0], result, strict=False) if isinstance(new, int) and new > 0]
+
+
+def _inner(facts: Facts, node: Node, shapes: Sequence[Shape]) -> Shape:
+    return [shapes[0][0 if node.attribute("transA", 0) else 1]]
+
+
+def _contracted(facts: Facts, node: Node, shapes: Sequence[Shape]) -> Shape:
+    return [size for shape in shapes for size in shape] if len(shapes) > 1 else []
+
+
+def _along_axis(default: int) -> _Picker:
+    return lambda facts, node, shapes: [shapes[0][node.attribute("axis", default)]]
+
+
+_NO_AREA = Refusal("an input that is empty but for its batch", _data(slice(2, None)))
+_REDUCTIONS = "Min Mean Sum Prod L1 L2 LogSum LogSumExp SumSquare".split()  # noqa: SIM905
+_REFUSALS = {
+    **{f"Reduce{name}": Refusal("an empty axis", _reduced, 17) for name in _REDUCTIONS},
+    "ReduceMax": Refusal("an empty axis", _reduced, 21),
+    **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool", "MaxPool", "AveragePool"), _NO_AREA),
+    "Pad": Refusal("an empty axis to copy from", _padded),
+    "Resize": Refusal("an empty axis to stretch", _stretched),
+    "Gemm": Refusal("an inner size of 0", _inner, 20),
+    "Einsum": Refusal("an empty operand", _contracted, 25, crashes=True),
+    "OneHot": Refusal("empty indices", _data(slice(None)), 27, crashes=True),
+    "LpNormalization": Refusal("an empty axis", _along_axis(-1), 30, crashes=True),
+    "LSTM": Refusal("an empty batch", _data(slice(1, 2)), crashes=True),
+    "GRU": Refusal("an empty batch or sequence", _data(slice(2)), crashes=True),
+}
+OPS = tuple(_REFUSALS)
+
+
+def refusal(facts: Facts, node: Node, shapes: Sequence[Shape], release: Release) -> Refusal | None:
+    """For a node of one of `OPS`, whose inputs have these shapes."""
+    found = _REFUSALS[node.op_type]
+    if found.fixed_in and release.minor >= found.fixed_in:
+        return None
+    try:
+        return found if 0 in found.sizes(facts, node, shapes) else None
+    except (IndexError, TypeError):
+        return None  # the rank is unknown, or the node is malformed
+
+
+def reshape_fails(facts: Facts, node: Node, symbols: Symbols) -> str | None:
+    """Why a Reshape fails at these sizes, if they make its input empty."""
+    formulas = facts.demands.formulas
+    source = [size_at(size, symbols) for size in formulas.shape(node.input(0)) or []]
+    target = [size_at(size, symbols) for size in formulas.elements(node.input(1)) or []]
+    if 0 not in source or not target or None in source + target:
+        return None
+    asked = f"it then reshapes {source} to {target}"
+    copies = not node.attribute("allowzero", 0)
+    if copies and 0 in target[len(source) :]:
+        return f"{asked}, and takes the 0 to mean a size of its input, which has no such axis"
+    sizes = [source[axis] if size == 0 and copies else size for axis, size in enumerate(target)]
+    if -1 in sizes:
+        return f"{asked}, and cannot work out the -1 beside a size of 0" if 0 in sizes and copies else None
+    if 0 in target and 0 not in sizes:
+        return f"{asked}, and takes the 0 to mean a size of its input, which gives {sizes}"
+    return None

@@ -1,0 +1,195 @@
+"""Take a size from the tensor, where tracing left a constant.
+
+| node | becomes |
+|---|---|
+| TopK with a constant k | takes the smaller of k and the number of candidates |
+| Split into one part of a constant size | passes on its whole input |
+| Reshape to a constant count | has -1 there |
+| Expand or Resize to a constant batch or count | keeps that of its input |
+| a constant that repeats along the axis, such as a first state or a class token | is expanded |
+
+Each needs `--unsafe-fixes`: the model then gives a result where it failed, and whether that is the one
+that was meant is a guess.
+
+Precondition: the constant stood for the dynamic size. Where that size is the constant, nothing changes.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from onnxlint.facts import Facts
+from onnxlint.facts.demands import Demand, Symbols, product_at, symbols_in
+from onnxlint.facts.shapes import BROADCASTING_OPS
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, Fixer, Repair, Witness
+from onnxlint.fixers.allow_empty import with_numbers
+from onnxlint.fixers.building import Builder
+from onnxlint.model.dims import InputDim
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+from onnxlint.text import quote
+
+FIXER = Fixer("follow-size", __doc__)
+
+_LARGEST_READ = 2**22
+_RECURRENT = ("LSTM", "GRU", "RNN")
+
+
+def limit_k(facts: Facts, node: Node) -> Repair | None:
+    k, data = facts.shapes.array(node.input(1)), facts.shapes.of(node.input(0))
+    if not node.is_op("TopK") or k is None or k.size != 1 or not data:
+        return None
+
+    def rewrite(build: Builder) -> None:
+        size, limit = _size_of(build, node.proto.input[0], node.attribute("axis", -1)), build.ints([k.item()])
+        # Min takes integers only from opset 12.
+        fewer = build.op("Where", build.op("Less", size, limit), size, limit)
+        build.editor.set_input(node, 1, fewer)
+
+    summary = (
+        f"let {node} take fewer than {k.item()} where there are no more, which its readers must allow for"
+    )
+    return _repair(node, summary, rewrite, k.item())
+
+
+def follow_dim(facts: Facts, demand: Demand, dim: InputDim, size: int) -> Repair | None:
+    """For a demand that holds only where the dim has this size."""
+    repair = _keep_own_size(facts, demand) or _stretch_constant(facts, demand)
+    if repair is None:
+        return None
+    sizes: Mapping[str, int] = {dim.name: size}
+    return replace(repair, baseline=sizes, witness=Witness({dim.name: 2 * size + 1}))
+
+
+def follow_count(facts: Facts, demand: Demand, baked: Symbols) -> Repair | None:
+    """For a demand that holds only at the count of a selection in `baked`."""
+    if demand.node.is_op("Split"):
+        return _whole(demand)
+    if demand.node.is_op("Reshape"):
+        return _infer_count(facts, demand.node, baked)
+    return _keep_own_size(facts, demand) or _stretch_constant(facts, demand)
+
+
+def _whole(demand: Demand) -> Repair | None:
+    node, size = demand.node, product_at(demand.right, {})
+    if len(node.outputs) != 1 or size is None:
+        return None
+    summary = f"let {node} pass on all of its input, if {size} stood for the count"
+    return _repair(
+        node, summary, lambda build: build.editor.replace(node, "Identity", node.proto.input[:1]), size
+    )
+
+
+def _infer_count(facts: Facts, node: Node, baked: Symbols) -> Repair | None:
+    source = facts.demands.formulas.shape(node.input(0)) or []
+    target = facts.demands.formulas.elements(node.input(1)) or []
+    dynamic = [axis for axis, size in enumerate(source) if not isinstance(size, int)]
+    sizes = [size for size in target if isinstance(size, int) and size > 0]
+    if len(dynamic) != 1 or None in source or not target or len(sizes) < len(target):
+        return None
+    # The axis that covers the same stretch of the flat data as the count does.
+    before = product_at([size or 0 for size in source[: dynamic[0]]], baked) or 1
+    count = product_at([source[dynamic[0]] or 0], baked) or 1
+    covering = [
+        axis
+        for axis in range(len(sizes))
+        if before % math.prod(sizes[:axis]) == 0 and math.prod(sizes[: axis + 1]) % (before * count) == 0
+    ]
+    if len(covering) != 1:
+        return None
+    axis = covering[0]
+
+    def rewrite(build: Builder) -> None:
+        build.editor.set_input(node, 1, with_numbers(build, node.proto.input[1], target, {axis: -1}))
+
+    summary = f"give {node} the size -1 for axis {axis}, if {sizes[axis]} stood for the count"
+    return _repair(node, summary, rewrite, sizes[axis])
+
+
+def _keep_own_size(facts: Facts, demand: Demand) -> Repair | None:
+    node, size = demand.node, product_at(demand.right, {})
+    position = 3 if node.is_op("Resize") else 1
+    target = facts.demands.formulas.elements(node.input(position))
+    if not node.is_op("Expand", "Resize") or size is None or not target or demand.axis is None:
+        return None
+    axis = demand.axis % len(target)
+    if target[axis] != size:
+        return None
+
+    def rewrite(build: Builder) -> None:
+        old = node.proto.input[position]
+        if node.is_op("Expand"):
+            new = with_numbers(build, old, target, {axis: 1})
+        else:
+            own = _size_of(build, node.proto.input[0], 0)
+            new = build.op("Concat", own, build.slice(old, 0, 1, len(target)), axis=0)
+        build.editor.set_input(node, position, new)
+
+    summary = f"let {node} keep the size of axis {axis}, if {size} stood for that"
+    return _repair(node, summary, rewrite, size)
+
+
+def _stretch_constant(facts: Facts, demand: Demand) -> Repair | None:
+    node, axis = demand.node, demand.axis
+    if not node.is_op("Concat", *_RECURRENT, *BROADCASTING_OPS) or axis is None or demand.is_of_features:
+        return None
+    dynamic, fixed = (demand.left, demand.right) if symbols_in(demand.left) else (demand.right, demand.left)
+    if len(dynamic) != 1 or (size := product_at(fixed, {})) is None:
+        return None
+    sizes = {}
+    for position, value in enumerate(node.inputs):
+        shape = facts.demands.formulas.shape(value) or []
+        if -len(shape) <= axis < len(shape) and not (node.is_op(*_RECURRENT) and position not in (0, 5, 6)):
+            sizes[position] = shape[axis]
+    leader = next((position for position, own in sizes.items() if own == dynamic[0]), None)
+    arrays = {
+        at: facts.flow.constant(node.input(at), _LARGEST_READ) for at, own in sizes.items() if own == size
+    }
+    slices = {
+        position: array.take([0], axis)
+        for position, array in arrays.items()
+        if array is not None and array.size and (array == array.take([0], axis)).all()
+    }
+    if leader is None or not slices or len(slices) < len(arrays):
+        return None
+
+    def rewrite(build: Builder) -> None:
+        length = _size_of(build, node.proto.input[leader], axis)
+        for position, one in slices.items():
+            parts = [length if at == axis % one.ndim else build.ints([1]) for at in range(one.ndim)]
+            target = build.op("Concat", *parts, axis=0)
+            build.editor.set_input(node, position, build.op("Expand", build.constant(one), target))
+
+    name = quote(node.proto.input[next(iter(slices))])
+    summary = f"repeat {name} as often as {node} needs it, if {size} stood for the dynamic size"
+    return _repair(node, summary, rewrite, size) if node.opset >= 8 else None
+
+
+def _size_of(build: Builder, name: str, axis: int) -> str:
+    """As a list of one."""
+    return build.slice(build.op("Shape", name), 0, axis, axis + 1 or np.iinfo(np.int64).max)
+
+
+def _repair(node: Node, summary: str, rewrite: Callable[[Builder], None], size: int) -> Repair:
+    def apply(editor: Editor) -> None:
+        rewrite(Builder(editor, node))
+        _forget_size(editor, node, size)
+
+    return Repair(FIXER, summary, apply, [node], Safety.UNSAFE, bound=Bound())
+
+
+def _forget_size(editor: Editor, start: Node, size: int) -> None:
+    """What follows the node no longer has the size that it may be declared with."""
+    pending = [start]
+    while pending:
+        for value in filter(None, pending.pop().outputs):
+            if editor.has_forgotten(value):
+                continue
+            editor.forget_annotations([value])
+            pending += [*(use.node for use in value.uses), *value.captured_by]
+            for dim in value.declared.tensor_type.shape.dim if value.is_output and value.declared else ():
+                if dim.dim_value == size:
+                    dim.Clear()

@@ -1,0 +1,55 @@
+"""How much a node selects depends on the data, and a later node works for only one count.
+
+Tracing records how many boxes or tokens passed a threshold in the example, and writes that number into a
+Split, a Reshape or a constant. The run fails on any input that selects another number. NonZero, Compress,
+NonMaxSuppression and Unique select; exporters write `x[mask]` with one of the first two.
+
+Export again with the size taken from the tensor. If the count really is the same for every input, ignore
+the rule for that node. A count that may only not exceed some number is a note.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts.formulas import COUNTING_OPS
+from onnxlint.findings import Severity
+from onnxlint.fixers import follow_size
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.shapes.wording import operands
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts = subject.facts
+    if not facts.nodes_of(*COUNTING_OPS) or not facts.demands.on_counts:
+        return
+    for found in facts.selections.limits:
+        limit, selector = found.limit, found.selection.node
+        if limit.kind == "at_most":
+            condition = f"if {selector} selects more than {limit.size}"
+        elif limit.kind == "fixed" and limit.size:
+            counts = f"from {limit.least} to {limit.size}" if limit.least else f"exactly {limit.size}"
+            condition = f"unless {selector} selects {counts}"
+        else:
+            continue  # a mask is often spread over an axis, so that its count is always a multiple
+        for demand in limit.demand.at_each_node():
+            is_one_count = limit.kind == "fixed" and not limit.least
+            baked = facts.selections.at(found.selection, limit.size)
+            yield Problem(
+                f"{demand.node} fails {condition}",
+                demand.node,
+                because=f"{operands(facts, demand.node)}, and the count depends on the data",
+                repair=follow_size.follow_count(facts, demand, baked) if is_one_count else None,
+                severity=Severity.INFO if limit.kind == "at_most" else None,
+                cause=selector,
+            )
+
+
+RULE = Rule(
+    "SHP007",
+    "baked-count",
+    Severity.WARNING,
+    __doc__,
+    check,
+    fixers=(follow_size.FIXER,),
+    is_universal=True,
+    vagueness=2,
+)

@@ -1,0 +1,75 @@
+"""The model runs only from some size of an input dim.
+
+Each strided convolution or pool shrinks its input, until the next window no longer fits. A TopK with a
+constant k, a reflecting Pad, an STFT and a constant index need some length too. That is by design, and
+worth knowing: a smaller input fails with an error that names no input. Pad it to the size that the finding
+gives.
+
+A pool with too small an input does not always fail. By release, it also gives an empty tensor, or pools a
+part of a window. Constant indices into the batch are left by a loop that was unrolled while tracing, so
+they are a warning.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts
+from onnxlint.facts.limits import Limit
+from onnxlint.facts.needs import POOLS
+from onnxlint.findings import Severity
+from onnxlint.fixers import follow_size
+from onnxlint.model.dims import InputDim, describe_dims
+from onnxlint.model.graph import Node
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.shapes.baked_size import is_baked
+from onnxlint.rules.shapes.wording import shortage
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts = subject.facts
+    if not facts.shapes.input_symbols:
+        return
+    baked = {dim for limit in facts.limits if is_baked(facts, limit) for dim in limit.dims}
+    limits = [limit for limit in facts.limits if limit.kind == "at_least" and baked.isdisjoint(limit.dims)]
+    least: dict[InputDim, int] = {}
+    alike: dict[tuple[Node, int], list[Limit]] = {}
+    # A demand on several dims counts only if it asks for more than they need on their own.
+    for limit in sorted(limits, key=lambda limit: (len(limit.dims), -limit.size)):
+        if limit.size > max(least.get(dim, 1) for dim in limit.dims):
+            least |= dict.fromkeys(limit.dims, limit.size)
+            alike.setdefault((limit.demand.node, limit.size), []).append(limit)
+    for group in alike.values():
+        yield from _problems(facts, group)
+
+
+def _problems(facts: Facts, group: list[Limit]) -> Iterator[Problem]:
+    first = group[0]
+    dims = tuple(dict.fromkeys(dim for limit in group for dim in limit.dims))
+    if len(first.dims) > 1:
+        condition = f"{describe_dims(dims)} are {'both' if len(dims) == 2 else 'all'} below {first.size}"
+    elif len(dims) > 1:
+        condition = f"one of {describe_dims(dims)} is below {first.size}"
+    else:
+        condition = f"{describe_dims(dims)} is below {first.size}"
+    is_unrolled = first.demand.node.is_op("Gather") and "batch" in dims[0].name.lower() and len(dims) == 1
+    for limit in first.at_each_node():
+        node = limit.demand.node
+        yield Problem(
+            f"{node} {'has no whole window' if node.is_op(*POOLS) else 'fails'} if {condition}",
+            node,
+            because=shortage(facts, limit),
+            repair=follow_size.limit_k(facts, node),
+            severity=Severity.WARNING if is_unrolled else None,
+            cause=dims,
+        )
+
+
+RULE = Rule(
+    "SHP006",
+    "smallest-input",
+    Severity.INFO,
+    __doc__,
+    check,
+    fixers=(follow_size.FIXER,),
+    is_universal=True,
+    vagueness=2,
+)

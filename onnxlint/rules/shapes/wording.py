@@ -1,0 +1,45 @@
+"""How the rules about sizes say what does not fit."""
+
+from onnxlint.facts import Facts
+from onnxlint.facts.limits import Limit
+from onnxlint.model.graph import Node
+from onnxlint.text import listing, plural
+
+
+def operands(facts: Facts, node: Node) -> str:
+    """The shapes that a node gets, and the constant that it holds them against."""
+    data, constant = facts.shapes.describe(node.input(0)), facts.shapes.array(node.input(1))
+    numbers = None if constant is None else constant.ravel().tolist()
+    if node.is_op("Reshape", "Expand"):
+        target = facts.shapes.describe(node.output()) if numbers is None else f"the constant shape {numbers}"
+        return f"it {node.op_type.lower()}s {data} to {target}"
+    if node.is_op("Split"):
+        parts = numbers or node.attribute("split")
+        return f"it splits {data} into " + (f"parts of the sizes {parts}" if parts else "equal parts")
+    if node.is_op("Squeeze"):
+        return f"it drops the axes {numbers or node.attribute('axes')} of {data}"
+    if node.is_op("Resize"):
+        return f"it resizes {data} to {facts.shapes.describe(node.output())}"
+    shapes = [facts.shapes.describe(value) for value in node.inputs if value]
+    return f"its inputs are {listing(shapes, limit=7 if node.is_op('LSTM', 'GRU', 'RNN') else 3)}"
+
+
+def shortage(facts: Facts, limit: Limit) -> str:
+    """Why a node needs some least size."""
+    demand = limit.demand
+    node, needed = demand.node, demand.right[0] if demand.right else 0
+    if demand.relation != "at_least":
+        return operands(facts, node)
+    if node.is_op("Conv", "ConvInteger", "QLinearConv", "STFT", "MaxPool", "AveragePool", "LpPool"):
+        return "its input is then smaller than its window"
+    if node.is_op("Pad") and node.attribute("mode") == "reflect":
+        return "it can reflect only less than its input has; before 1.25 the values are wrong instead"
+    if node.is_op("Pad", "ConvTranspose"):
+        return "its pads then take away all that there is"
+    if node.is_op("ArgMax", "ArgMin"):
+        return "it has nothing to choose from then"
+    if not isinstance(needed, int):
+        return operands(facts, node)
+    if node.is_op("TopK"):
+        return f"its k is the constant {needed}, however many candidates there are"
+    return f"it needs {plural(needed, 'element')} along axis {demand.axis}"
