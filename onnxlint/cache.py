@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from onnxlint.findings import Evidence, Extent, Finding, Fix, Place, Safety, Severity
 from onnxlint.folders import cache_folder
 from onnxlint.releases import Release
-from onnxlint.reports import CheckReport, Placement
+from onnxlint.reports import Backing, CheckReport, Placement
 from onnxlint.target import SessionSettings, Target
 
 _LARGEST_HASHED = 2**30  # beyond that, a file counts as changed when its size, times or inode do
@@ -188,4 +188,5 @@ def _report(plain: dict[str, Any]) -> CheckReport:
         {_target(target): Placement(**placement) for target, placement in plain["placements"]},
         flags=tuple(plain["flags"]),
         has_configured_targets=plain["has_configured_targets"],
+        backing=tuple(Backing(**each | {"target": _target(each["target"])}) for each in plain["backing"]),
     )

@@ -99,6 +99,8 @@ class Finding:
     places: tuple[Place, ...] = field(default=(), repr=False, compare=False)
     identity: str = field(default="", repr=False, compare=False)
     """Tells it from the file's other findings of the rule, whichever those are."""
+    detail: str | None = None
+    """ONNX Runtime's own words, for what a session showed."""
 
     @property
     def fingerprint(self) -> str:

@@ -14,6 +14,7 @@ from onnxlint.text import listing
 CLEAR_SHARE = 0.05
 Outcome = Literal["ok", "error", "crash"]
 Verdict = Literal["ok", "load", "run", "crash", "hang", "differs", "unavailable"]
+Level = Literal["rules", "loaded", "ran"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,19 @@ class Unreadable:
     path: str
     error: str
     kind: type[OnnxlintError] = OnnxlintError
+
+
+@dataclass(frozen=True)
+class Backing:
+    """What stood behind the verdict for one target."""
+
+    target: Target
+    level: Level
+    """The rules alone; session creation too; runs too."""
+    ep: str | None = None
+    """The provider of the sessions."""
+    note: str | None = None
+    """Why it went no further than was asked for, or what the runs did not reach."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,8 @@ class CheckReport:
     flags: tuple[str, ...] = ()
     """The other arguments that a suggested command needs to do the same, such as `--config FILE`."""
     has_configured_targets: bool = False
+    backing: tuple[Backing, ...] = ()
+    """One for each target; none for a Python file."""
 
     @property
     def ok(self) -> bool:
@@ -215,9 +231,17 @@ class Diagnosis:
     """The highest optimization level that works; None if none does."""
     code: str | None = None
     """The line of session code that avoids it."""
+    is_repeatable: bool = True
+    """False where another session did not fail, or failed in another way. No cause is named then."""
+    summary: str = ""
+    """What happens, in plain words and with the user's nodes."""
 
     @property
     def cause(self) -> str:
+        if not self.is_repeatable:
+            return (
+                "sessions with the same settings and inputs do not all do it, as with a race between threads"
+            )
         if self.optimizers:
             return f"the optimizer {listing(self.optimizers)} does it: the model works with that disabled"
         return (
@@ -238,12 +262,19 @@ class ProbeReport:
     first_nan: str | None = None
     """Where NaN starts, if the control gives it."""
     saved: tuple[Path, ...] = ()
+    is_nan_a_fault: bool = False
+    """False where made-up inputs may be to blame for it."""
+    vote: str | None = None
+    """Where the releases give different values: why the control is the one to believe."""
+    disagreement: str | None = None
+    """The same where nothing settles it. Each release is then its own control."""
+    not_reached: tuple[str, ...] = ()
+    """The branches and sizes that no run got to."""
 
     @property
     def ok(self) -> bool:
-        return all(cell.verdict == "ok" for cell in self.cells) and not (
-            self.first_nan and self.has_real_inputs
-        )
+        is_fine = all(cell.verdict == "ok" for cell in self.cells)
+        return is_fine and not self.is_nan_a_fault and not self.disagreement
 
 
 @dataclass(frozen=True)

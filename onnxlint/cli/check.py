@@ -21,7 +21,10 @@ _BATCHES_PER_JOB = 4
 @with_shared_flags
 def check(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Models, Python files and folders.")],
-    probe: Annotated[bool, typer.Option("--probe", help="Also create and run real sessions.")] = False,
+    static: Annotated[bool, typer.Option("--static", help="Use the rules alone, with no session.")] = False,
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Run every release and provider, whatever the model's size.")
+    ] = False,
     save_optimized: SaveOptimizedFlag = None,
     jobs: Annotated[
         int, typer.Option("--jobs", "-j", min=0, help="Files at a time; 0 is one for each core.")
@@ -50,6 +53,10 @@ def check(
     from onnxlint.engine.many import against, baseline_for, check_files
     from onnxlint.reporters import text
 
+    if static and probe:
+        raise UsageError("--static runs no session and --probe runs them all; give one of the two")
+    if static:
+        options = {**options, "static": True}
     accepted = baseline_for(
         {**options, "baseline": baseline} if baseline else options, may_be_new=update_baseline
     )

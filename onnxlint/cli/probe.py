@@ -8,6 +8,7 @@ import typer
 from onnxlint.cli.flags import Format, FormatFlag, SaveOptimizedFlag, with_shared_flags
 from onnxlint.cli.running import attempt, leave, report_each
 from onnxlint.config.options import Options
+from onnxlint.errors import UsageError
 from onnxlint.reports import DoctorReport, Unreadable
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL")]
@@ -15,21 +16,32 @@ ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL")]
 
 @with_shared_flags
 def probe(
-    path: ModelArgument,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Models and folders.")],
     save_optimized: SaveOptimizedFlag = None,
     output_format: FormatFlag = Format.TEXT,
     *,
     options: Options,
 ) -> None:
     """Create and run real sessions at every optimization level, and find the cause of what fails."""
+    from onnxlint.config.files import excluder
+    from onnxlint.engine.files import expand
     from onnxlint.engine.job import Job
     from onnxlint.engine.probe import probe_model
     from onnxlint.model.read import read_model
     from onnxlint.reporters import experiments
 
+    files = expand(paths, excluder(options.get("config", True)), scripts=False)
+    if not files:
+        raise UsageError("there is no model to probe")
+    if save_optimized and len(files) > 1:
+        raise UsageError("--save-optimized takes one model")
     with Job(options) as job:
-        result = attempt(path, lambda path: [probe_model(job, read_model(path), save_optimized)])
-    leave(report_each([result], output_format, experiments.probe))
+        job.share_pins_among(files if len(files) > 1 else ())
+        results = (
+            attempt(path, lambda path: [probe_model(job, read_model(path), save_optimized)]) for path in files
+        )
+        reports = report_each(results, output_format, experiments.probe)
+    leave(reports)
 
 
 @with_shared_flags

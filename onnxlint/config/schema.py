@@ -54,6 +54,7 @@ class Layer(_Table):
     dims: dict[str, Size] = Field({}, description="Sizes for dynamic input dims.")
     shapes: dict[str, str | list[Size]] = Field({}, description="Whole shapes for inputs.")
     inputs: str | None = Field(None, description="An .npz file of real inputs.")
+    static: bool | None = Field(None, description="Whether `check` uses the rules alone, with no session.")
     select: list[str] | None = Field(None, description="The rules to run; all by default.")
     ignore: list[str] = Field([], description="Rules not to run.")
     severity: dict[str, SeverityName] = Field({}, description="Another severity for a rule's findings.")

@@ -34,6 +34,7 @@ class Settings:
     fail_on: Severity = Severity.ERROR
     ignored_nodes: tuple[tuple[str, Rule], ...] = ()
     budget: Budget = field(default_factory=Budget)
+    static: bool = False
 
     def ignores(self, rule: Rule, names: Iterable[str]) -> bool:
         patterns = [pattern for pattern, ignored in self.ignored_nodes if ignored is rule]
@@ -96,6 +97,7 @@ class Resolver:
             ),
             inputs=inputs if inputs is None or isinstance(inputs, Mapping) else Path(inputs),
             fail_on=fail_on,
+            static=options.get("static", settings.static),
         )
         return self.adjust(resolved)
 
@@ -122,6 +124,7 @@ class Resolver:
                 below.budget,
                 **layer.model_dump(include={"max_partitions", "min_compute_share"}, exclude_none=True),
             ),
+            static=below.static if layer.static is None else layer.static,
         )
 
     def _wish(self, table: TargetTable) -> Wish:

@@ -1,26 +1,31 @@
 """Run one model on many targets, and hold each result against a control."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
+from onnxlint.diagnosis.control import (
+    RUNS,
+    ControlRuns,
+    control_model,
+    run_candidates,
+    run_given,
+    run_made_up,
+)
+from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
 from onnxlint.facts.cost import require_foldable
+from onnxlint.model.model import Model
 from onnxlint.reports import Verdict
 from onnxlint.runtime.inputs import NoInputs, candidate_feeds
-from onnxlint.runtime.instrument import exposing, measurable
+from onnxlint.runtime.instrument import measurable
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
-from onnxlint.verify.compare import Difference, has_non_finite
-from onnxlint.verify.divergence import Divergence, first_non_finite
+from onnxlint.verify.compare import Difference
+from onnxlint.verify.divergence import Divergence
 from onnxlint.verify.judge import Judge
-from onnxlint.verify.running import Control, find_control
-
-_RUNS = 3
-_MOST_GROWTH = 8
-_MOST_NODES_FOR_HARSH = 500  # a large model may size its work by its values, as speech models do
+from onnxlint.verify.running import Control
 
 
 @dataclass(frozen=True)
@@ -43,87 +48,88 @@ class Observation:
 
 
 class Bench:
-    def __init__(self, runtimes: Runtimes, facts: Facts, controls: list[Target], feeds: Feeds | None) -> None:
-        """The control is the CPU with optimizations off, on the first of `controls` where that runs."""
+    def __init__(
+        self,
+        runtimes: Runtimes,
+        facts: Facts,
+        controls: list[Target],
+        feeds: Feeds | None,
+        *,
+        why_not_run: str | None = None,
+    ) -> None:
+        """The control is the CPU with optimizations off, on the first of `controls` where that runs.
+
+        With `why_not_run`, sessions are only created.
+        """
         require_foldable(facts)
         self.runtimes, self.facts, self.has_real_inputs = runtimes, facts, feeds is not None
         self.model = measurable(facts.model)
+        self.why_not_run = why_not_run
         self._controls = list(dict.fromkeys(target.on_cpu().at_level("disable") for target in controls))
-        self._candidates = [feeds] if feeds is not None else self._made_up()
+        self._candidates: list[Feeds] = []
+        if why_not_run is None:
+            try:
+                self._candidates = candidate_feeds(facts) if feeds is None else [feeds]
+            except NoInputs as error:
+                self.why_not_run = str(error)
         self._seen: dict[Target, Observation] = {}
 
-    def _made_up(self) -> list[Feeds]:
-        try:
-            first, *others = candidate_feeds(self.facts)
-        except NoInputs as error:
-            self.runtimes.notify(f"the session is only created: {error}")
-            return []
-        if len(self.facts.nodes) > _MOST_NODES_FOR_HARSH:
-            return [first, *others]
-        return [first, {name: _harsher(value) for name, value in first.items()}, *others]
+    @cached_property
+    def control_model(self) -> Model:
+        return control_model(self.facts)
+
+    @cached_property
+    def unoptimized(self) -> tuple[Target, ControlRuns] | None:
+        """On the first release that runs the model, or else on the one that gets furthest."""
+        failures = []
+        for target in self._controls if self._candidates else ():
+            with suppress(SetupError):
+                runs = self._run_unoptimized(target)
+                if runs.result.ok:
+                    return target, runs
+                failures.append((target, runs))
+        return max(failures, key=lambda failure: failure[1].result.loaded, default=None)
+
+    def _run_unoptimized(self, target: Target) -> ControlRuns:
+        if self.has_real_inputs:
+            return run_given(self.runtimes, self.facts, self.control_model, target, self._candidates[0])
+        return run_made_up(self.runtimes, self.facts, self.control_model, target, self._candidates)
 
     @cached_property
     def control(self) -> Control | None:
-        # Two Casts in a row are merged at every level, unless the tensor between them is an output.
-        main = self.facts.graph
-        between = [
-            v.name
-            for n in main.nodes
-            if n.is_op("Cast")
-            for v in n.outputs
-            if v and any(u.node.is_op("Cast") for u in v.uses)
-        ]
-        names = [info.name for info in self.model.proto.graph.output]
-        model = measurable(exposing(self.model, between, self.facts))
-        found = find_control(self.runtimes, model, self._controls, self._candidates, _RUNS)
-        if not isinstance(found, Control):
+        if self.unoptimized is None:
             return None
-        result = found.result
-        # Finding a divergence holds every tensor at once, so far larger inputs are left out.
-        sizes = [sum(np.size(value) for value in feeds.values()) for feeds in result.feeds]
-        count = next((at for at, size in enumerate(sizes) if size > _MOST_GROWTH * sizes[0]), None)
-        outputs = [{name: run[name] for name in names} for run in result.outputs[:count]]
-        return Control(found.target, replace(result, outputs=outputs, feeds=result.feeds[:count]))
+        target, runs = self.unoptimized
+        if not runs.result.ok:
+            return None
+        names = [info.name for info in self.model.proto.graph.output]
+        outputs = [{name: run[name] for name in names} for run in runs.result.outputs]
+        return Control(target, replace(runs.result, outputs=outputs))
 
     @property
     def feeds(self) -> list[Feeds]:
         return self.control.result.feeds if self.control else self._candidates
 
+    @property
+    def not_reached(self) -> list[str]:
+        """The branches and sizes that no run got to."""
+        return [str(gap) for gap in self.unoptimized[1].gaps] if self.unoptimized else []
+
     def observe(self, target: Target) -> Observation:
         if target not in self._seen:
-            self._seen[target] = self._observe(target)
+            self._seen[target] = self.observe_again(target)
         return self._seen[target]
 
-    def _observe(self, target: Target) -> Observation:
-        session = run_session(
-            self.runtimes, self.model, target, self.feeds, enough=None if self.control else _RUNS
-        )
+    def observe_again(self, target: Target) -> Observation:
+        """In a new session, whatever an earlier one showed."""
+        if self.control:
+            session = run_session(self.runtimes, self.model, target, self.feeds)
+        else:
+            session = run_candidates(self.runtimes, self.model, target, self.feeds, RUNS)
         if not session.ok:
             return Observation(session.stage if session.status == "error" else session.status, session)
         if self.control is None:
             return Observation("ok", session)
         judge = Judge(self.runtimes, self.facts, self.model, self.control, self.has_real_inputs)
         found = judge.judge(target, session.outputs)
-        difference = found.difference if session.outputs else None
-        return Observation("ok" if found.is_same else "differs", session, difference, found.divergence)
-
-    @cached_property
-    def not_a_number(self) -> str | None:
-        """Where NaN starts, if the control gives it for every set of inputs."""
-        if (
-            self.control is None
-            or self.control.target is None
-            or not self.feeds
-            or not all(has_non_finite([run], only_nan=True) for run in self.control.result.outputs)
-        ):
-            return None
-        return first_non_finite(self.runtimes, self.model, self.control.target, self.feeds[0])
-
-
-def _harsher(value: object) -> object:
-    """Larger numbers and some zeros, which reach the clamps and guards that ordinary ones do not."""
-    if not isinstance(value, np.ndarray) or value.dtype.kind != "f" or value.size < 2:
-        return value
-    harsh = value * value.dtype.type(6)
-    harsh.flat[::5] = 0
-    return harsh
+        return Observation("ok" if found.is_same else "differs", session, found.difference, found.divergence)

@@ -1,4 +1,4 @@
-"""From ONNX Runtime's messages to the user's nodes, and from a cure to a line of code."""
+"""From ONNX Runtime's messages to the user's nodes and plain words, and from a cure to a line of code."""
 
 import json
 import re
@@ -7,23 +7,73 @@ from collections.abc import Sequence
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.runtime.child.jobs import LEVELS
+from onnxlint.runtime.session import SessionResult
 from onnxlint.target import OptLevel
+from onnxlint.text import listing
+
+_QUOTED = re.compile(r"(?:[Nn]ame:? ?|[Nn]ode,? ?|input |arg )[('\"]+(.*?)[)'\"]")
+_OP_TYPE = re.compile(r"while running (\w+) node|implementation for (\w+)\(|Op \((\w+)\)")
+_ADDED_TO_A_NAME = re.compile(r"_nchwc$|_token_\d+$|/\w+Fusion/?$")
+_WRAPPING = re.compile(
+    r"Non-zero status code returned while running \w+ node\. Name:'.*?' Status Message: "
+    r"|Exception during initialization: |This is an invalid model\. "
+)
+# The first that matches counts.
+_CAUSES = (
+    (r"is not a registered function|No Op registered", "this release does not know the op"),
+    (r"Could not find an implementation|Kernel not found|Failed to find kernel", "no kernel takes its types"),
+    (r"is not a graph input, initializer|Missing Input", "it reads a tensor that nothing makes"),
+    (r"Type Error|TypeInferenceError", "the element types do not fit the op"),
+    (r"ShapeInferenceError", "ONNX Runtime's shape inference refuses its operands"),
+    (r"not (yet |currently )?(support|implement)|unsupported|only support", "its kernel lacks this case"),
+    (r"broadcast", "the shapes of its operands do not broadcast"),
+    (r"cannot be reshaped", "the new shape has another number of elements"),
+    (r"must match|mismatch|not equal to", "the shapes of its operands do not match"),
+    (r"\baxis\b|\baxes\b", "an axis does not fit its operands"),
+    (r"out of (data )?(bounds|range)", "an index or size is out of range"),
+    (r"alloc", "it needs more memory than there is"),
+    (
+        r"shape|dimension|\bdims?\b|\brank\b|\bsize\b|scalar",
+        "the shapes of its operands do not suit its kernel",
+    ),
+    (r"attribute", "its kernel refuses an attribute"),
+)
 
 
 def named_node(facts: Facts, message: str) -> Node | None:
     """The optimizer names what it makes after a node or tensor that it replaced."""
-    quoted = [
-        name
-        for name in re.findall(r"(?:[Nn]ame:? ?|[Nn]ode,? ?|input |arg )[('\"]+(.*?)[)'\"]", message)
-        if name
-    ]
-    names = {*quoted, *(re.sub(r"_nchwc$|_token_\d+$|/\w+Fusion/?$", "", name) for name in quoted)}
-    found = next(
-        (node for node in facts.nodes if node.name in names or not names.isdisjoint(node.proto.output)), None
-    )
-    op_type = re.search(r"while running (\w+) node|implementation for (\w+)\(|Op \((\w+)\)", message)
-    alike = facts.nodes_of(*filter(None, op_type.groups())) if op_type else []
-    return found or (alike[0] if len(alike) == 1 else None)
+    names: set[str] = set()
+    for name in filter(None, _QUOTED.findall(message)):
+        names |= {name, _ADDED_TO_A_NAME.sub("", name)}
+    op_types = ["".join(groups) for groups in _OP_TYPE.findall(message)]
+    named = [node for node in facts.nodes if node.name in names or not names.isdisjoint(node.proto.output)]
+    # A failure inside a branch or body is passed up by each node around it.
+    innermost = max(named, key=lambda node: len(node.scope.owners), default=None)
+    alike = facts.nodes_of(*op_types[-1:])
+    if len(alike) == 1 and (innermost is None or innermost in alike[0].scope.owners):
+        return alike[0]
+    return innermost
+
+
+def own_words(message: str) -> str:
+    """ONNX Runtime's text without what it says of every failure."""
+    return _WRAPPING.sub("", message)
+
+
+def plain_cause(message: str) -> str | None:
+    text = own_words(message)
+    return next((words for pattern, words in _CAUSES if re.search(pattern, text, re.IGNORECASE)), None)
+
+
+def describe_failure(session: SessionResult, nodes: Sequence[Node]) -> str:
+    """`nodes` are those that fail together, if any are known."""
+    stage = "session creation" if session.stage == "load" else "the run"
+    what = {
+        "error": f"{stage} fails",
+        "crash": f"{stage} crashes ({session.message})",
+        "hang": f"{stage} does not end ({session.message})",
+    }[session.status]
+    return f"{what} at {listing(map(str, nodes), limit=6)}" if nodes else what
 
 
 def session_code(optimizers: Sequence[str], level: OptLevel | None) -> str | None:

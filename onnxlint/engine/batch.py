@@ -36,10 +36,12 @@ def checking(
     paths: Sequence[Path], options: Options, among: Sequence[Path], probe: bool, save_as: Path | None
 ) -> Generator[Checked | Unreadable, None, None]:
     """`among` are all the files that the dims and shapes in the options are for."""
-    from onnxlint.engine.check import check_file
     from onnxlint.engine.job import Job
 
-    with Job(options) as job:
+    needs_sessions = not options.get("static") and not all(map(is_script, paths))
+    with Job(options, needs_sessions=needs_sessions) as job:
+        from onnxlint.engine.check import check_file
+
         job.share_pins_among(path for path in among if not is_script(path))
         for path in paths:
             job.runtimes.progress(str(path))

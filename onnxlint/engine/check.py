@@ -1,15 +1,18 @@
 """`check`: the findings in a model or a Python file."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from onnxlint.cache import Checked
 from onnxlint.config.options import flags_to_repeat
+from onnxlint.config.settings import Settings
+from onnxlint.engine.backing import backing, start_sessions
 from onnxlint.engine.files import is_script
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Found, Linter, to_findings
 from onnxlint.engine.probe import save_optimized_graphs
-from onnxlint.errors import ModelError
+from onnxlint.errors import ModelError, UsageError
 from onnxlint.model import tensors
 from onnxlint.model.dims import Pins, with_pins
 from onnxlint.model.model import Model, all_tensors
@@ -19,6 +22,7 @@ from onnxlint.providers.plan import Plan
 from onnxlint.registry import plugin_files
 from onnxlint.reports import CheckReport
 from onnxlint.rules import Context
+from onnxlint.runtime.session import Feeds
 from onnxlint.source.script import read_script
 from onnxlint.target import PROVIDER_TITLES
 
@@ -28,8 +32,31 @@ def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | 
     pinned = with_pins(model, settings.pins)
     if save_as:
         save_optimized_graphs(job, pinned, settings.targets, save_as)
-    feeds = user_feeds(pinned, settings) if probe else None
-    return report_on(job, Linter(pinned, settings, job.runtimes, probe=probe, feeds=feeds))
+    if probe:
+        linter = Linter(pinned, settings, job.runtimes, probe=True, feeds=user_feeds(pinned, settings))
+        skipped = {}
+    elif settings.static:
+        linter, skipped = Linter(pinned, settings, job.runtimes), {}
+    else:
+        linter = Linter(pinned, settings, job.runtimes, feeds=_fitting_feeds(job, pinned, settings))
+        skipped = start_sessions(job, linter)
+    report = report_on(job, linter)
+    return replace(
+        report, backing=tuple(backing(linter.subject(t), skipped.get(t)) for t in settings.targets)
+    )
+
+
+def _fitting_feeds(job: Job, model: Model, settings: Settings) -> Feeds | None:
+    try:
+        return user_feeds(model, settings)
+    except UsageError as error:
+        if "inputs" in job.options:
+            raise
+        # Settings serve many models, and a hook must not fail on those that the inputs are not for.
+        job.notify(
+            f"{label(model)} is run on made-up inputs, since those of the settings do not fit: {error}"
+        )
+        return None
 
 
 def check_file(job: Job, path: Path, *, probe: bool, save_as: Path | None) -> Checked:
@@ -40,6 +67,8 @@ def check_file(job: Job, path: Path, *, probe: bool, save_as: Path | None) -> Ch
         model = read_model(path)
         report, locations = check_model(job, model, probe=probe, save_as=save_as), _locations(model)
         files = [(model.folder / location).absolute() for location in locations]
+        if isinstance(inputs := job.settings(model).inputs, Path):
+            files.append(inputs)
         if any(tensors.names_outside(model, location) for location in locations):
             job.is_repeatable = False  # the cache would have to read that file
     # What another interpreter or TVM answers may change unseen.

@@ -72,7 +72,7 @@ class Errors:
 
     def _may_lead_to(self, effect: Effect, rule: Rule, error: Problem) -> bool:
         subject = self._subject
-        if rule.eps and not (subject.probe and subject.probed_target == subject.target):
+        if rule.eps and not (subject.has_session and subject.probed_target == subject.target):
             return False  # the session was on the CPU
         if error.needs_optimizer and subject.diagnosis:
             is_optimizers_fault = subject.diagnosis.highest_level is not None

@@ -1,18 +1,22 @@
 """Run the rules on a model, and fold their problems into findings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from onnxlint.config.settings import Settings
+from onnxlint.diagnosis.bench import Bench
 from onnxlint.engine.hiding import Errors, names
 from onnxlint.engine.places import Places, identity_of
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence, Finding, Fix, Safety, Severity
 from onnxlint.model.model import Model
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.sessions import result_is_nan, results_differ, session_fails
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
+
+SESSION_RULES = (session_fails.RULE, results_differ.RULE, result_is_nan.RULE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,9 @@ class Linter:
     ) -> None:
         self.facts = Facts(model)
         self.settings = settings
+        self.with_sessions: Collection[Target] = settings.targets if probe else ()
+        """The targets on which a real session backs the rules. Set it before the first search."""
+        self._benches: dict[Target, Bench] = {}
         self._runtimes, self._probe, self._feeds = runtimes, probe, feeds
         self._subjects: dict[Target, Subject] = {}
         self._problems: dict[tuple[Rule, Target | None], list[Problem]] = {}
@@ -48,7 +55,14 @@ class Linter:
     def subject(self, target: Target) -> Subject:
         if target not in self._subjects:
             self._subjects[target] = Subject(
-                target, self._runtimes, self.facts, self._probe, self._feeds, self.settings.budget
+                target,
+                self._runtimes,
+                self.facts,
+                self._probe,
+                self._feeds,
+                self.settings.budget,
+                target in self.with_sessions,
+                self._benches,
             )
         return self._subjects[target]
 
@@ -83,19 +97,19 @@ class Linter:
                 break
             for item in new_errors:
                 errors.add(item.rule, item.problem)
-        if self._probe:
-            found = self._confirmed(found, target)
+        if target in self.with_sessions:
+            found = _without_repeats(self._confirmed(found, target))
         return [f for f in found if not self.is_ignored(f)]
 
     def _unless_hidden(self, item: Found, errors: Errors) -> list[Found]:
         if not errors or not errors.hide(item.rule, item.problem):
             return [item]
-        session = self.subject(item.target).session if self._probe else None
+        session = self.subject(item.target).session if item.target in self.with_sessions else None
         if item.rule.evidence is Evidence.OBSERVED and session and not session.ok and not item.problem.tensor:
             causes = (Found(*cause, item.target) for cause in errors.explaining(item.problem))
             if all(map(self.is_ignored, causes)):
                 message = "the session stops at an error that the settings ignore, so it shows nothing more"
-                note = Problem(message, because=str(session), severity=Severity.INFO)
+                note = Problem(message, detail=session.message, severity=Severity.INFO)
                 return [replace(item, problem=note)]
         return []
 
@@ -136,6 +150,16 @@ class Linter:
             replace(f, problem=replace(f.problem, evidence=Evidence.OBSERVED)) if f in confirmed else f
             for f in found
         ]
+
+
+def _without_repeats(found: list[Found]) -> list[Found]:
+    """Short of an error, what a session shows at a node adds nothing to a rule's finding there."""
+    explained = {f.problem.node for f in found if f.rule not in SESSION_RULES and f.problem.node}
+    return [
+        f
+        for f in found
+        if f.rule not in SESSION_RULES or f.severity is Severity.ERROR or f.problem.node not in explained
+    ]
 
 
 def _by_vagueness(rules: Iterable[Rule]) -> list[list[Rule]]:
@@ -205,4 +229,5 @@ def _finding(group: list[Found], settings: Settings, places: Places) -> Finding:
         places=tuple(places.of(item.problem) for item in distinct.values()),
         identity=identity_of(problem),
         fix=Fix(safety, repair.summary, repair.flags) if repair else None,
+        detail=problem.detail,
     )

@@ -6,9 +6,12 @@ from typing import get_args
 
 from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.bisect import diagnose
+from onnxlint.diagnosis.not_a_number import find_nan
+from onnxlint.diagnosis.vote import vote
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
+from onnxlint.findings import Severity
 from onnxlint.model.dims import with_pins
 from onnxlint.model.model import Model
 from onnxlint.reports import Cell, Diagnosis, ProbeReport
@@ -16,7 +19,6 @@ from onnxlint.runtime.optimized import save_optimized
 from onnxlint.runtime.session import why_unavailable
 from onnxlint.runtime.stored import failure_to_open
 from onnxlint.target import OptLevel, Target
-from onnxlint.text import quote
 
 
 def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeReport:
@@ -24,7 +26,14 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
     pinned = with_pins(model, settings.pins)
     targets, levels = settings.targets, get_args(OptLevel)
     newest_first = sorted(targets, key=lambda target: target.release, reverse=True)
-    bench = Bench(job.runtimes, Facts(pinned), newest_first, user_feeds(pinned, settings))
+    facts, feeds = Facts(pinned), user_feeds(pinned, settings)
+    bench = Bench(job.runtimes, facts, newest_first, feeds)
+    if bench.why_not_run:
+        job.notify(f"the session is only created: {bench.why_not_run}")
+    votes = vote(bench, [target for target in targets if not why_unavailable(job.runtimes, target.on_cpu())])
+    if votes and votes.winners:
+        bench = Bench(job.runtimes, facts, votes.winners[::-1], feeds)
+    is_unsettled = votes is not None and not votes.winners
     cells: list[Cell] = []
     diagnoses: list[Diagnosis] = []
     for target in targets:
@@ -36,26 +45,31 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
             cells += [Cell(each, "load", str(refused)) for each in row]
             diagnoses.append(Diagnosis(target, "load", str(refused)))
             continue
-        seen = {each: bench.observe(each) for each in row}
+        judge = Bench(job.runtimes, facts, [target], feeds) if is_unsettled else bench
+        seen = {each: judge.observe(each) for each in row}
         cells += [
             Cell(t, s.verdict, str(s), s.difference.largest if s.difference else None)
             for t, s in seen.items()
         ]
         if failing := next((each for each in reversed(row) if not seen[each].ok), None):
             diagnoses += filter(
-                None, [diagnose(bench, failing, diagnoses[-1].optimizers if diagnoses else ())]
+                None, [diagnose(judge, failing, diagnoses[-1].optimizers if diagnoses else ())]
             )
     if all(cell.verdict == "unavailable" for cell in cells):
         raise SetupError(f"{cells[0].target} cannot be run: {cells[0].detail}")
-    value = bench.facts.graph.values.get(bench.not_a_number or "")
+    nan = find_nan(bench)
     return ProbeReport(
         label(model),
         tuple(cells),
         tuple(diagnoses),
         control=bench.control.target if bench.control else None,
         has_real_inputs=bench.has_real_inputs,
-        first_nan=str(value.producer or f"input {quote(value.name)}") if value else None,
+        first_nan=str(nan) if nan else None,
         saved=tuple(save_optimized_graphs(job, pinned, targets, save_as)) if save_as else (),
+        is_nan_a_fault=nan is not None and nan.severity is not Severity.INFO,
+        vote=str(votes) if votes and votes.winners else None,
+        disagreement=str(votes) if is_unsettled else None,
+        not_reached=tuple(bench.not_reached),
     )
 
 

@@ -9,6 +9,7 @@ from onnxlint.facts.batches import Batches
 from onnxlint.facts.caches import Cache, caches
 from onnxlint.facts.constants import Constants
 from onnxlint.facts.cost import Cost
+from onnxlint.facts.dependence import Dependence
 from onnxlint.facts.flow import Flow
 from onnxlint.facts.later import LaterUses
 from onnxlint.facts.merged import MergedFlow
@@ -83,6 +84,10 @@ class Facts:
     @cached_property
     def ranges(self) -> Ranges:
         return Ranges(self)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return Dependence(self)
 
     @cached_property
     def later(self) -> LaterUses:

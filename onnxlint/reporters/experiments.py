@@ -29,6 +29,9 @@ def probe(out: Terminal, report: ProbeReport) -> None:
         if report.control
         else "none: it does not run unoptimized",
     )
+    out.field("vote", report.vote)
+    out.field("disagree", report.disagreement, "error")
+    out.field("not run", listing(report.not_reached), "warning")
     for detail in dict.fromkeys(c.detail for c in report.cells if c.verdict == "unavailable"):
         out.field(
             "not run",
@@ -38,9 +41,9 @@ def probe(out: Terminal, report: ProbeReport) -> None:
     out.field(
         "note", next((c.detail for c in report.cells if c.verdict == "ok" and c.detail != "runs"), None)
     )
-    out.field(
-        "NaN", report.first_nan and f"the control gives NaN too, starting at {report.first_nan}", "warning"
-    )
+    if report.first_nan:
+        style = "error" if report.is_nan_a_fault else "warning"
+        out.field("NaN", f"the control gives NaN too, starting at {report.first_nan}", style)
     alike: dict[object, list[Diagnosis]] = {}
     for diagnosis in report.diagnoses:
         alike.setdefault(
@@ -49,10 +52,13 @@ def probe(out: Terminal, report: ProbeReport) -> None:
     for group in alike.values():
         first = group[-1]
         out.line()
-        out.line((describe_targets(diagnosis.target for diagnosis in group), "error"), f": {first.detail}")
-        out.field("first at" if first.tensor else "at", first.node and f"{first.op_type} {quote(first.node)}")
+        out.line(
+            (describe_targets(diagnosis.target for diagnosis in group), "error"),
+            f": {first.summary or first.detail}",
+        )
         out.field("because", first.cause)
         out.field("avoid", first.code)
+        out.field("detail", first.summary and first.detail)
         if not first.highest_level and first.verdict == "run" and not report.has_real_inputs:
             out.field("advice", "the inputs were made up; give real ones with --inputs")
 

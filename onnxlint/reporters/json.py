@@ -39,6 +39,7 @@ def plain(item: Any) -> Any:
                 "findings": plain(item.findings),
                 "targets": plain(item.targets),
                 "baselined": item.baselined,
+                "backing": plain(item.backing),
             }
         case Finding():
             return {f.name: plain(getattr(item, f.name)) for f in fields(item) if f.repr}

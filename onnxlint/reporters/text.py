@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from onnxlint import releases
 from onnxlint.findings import Evidence, Finding, Safety, Severity
 from onnxlint.reporters.commands import fix_command
 from onnxlint.reporters.terminal import Piece, Terminal
@@ -15,6 +16,8 @@ _EVIDENCE = {
     Evidence.REPORTED: "; reported by users",
     Evidence.PREDICTED: "",
 }
+_LEVELS = {"ran": "ran", "loaded": "only loaded", "rules": "the rules alone"}
+_NOTE_STARTS = {"ran": "ran, but", "loaded": "loaded, not run:", "rules": "checked by the rules alone:"}
 _MOST_CAUSES = 10
 _MOST_NODES = 25
 
@@ -23,6 +26,8 @@ def check(out: Terminal, report: CheckReport) -> None:
     for finding in report.findings:
         _finding(out, report, finding)
         out.line()
+    for level, note in dict.fromkeys((each.level, each.note) for each in report.backing if each.note):
+        out.line((f"{report.path}: ", "bold"), (f"{_NOTE_STARTS[level]} {note}", "dim"))
 
 
 def _finding(out: Terminal, report: CheckReport, finding: Finding) -> None:
@@ -43,6 +48,7 @@ def explanation(report: CheckReport, finding: Finding) -> list[tuple[str, str]]:
         ("because", finding.because),
         *([("fix", fix_command(report, finding)), ("will", finding.fix.summary)] if finding.fix else []),
         ("or" if finding.fix else "advice", finding.advice),
+        ("detail", finding.detail),
     ]
     return [(name, text) for name, text in lines if text]
 
@@ -62,12 +68,37 @@ def summary_of(reports: Sequence[CheckReport]) -> tuple[str, str]:
         sum(r.baselined for r in reports),
     )
     targets = describe_targets(target for report in reports for target in report.targets)
-    where = (
-        f" in {plural(len(reports), 'file')}"
-        + f" ({targets})" * bool(targets)
-        + f"; {accepted} in the baseline" * bool(accepted)
-    )
+    where = f" in {plural(len(reports), 'file')}"
+    if targets:
+        where += f" ({targets})"
+    if accepted:
+        where += f"; {accepted} in the baseline"
+    if backed := _backing(reports):
+        where += f"; {backed}"
     return counts or ("no new findings" if accepted else "no findings"), where
+
+
+def _backing(reports: Sequence[CheckReport]) -> str:
+    """What stood behind the verdicts. A model counts under the furthest that one of its sessions got."""
+    by_level: dict[str, list[CheckReport]] = {level: [] for level in _LEVELS}
+    for report in reports:
+        levels = {each.level for each in report.backing}
+        if furthest := next((level for level in _LEVELS if level in levels), None):
+            by_level[furthest].append(report)
+    clauses = []
+    for level, models in by_level.items():
+        if not models:
+            continue
+        every = [each for report in models for each in report.backing]
+        own = [each for each in every if each.level == level]
+        clause = "checked by the rules alone"
+        if level != "rules":
+            titles = dict.fromkeys("the CPU" if e.ep == "cpu" else PROVIDER_TITLES[e.ep or ""] for e in own)
+            clause = f"{_LEVELS[level]} on {listing(titles)}"
+            if len(own) < len(every):
+                clause += f" with {releases.describe(each.target.release for each in own)}"
+        clauses.append(f"{len(models)} {clause}" if len(reports) > 1 else clause)
+    return ", ".join(clauses)
 
 
 def _by_target(reports: Sequence[CheckReport]) -> list[list[Piece]]:

@@ -41,6 +41,8 @@ class Problem:
     """Where it differs from the rule's."""
     needs_optimizer: bool = False
     """Whether it shows only once ONNX Runtime has optimized the model."""
+    detail: str | None = None
+    """ONNX Runtime's own words, for what a session showed."""
 
 
 Uncover = Callable[[Sequence[Problem]], Iterable[Problem]]

@@ -1,10 +1,11 @@
 """What a rule gets to look at. Everything costly is worked out when a rule first asks for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.bisect import diagnose
+from onnxlint.diagnosis.budget import why_not_run
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.providers import MODELLED
@@ -33,10 +34,14 @@ class Subject(Context):
 
     facts: Facts
     probe: bool = False
-    """Whether real sessions may be created and run."""
+    """Whether to run the model whatever its size, and on the provider itself."""
     feeds: Feeds | None = None
     """The user's own inputs."""
     budget: Budget = Budget()
+    has_session: bool = False
+    """Whether a real session backs the rules. Without `probe` it is on the CPU."""
+    benches: dict[Target, Bench] = field(default_factory=dict)
+    """Shared by the targets of one model, since providers of one release have the same control."""
 
     @cached_property
     def plan(self) -> Plan:
@@ -63,13 +68,15 @@ class Subject(Context):
 
     @cached_property
     def probed_target(self) -> Target:
-        """The target itself where its provider is available, else the CPU of the same release."""
-        return self.target.on_cpu() if why_unavailable(self.runtimes, self.target) else self.target
+        """With `probe`, the target itself if its provider is available. Else the CPU of the same release."""
+        if self.probe and not why_unavailable(self.runtimes, self.target):
+            return self.target
+        return self.target.on_cpu()
 
     @cached_property
     def session(self) -> SessionResult | None:
-        """How a real session fared: that of `probe`, or one that failed while the plan was made."""
-        if not self.probe:
+        """How a real session fared: that behind the rules, or one that failed while the plan was made."""
+        if not self.has_session:
             is_cpu_failure = self.target.ep in MODELLED and any(
                 f.kind == "cpu_failure" for f in self.plan.failures
             )
@@ -78,9 +85,13 @@ class Subject(Context):
 
     @cached_property
     def bench(self) -> Bench:
-        return Bench(self.runtimes, self.facts, [self.target], self.feeds)
+        on_cpu = self.target.on_cpu()
+        if on_cpu not in self.benches:
+            reason = None if self.probe else why_not_run(self.facts, self.feeds)
+            self.benches[on_cpu] = Bench(self.runtimes, self.facts, [on_cpu], self.feeds, why_not_run=reason)
+        return self.benches[on_cpu]
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        """With `probe`, the cause of what went wrong in a real session."""
-        return diagnose(self.bench, self.probed_target) if self.probe else None
+        """The cause of what went wrong in the session behind the rules."""
+        return diagnose(self.bench, self.probed_target) if self.has_session else None

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable, Mapping
 
-from onnx import TypeProto, helper
+from onnx import NodeProto, TypeProto, helper
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.model.dims import fed_inputs
@@ -22,7 +22,12 @@ RANDOM_OPS = (
 
 
 def is_random(model: Model) -> bool:
-    return any(node.op_type in RANDOM_OPS for node in all_nodes(model.proto))
+    return any(map(_draws_numbers, all_nodes(model.proto)))
+
+
+def _draws_numbers(node: NodeProto) -> bool:
+    may_be_training = node.op_type == "Dropout" and any(node.input[2:])
+    return may_be_training or node.op_type in RANDOM_OPS
 
 
 def measurable(model: Model) -> Model:
@@ -33,9 +38,11 @@ def measurable(model: Model) -> Model:
         return model
     copy = model.copy()
     for node in all_nodes(copy.proto):
-        if node.op_type in RANDOM_OPS and not any(attribute.name == "seed" for attribute in node.attribute):
+        if _draws_numbers(node) and not any(attribute.name == "seed" for attribute in node.attribute):
             seed = zlib.crc32("".join(node.output).encode()) % 2**20
-            node.attribute.append(helper.make_attribute("seed", float(seed)))
+            node.attribute.append(
+                helper.make_attribute("seed", seed if node.op_type == "Dropout" else float(seed))
+            )
     _carry_odd_types(copy)
     return copy
 

@@ -70,6 +70,10 @@ class Runtimes:
         self.build_of(python)  # a broken environment must not pass for a broken model
         return self._worker(python).ask(job, self.timeout, **arguments)
 
+    def send_ahead(self, target: Target, job: str, **arguments: Any) -> None:
+        """Start a job in the target's environment, and do not wait for it."""
+        self._worker(self.python_of(target)).send_ahead(job, self.timeout, **arguments)
+
     def ask_fresh(self, target: Target, job: str, **arguments: Any) -> Answer:
         """Run a job in a process that has imported nothing yet, and serves no other."""
         worker = _new_worker(self.python_of(target))

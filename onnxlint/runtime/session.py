@@ -16,7 +16,7 @@ from onnxlint.model.read import TEXT_FORMATS, read_model
 from onnxlint.runtime.child.plugins import NO_VULKAN
 from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.staging import stage, write_copy
+from onnxlint.runtime.staging import stage, stage_in_memory, write_copy
 from onnxlint.runtime.worker import Answer, Status
 from onnxlint.target import SessionSettings, Target
 
@@ -35,6 +35,15 @@ _COREML_FLAGS = {
 
 
 @dataclass(frozen=True)
+class FailedRun:
+    """A set of inputs on which a run failed."""
+
+    feeds: Feeds
+    message: str
+    status: Status = "error"
+
+
+@dataclass(frozen=True)
 class SessionResult:
     status: Status
     stage: Literal["load", "run"]
@@ -47,6 +56,8 @@ class SessionResult:
     """Where the placement was asked for, the name and op of each node on the CPU."""
     uses_provider: bool | None = None
     """None where that was not asked, or the build does not tell."""
+    failed_runs: list[FailedRun] = field(default_factory=list)
+    """The sets of inputs that were passed over."""
 
     @property
     def ok(self) -> bool:
@@ -81,28 +92,15 @@ def run_session(
     """
     if isinstance(model, Path) and model.suffix.lower() in TEXT_FORMATS:
         model = read_model(model)  # ONNX Runtime opens only binary files
-    providers = [(target.provider_name, _provider_options(target))] + [(_CPU, {})] * (target.ep != "cpu")
     runtimes.progress(f"running a session on {target}")
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
         if isinstance(model, Path):
             source: str | bytes = str(model.absolute())
-            settings: dict[str, str] = {}
+            staging: dict[str, str] = {}
         else:
-            source, settings = stage(model, target.release, Path(scratch))
-        answer = runtimes.ask(
-            target,
-            "session",
-            model=source,
-            providers=providers,
-            level=target.session.opt_level,
-            disabled_optimizers=target.session.disabled_optimizers,
-            libraries=[str(path) for path in target.session.custom_op_libraries],
-            config=settings | dict(config or {}),
-            save_as=save_as and str(save_as),
-            feeds=list(feeds),
-            enough=enough,
-            placement=target.ep != "cpu",
-        )
+            source, staging = stage(model, target.release, Path(scratch))
+        settings = _settings(source, target, staging | dict(config or {}), save_as)
+        answer = runtimes.ask(target, "session", feeds=list(feeds), enough=enough, **settings)
     if answer.results and target.provider_name not in answer.results[0]["providers"]:
         cause = tidy(answer.results[0]["why"]) or "the session fell back to the CPU"
         return SessionResult("error", "load", f"{target.provider_name} did not start: {cause}")
@@ -121,6 +119,31 @@ def run_session(
         # The runs that failed drew numbers too, which a session that skips them would not.
         return run_session(runtimes, model, target, result.feeds, config=config)
     return result
+
+
+def create_ahead(runtimes: Runtimes, model: Model, target: Target) -> None:
+    """Have the worker create the session that `run_session` will ask for, while the caller goes on."""
+    if in_memory := stage_in_memory(model, target.release):
+        source, config = in_memory
+        runtimes.send_ahead(target, "create_ahead", **_settings(source, target, config, None))
+
+
+def _settings(
+    source: str | bytes, target: Target, config: dict[str, str], save_as: Path | None
+) -> dict[str, Any]:
+    providers = [(target.provider_name, _provider_options(target))]
+    if target.ep != "cpu":
+        providers.append((_CPU, {}))
+    return {
+        "model": source,
+        "providers": providers,
+        "level": target.session.opt_level,
+        "disabled_optimizers": target.session.disabled_optimizers,
+        "libraries": [str(path) for path in target.session.custom_op_libraries],
+        "config": config,
+        "save_as": save_as and str(save_as),
+        "placement": target.ep != "cpu",
+    }
 
 
 def run_reference(
@@ -185,13 +208,18 @@ def _provider_options(target: Target) -> dict[str, str]:
 
 
 def _result(answer: Answer, feeds: Sequence[Feeds]) -> SessionResult:
-    runs = answer.results[1:]
+    tried = answer.results[1:]
+    runs = [run for run in tried if "outputs" in run]
+    failed_runs = [FailedRun(feeds[run["feed"]], tidy(run["refused"])) for run in tried if "refused" in run]
     outputs, fed = [run["outputs"] for run in runs], [feeds[run["feed"]] for run in runs]
     created = answer.results[0] if answer.results else {}
     on_cpu = frozenset((name, op_type) for name, op_type in created.get("on_cpu", ()))
     stage: Literal["load", "run"] = "run" if answer.results else "load"
+    if answer.status in ("crash", "hang") and answer.results and len(tried) < len(feeds):
+        failed_runs.append(FailedRun(feeds[len(tried)], answer.detail, answer.status))
+    uses_provider = created.get("uses_provider")
     return SessionResult(
-        answer.status, stage, tidy(answer.detail), outputs, fed, on_cpu, created.get("uses_provider")
+        answer.status, stage, tidy(answer.detail), outputs, fed, on_cpu, uses_provider, failed_runs
     )
 
 

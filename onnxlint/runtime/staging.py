@@ -15,17 +15,22 @@ _FOLDER_SETTING_SINCE = 21
 
 def stage(model: Model, release: Release, scratch: Path) -> tuple[str | bytes, dict[str, str]]:
     """What to pass to InferenceSession, and the session settings that go with it."""
+    return stage_in_memory(model, release) or (str(write_copy(model, scratch)), {})
+
+
+def stage_in_memory(model: Model, release: Release) -> tuple[bytes, dict[str, str]] | None:
+    """None where the weights must be copied."""
     locations = {found.location for found in map(tensors.reference, all_tensors(model.proto)) if found}
     if not locations:
         return serialize(model.proto), {}
     if release.minor < _FOLDER_SETTING_SINCE:
-        return str(write_copy(model, scratch)), {}
+        return None
     # Real paths, since ONNX Runtime refuses links that leave the folder, as the Hugging Face cache's do.
     files = {location: real(tensors.file_of(model, location)) for location in locations}
     try:
         folder = Path(os.path.commonpath([file.parent for file in files.values()]))
     except ValueError:  # on different drives
-        return str(write_copy(model, scratch)), {}
+        return None
     staged = model.copy()
     for tensor in all_tensors(staged.proto):
         if found := tensors.reference(tensor):

@@ -47,8 +47,11 @@ class Worker:
 
     def warm_up(self) -> None:
         """Have it import ONNX Runtime while the caller goes on."""
-        with suppress(OSError):  # the first real request reports it
-            self.start().send_ahead({"job": "describe", "timeout": _WARM_UP_SECONDS})
+        self.send_ahead("describe", _WARM_UP_SECONDS)
+
+    def send_ahead(self, job: str, timeout: float, **arguments: Any) -> None:
+        """Start a job whose answer nobody wants, and go on."""
+        self.start().send_ahead({"job": job, "timeout": timeout, **arguments})
 
     def ask(self, job: str, timeout: float, **arguments: Any) -> Answer:
         process = self.start()
@@ -60,8 +63,9 @@ class Worker:
             raise
         if answer.status in ("crash", "hang"):
             self.close()
-        if answer.status == "crash" and not was_fresh:
-            # An earlier model may have damaged the heap; blame this one only if it crashes alone.
+        # An earlier job may have damaged the heap, or never ended; blame this one only if it fails alone.
+        may_be_earlier = answer.status == "crash" or (answer.status == "hang" and process.unanswered)
+        if may_be_earlier and not was_fresh:
             return self.ask(job, timeout, **arguments)
         return answer
 
@@ -74,9 +78,11 @@ class Worker:
 class _Process:
     def __init__(self, command: list[str]) -> None:
         self.is_fresh = True
-        self._sent_ahead = 0
+        self.unanswered = 0
+        """Of the requests that were sent ahead."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # closed in end()
         self._replies: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
         try:
             self._popen = subprocess.Popen(
@@ -86,17 +92,16 @@ class _Process:
             self._log.close()
             raise SetupError(f"cannot start {quote(command[0])}: {error.strerror}") from error
         threading.Thread(target=self._read_replies, args=[self._popen.stdout], daemon=True).start()
+        # A large request fills the pipe, and a busy or stuck child does not drain it.
+        threading.Thread(target=self._write_requests, daemon=True).start()
 
     def send_ahead(self, request: dict[str, Any]) -> None:
-        """A small request whose answer nobody wants."""
-        self._sent_ahead += 1
-        self._write(request)
+        self.unanswered += 1
+        self._send(request)
 
     def ask(self, request: dict[str, Any], timeout: float) -> Answer:
-        self.is_fresh &= request["job"] == "describe"
         deadline = time.monotonic() + timeout
-        # A large request fills the pipe, and a stuck child would never drain it.
-        threading.Thread(target=self._write, args=[request], daemon=True).start()
+        self._send(request)
         results: list[dict[str, Any]] = []
         while True:
             try:
@@ -105,8 +110,9 @@ class _Process:
                 return Answer("hang", results, f"no answer after {timeout:g} s")
             if reply is None:
                 return Answer("crash", results, _describe_exit(self._popen.wait()), self._last_line())
-            if self._sent_ahead:
-                self._sent_ahead -= "done" in reply
+            if self.unanswered:
+                if reply.get("done"):
+                    self.unanswered -= 1
             elif reply.get("done"):
                 return Answer("error", results, reply["error"]) if "error" in reply else Answer("ok", results)
             else:
@@ -115,15 +121,22 @@ class _Process:
     def end(self) -> None:
         self._popen.kill()
         self._popen.wait()
+        self._requests.put(None)
         if self._popen.stdin:
             with suppress(OSError):
                 self._popen.stdin.close()
         self._log.close()
 
-    def _write(self, request: dict[str, Any]) -> None:
+    def _send(self, request: dict[str, Any]) -> None:
+        if request["job"] != "describe":
+            self.is_fresh = False
+        self._requests.put(request)
+
+    def _write_requests(self) -> None:
         assert self._popen.stdin
         with suppress(OSError, ValueError):  # the reader reports a child that has gone
-            messages.send(self._popen.stdin, request)
+            while request := self._requests.get():
+                messages.send(self._popen.stdin, request)
 
     def _read_replies(self, stream: IO[bytes]) -> None:
         try:

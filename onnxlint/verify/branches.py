@@ -50,6 +50,11 @@ def open_branches(runner: Runner, pair: Opened, depth: int = _DEEPEST) -> Iterat
         yield from open_branches(runner, opened, depth - 1)
 
 
+def with_branches(facts: Facts, is_then: Mapping[Node, bool]) -> Facts:
+    """A copy with one branch in the place of each of these Ifs."""
+    return _opened(facts, {_key(node): taken for node, taken in is_then.items()}) if is_then else facts
+
+
 def _key(node: Node) -> tuple[str, str]:
     return node.proto.output[0], node.proto.input[0]
 

@@ -32,6 +32,8 @@ class Divergence:
     tensor: str | None
     """None where every part agrees."""
     difference: Difference | None = None
+    kept: frozenset[str] = frozenset()
+    """The tensors that the target still computes; it has optimized the others away."""
 
 
 def all_values(runtimes: Runtimes, model: Model, target: Target, feeds: Feeds) -> dict[str, Array] | None:
@@ -85,5 +87,5 @@ def first_divergence(
     for name, difference in differences.items():
         is_last_bit = name in rounded and difference.mismatch is None and difference.largest <= 1
         if not difference.is_within(tolerance) and not is_last_bit:
-            return Divergence(name, difference)
+            return Divergence(name, difference, frozenset(made))
     return Divergence(None) if any(difference.largest for difference in differences.values()) else None

@@ -1,26 +1,33 @@
 """An output holds NaN even on the CPU with optimizations off.
 
-It appears with `--probe`, and names the node where the NaN starts. On your own inputs (`--inputs`) it is
-an error. On made-up ones it is a warning, and only if every set of them gives NaN.
+The finding names the node where the NaN starts. It is an error on your own inputs (`--inputs`), and where
+the NaN comes from the model's constants. Made-up inputs count only if small positive ones give NaN too.
+It is then a warning where an output holds nothing else, also if that is so in one branch only, and
+otherwise a note.
 """
 
 from collections.abc import Iterator
 
+from onnxlint.diagnosis.not_a_number import find_nan
 from onnxlint.findings import Evidence, Severity
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.text import quote
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    if subject.probe and (value := subject.facts.graph.values.get(subject.bench.not_a_number or "")):
-        is_made_up = subject.feeds is None
-        yield Problem(
-            f"NaN starts at {value.producer or f'input {quote(value.name)}'} and reaches the outputs",
-            value.producer,
-            value.name,
-            advice="the inputs were made up; give real ones with --inputs" if is_made_up else None,
-            severity=Severity.WARNING if is_made_up else None,
-        )
+    nan = find_nan(subject.bench) if subject.has_session else None
+    if nan is None:
+        return
+    message = f"NaN starts at {nan.place} and reaches the outputs"
+    advice = None
+    if nan.severity is not Severity.ERROR:
+        advice = "the inputs were made up; give real ones with --inputs"
+    yield Problem(
+        f"{message} when {nan.branch}" if nan.branch else message,
+        nan.start.producer,
+        nan.start.name,
+        advice=advice,
+        severity=nan.severity,
+    )
 
 
 RULE = Rule(

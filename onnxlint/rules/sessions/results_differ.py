@@ -1,27 +1,28 @@
 """A real session gives other results than the CPU does with optimizations off.
 
-It appears with `--probe`, where no other rule explains it. The finding names the optimizer responsible,
-and the first node that differs when it is given the control's own inputs.
-Rounding that later nodes amplify is not reported.
+It appears where no other rule explains it. The finding names the optimizer responsible, and the first node
+that differs when it is given the control's own inputs. Rounding that later nodes amplify is not reported.
+A difference that does not show in every session is a warning, and no optimizer is blamed for it.
 """
 
 from collections.abc import Iterator
 
 from onnxlint.findings import Evidence, Severity
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.sessions.relevance import diagnosed_node, why_failure_says_nothing
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     diagnosis = subject.diagnosis
-    if diagnosis and diagnosis.verdict == "differs":
-        value = subject.facts.graph.values.get(diagnosis.tensor or "")
-        node = value.producer if value else None
+    if diagnosis and diagnosis.verdict == "differs" and not why_failure_says_nothing(subject):
         yield Problem(
-            f"{node} is the first to give wrong values, and {diagnosis.detail}" if node else diagnosis.detail,
-            node,
+            diagnosis.summary,
+            diagnosed_node(subject),
             diagnosis.tensor,
             because=diagnosis.cause,
             advice=diagnosis.code,
+            severity=None if diagnosis.is_repeatable else Severity.WARNING,
+            detail=diagnosis.detail,
         )
 
 

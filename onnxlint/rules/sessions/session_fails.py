@@ -1,39 +1,86 @@
 """A real session fails, crashes or hangs, and no other rule explains why.
 
 Sessions run in a child process with a time limit (`--timeout`), so a segfault, an abort or an endless
-loop becomes this finding. It appears with `--probe`, and when a targeted provider needs the optimized
-graph and ONNX Runtime cannot produce it. With `--probe`, a failure that comes from optimization is
-traced to the optimizer responsible.
+loop becomes this finding. A failure that comes from optimization is traced to the optimizer responsible.
+With `--static` it appears only when a targeted provider needs the optimized graph and ONNX Runtime
+cannot produce it.
 
-A run that fails on made-up inputs even with optimizations off is a warning, since the model may only
-reject those inputs. Give real ones with `--inputs`, and it is an error.
+It is an error where the inputs cannot be the cause: the model does not load, it runs on the same inputs
+with optimizations off, the inputs are your own (`--inputs`), or nothing that the failing node checks
+depends on them. Any other failure is a warning if its condition is known, such as a branch or the size of
+a dim, and otherwise a note.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from onnxlint.diagnosis.wording import named_node
+from onnxlint.diagnosis.blame import RunFailure, failure_of_every_run, failures_of_some_runs
+from onnxlint.diagnosis.wording import describe_failure, named_node, own_words, plain_cause
 from onnxlint.findings import Evidence, Severity
+from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.sessions.relevance import diagnosed_node, meets, why_failure_says_nothing
+from onnxlint.runtime.session import SessionResult
+
+_GIVE_INPUTS = "give real inputs with --inputs"
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    session, diagnosis = subject.session, subject.diagnosis
-    if session is None or session.ok:
+    session = subject.session
+    if session is None:
         return
-    may_be_the_inputs = (
-        session.loaded
-        and session.status != "crash"
-        and subject.feeds is None
-        and subject.bench.control is None
+    if not subject.has_session:
+        node = named_node(subject.facts, session.message)
+        yield _problem(describe_failure(session, [node] if node else []), node, session.message)
+    elif session.ok:
+        for failure in failures_of_some_runs(subject.bench):
+            if meets(subject, failure.node):
+                yield _of_made_up_inputs(failure)
+    elif not why_failure_says_nothing(subject):
+        yield _of_failed_session(subject, session)
+
+
+def _of_failed_session(subject: Subject, session: SessionResult) -> Problem:
+    bench, diagnosis = subject.bench, subject.diagnosis
+    assert diagnosis
+    may_be_the_inputs = session.loaded and not bench.has_real_inputs and bench.control is None
+    if may_be_the_inputs and (failure := failure_of_every_run(bench, subject.probed_target)):
+        return _of_made_up_inputs(replace(failure, node=failure.node or diagnosed_node(subject)))
+    problem = _problem(diagnosis.summary, diagnosed_node(subject), session.message)
+    if session.status != "error":
+        problem = replace(problem, because=None, detail=None)
+    if not diagnosis.is_repeatable:
+        return replace(problem, because=diagnosis.cause, severity=Severity.WARNING)
+    if diagnosis.highest_level:
+        return replace(problem, because=diagnosis.cause, advice=diagnosis.code)
+    return problem
+
+
+def _of_made_up_inputs(failure: RunFailure) -> Problem:
+    who, run = failure.node or "the model", failure.run
+    verb = {"error": "fails", "crash": f"crashes ({run.message})", "hang": "does not end"}[run.status]
+    problem = _problem(
+        f"{who} {verb} in every run", failure.node, run.message if run.status == "error" else ""
     )
-    code = diagnosis.code if diagnosis else None
-    yield Problem(
-        str(session),
-        named_node(subject.facts, session.message),
-        because=diagnosis.cause if diagnosis else None,
-        advice="the inputs were made up; give real ones with --inputs" if may_be_the_inputs else code,
-        severity=Severity.WARNING if may_be_the_inputs else None,
+    if failure.is_certain:
+        return problem
+    if failure.condition:
+        return replace(
+            problem,
+            message=f"{who} {verb} {failure.condition}",
+            severity=Severity.WARNING,
+            cause=failure.node,
+        )
+    return replace(
+        problem,
+        message=f"{who} {verb} on made-up inputs, which may not suit the model",
+        advice=_GIVE_INPUTS,
+        severity=Severity.INFO,
     )
+
+
+def _problem(message: str, node: Node | None, ort_text: str) -> Problem:
+    return Problem(message, node, because=plain_cause(ort_text), detail=own_words(ort_text) or None)
 
 
 RULE = Rule(

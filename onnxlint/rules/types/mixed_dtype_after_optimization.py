@@ -1,7 +1,7 @@
 """The graph is well typed as written, and ONNX Runtime's optimizer makes it mix element types.
 
 The error is the same as for TYP001, "bound to different types", but it names a node that the
-optimizer made or rewired. Only a real session shows it, so the rule runs with `--probe`, and whenever
+optimizer made or rewired. Only a real session shows it, so with `--static` it appears only where
 a targeted provider needs the optimized graph anyway.
 
 If your application gets this error and onnxlint does not, the fault is in its process: a library that

@@ -25,7 +25,28 @@ def describe() -> Iterator[dict[str, Any]]:
     yield {"version": ort.__version__, "providers": ort.get_available_providers() + plugins.installed(ort)}
 
 
-def session(
+_created_ahead: list[tuple[dict[str, Any], tuple[Any, dict[str, Any]]]] = []
+"""At most one session with its settings, until it is asked for."""
+
+
+def create_ahead(**settings: Any) -> Iterator[dict[str, Any]]:
+    _created_ahead.clear()
+    _created_ahead.append((settings, _create(**settings)))
+    yield {}
+
+
+def session(feeds: list[dict[str, Any]], enough: int | None, **settings: Any) -> Iterator[dict[str, Any]]:
+    """With `enough`, inputs that fail are passed over until that many have run."""
+    if _created_ahead and _created_ahead[0][0] == settings:
+        created, where = _created_ahead.pop()[1]
+    else:
+        created, where = _create(**settings, will_run=bool(feeds))
+    names = [output.name for output in created.get_outputs()]
+    yield {"providers": created.get_providers(), **where}
+    yield from _runs(lambda feed: dict(zip(names, created.run(None, feed))), feeds, enough)
+
+
+def _create(
     model: str | bytes,
     providers: list[tuple[str, dict[str, str]]],
     level: str,
@@ -33,12 +54,11 @@ def session(
     libraries: list[str],
     config: dict[str, str],
     save_as: str | None,
-    feeds: list[dict[str, Any]],
-    enough: int | None,
     placement: bool,
     threads: int = 0,
-) -> Iterator[dict[str, Any]]:
-    """With `enough`, inputs that fail are passed over until that many have run."""
+    will_run: bool = True,
+) -> tuple[Any, dict[str, Any]]:
+    """A session, and where its nodes were placed."""
     import onnxruntime as ort
 
     ort.set_default_logger_severity(4)
@@ -49,7 +69,7 @@ def session(
     if save_as:
         options.optimized_model_filepath = save_as
         # Only a run needs these. Reuse is quadratic in the dynamic tensors, the pattern in the weights.
-        options.enable_mem_reuse = options.enable_mem_pattern = bool(feeds)
+        options.enable_mem_reuse = options.enable_mem_pattern = will_run
     for key, value in config.items():
         options.add_session_config_entry(key, value)
     for library in libraries:
@@ -69,9 +89,7 @@ def session(
     created.disable_fallback()
     if providers[0][0] not in created.get_providers():
         where["why"] = why_not_started(ort, create)
-    names = [output.name for output in created.get_outputs()]
-    yield {"providers": created.get_providers(), **where}
-    yield from _runs(lambda feed: dict(zip(names, created.run(None, feed))), feeds, enough)
+    return created, where
 
 
 def _runs(
@@ -86,6 +104,7 @@ def _runs(
             if enough is None:
                 raise
             errors.append(str(error) or type(error).__name__)
+            yield {"feed": number, "refused": errors[-1]}
             continue
         yield {"feed": number, "outputs": outputs}
         ran += 1
@@ -159,5 +178,15 @@ def operators() -> Iterator[dict[str, Any]]:
 
 JOBS: dict[str, Callable[..., Iterator[dict[str, Any]]]] = {
     job.__name__: job
-    for job in (describe, session, reference, simplify, tvm_hooks, operators, installation, self_test)
+    for job in (
+        describe,
+        create_ahead,
+        session,
+        reference,
+        simplify,
+        tvm_hooks,
+        operators,
+        installation,
+        self_test,
+    )
 }

@@ -9,7 +9,7 @@ from onnxlint.runtime.inputs.sizes import Preference, by_axis, fitting_sizes
 from onnxlint.runtime.inputs.values import NoInputs, feeds_at
 from onnxlint.runtime.session import Feeds
 
-__all__ = ["NoInputs", "candidate_feeds", "load_feeds"]
+__all__ = ["NoInputs", "candidate", "candidate_feeds", "load_feeds"]
 
 # Each with whether numbers may be negative. The later ones are for models that refuse the earlier ones.
 _ATTEMPTS = (
@@ -26,6 +26,16 @@ _ATTEMPTS_IF_STATIC = 3
 
 def candidate_feeds(facts: Facts, sizes: Mapping[str, int] | None = None) -> list[Feeds]:
     """Sets of inputs to try in turn, the most telling first. `sizes` fixes dims by name."""
+    return [candidate(facts, number, sizes) for number in range(len(_attempts(facts)))]
+
+
+def candidate(facts: Facts, number: int, sizes: Mapping[str, int] | None = None) -> Feeds:
+    """One of `candidate_feeds`."""
+    preference, signed = _attempts(facts)[number]
+    return feeds_at(facts, by_axis(fitting_sizes(facts, preference, sizes or {})), number, signed=signed)
+
+
+def _attempts(facts: Facts) -> list[tuple[Preference, bool]]:
     attempts = list(_ATTEMPTS)
     if not input_dims(facts.model.proto.graph):
         attempts = attempts[:_ATTEMPTS_IF_STATIC]
@@ -34,7 +44,4 @@ def candidate_feeds(facts: Facts, sizes: Mapping[str, int] | None = None) -> lis
         if facts.nodes_of("If"):
             # Flags are off in every other set. A merged decoder then ignores its cache, so it must be empty.
             attempts.insert(2, _PROMPT)
-    return [
-        feeds_at(facts, by_axis(fitting_sizes(facts, preference, sizes or {})), seed, signed=signed)
-        for seed, (preference, signed) in enumerate(attempts)
-    ]
+    return attempts

@@ -49,7 +49,7 @@ def fitting_sizes(facts: Facts, preference: Preference, fixed: Mapping[str, int]
     if not dims:
         return {}
     preferred = {dim: _preferred_size(facts, dim, preference) for dim in dims}
-    required = _required_sizes(facts)
+    required = required_sizes(facts)
     preferred |= required
     given = {dim: fixed[dim.name] for dim in dims if dim.name in fixed}
     formulas = _formulas(facts)
@@ -76,7 +76,7 @@ def _preferred_size(facts: Facts, dim: InputDim, preference: Preference) -> int:
     return min(size, _SIDE_OF_MANY) if declared.count(None) > _MOST_FULL_SIDES else size
 
 
-def _required_sizes(facts: Facts) -> dict[InputDim, int]:
+def required_sizes(facts: Facts) -> dict[InputDim, int]:
     """For the dims that a node's weights or attributes leave only one size."""
     found: dict[InputDim, int] = {}
     for node in facts.nodes_of("Squeeze", "Split", *_SIZED_BY_WEIGHTS):

@@ -1,0 +1,71 @@
+"""Choose the targets on which a real session backs `check`, and say afterwards how far each one got."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnxlint.diagnosis.budget import why_not_load
+from onnxlint.engine.job import Job
+from onnxlint.engine.lint import SESSION_RULES, Linter
+from onnxlint.errors import ModelError, SetupError
+from onnxlint.releases import NEWEST
+from onnxlint.reports import Backing
+from onnxlint.rules import Subject
+from onnxlint.rules.sessions.relevance import why_failure_says_nothing
+from onnxlint.runtime.instrument import measurable
+from onnxlint.runtime.session import create_ahead
+from onnxlint.target import Target
+from onnxlint.text import listing
+
+
+def start_sessions(job: Job, linter: Linter) -> dict[Target, str]:
+    """Have the worker create the first session while the rules run. Returns why a target gets none."""
+    settings = linter.settings
+    if not any(rule in settings.rules for rule in SESSION_RULES):
+        return {}
+    chosen = _oldest_and_newest(settings.targets)
+    if reason := why_not_load(linter.facts):
+        return dict.fromkeys(chosen, reason)
+    skipped = {}
+    for target in chosen:
+        try:
+            job.runtimes.build(target.on_cpu())
+        except SetupError as error:
+            skipped[target] = str(error)
+            job.is_repeatable = False  # it may be there next time
+    usable = [target for target in chosen if target not in skipped]
+    try:
+        if usable:
+            create_ahead(job.runtimes, measurable(linter.facts.model), usable[0].on_cpu())
+    except ModelError as error:
+        return dict.fromkeys(chosen, str(error))
+    linter.with_sessions = usable
+    return skipped
+
+
+def _oldest_and_newest(targets: Sequence[Target]) -> list[Target]:
+    """Of each provider and its settings."""
+    ranges: dict[Target, list[Target]] = {}
+    for target in sorted(targets, key=lambda target: target.release):
+        ranges.setdefault(replace(target, release=NEWEST), []).append(target)
+    ends = {target for alike in ranges.values() for target in (alike[0], alike[-1])}
+    return [target for target in targets if target in ends]
+
+
+def backing(subject: Subject, why_skipped: str | None) -> Backing:
+    target, session = subject.target, subject.session if subject.has_session else None
+    if session is None:
+        return Backing(target, "rules", note=why_skipped)
+    ep, bench = subject.probed_target.ep, subject.bench
+    if reason := why_failure_says_nothing(subject):
+        return (
+            Backing(target, "loaded", ep, reason) if session.loaded else Backing(target, "rules", note=reason)
+        )
+    if bench.why_not_run and session.loaded:
+        return Backing(target, "loaded", ep, bench.why_not_run)
+    if not session.loaded or not (session.outputs or bench.control or bench.has_real_inputs):
+        return Backing(target, "loaded", ep)
+    if bench.control is None and session.ok:
+        return Backing(target, "ran", ep, "not with optimizations off, so no values were compared")
+    if bench.not_reached:
+        return Backing(target, "ran", ep, f"no run reached {listing(bench.not_reached)}")
+    return Backing(target, "ran", ep)
