@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.runtime.runtimes import Runtimes, _new_worker
+
+MOST_WORKERS = 12
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["ONNXLINT_TRACEBACK"] = "1"
@@ -31,6 +33,30 @@ def results_folder(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setattr("onnxlint.cache.cache_folder", lambda: folder)
     return folder / "results"
+
+
+@pytest.fixture(scope="session")
+def worker_pool():
+    pool = {}
+    yield pool
+    for worker in pool.values():
+        worker.close()
+
+
+@pytest.fixture(autouse=True)
+def shared_workers(request, worker_pool, monkeypatch):
+    """Starting a worker costs more than most tests do, so they share them, unless marked `own_workers`."""
+
+    def from_pool(_, python):
+        environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+        key = (python, *sorted(environment.items()))
+        worker_pool[key] = worker_pool.pop(key, None) or _new_worker(python)
+        if len(worker_pool) > MOST_WORKERS:
+            worker_pool.pop(next(iter(worker_pool))).close()
+        return worker_pool[key]
+
+    if not request.node.get_closest_marker("own_workers"):
+        monkeypatch.setattr(Runtimes, "_worker", from_pool)
 
 
 @pytest.fixture(scope="session")

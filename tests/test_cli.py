@@ -20,13 +20,14 @@ def test_the_json_contract():
         "tensor": None,
     }
     [finding] = done.findings
-    assert finding.items() >= (expected | {"evidence": "predicted"}).items()
+    assert finding.items() >= (expected | {"evidence": "observed"}).items()
     assert finding["fix"].items() >= {"safety": "safe", "summary": "cast 'a' from int32 to int64"}.items()
 
 
-def test_a_probe_turns_a_prediction_into_an_observation():
-    [finding] = onnxlint_cli("check", save(MIXED), "--probe", "--format", "json").findings
-    assert (finding["code"], finding["evidence"]) == ("TYP001", "observed")
+@pytest.mark.parametrize(("flag", "evidence"), [("--static", "predicted"), ("--probe", "observed")])
+def test_a_session_turns_a_prediction_into_an_observation(flag, evidence):
+    [finding] = onnxlint_cli("check", save(MIXED), flag, "--format", "json").findings
+    assert (finding["code"], finding["evidence"]) == ("TYP001", evidence)
 
 
 def test_one_bad_file_does_not_stop_the_others():

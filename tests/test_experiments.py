@@ -69,7 +69,7 @@ def test_the_matrix_has_every_release_and_level_and_the_first_wrong_node():
     assert done.code == 1
     assert [cell["verdict"] for cell in report["cells"]] == ["ok", "differs", "differs", "differs"] * 2
     assert {(d["node"], d["highest_level"]) for d in report["diagnoses"]} == {("limit", "disable")}
-    assert "first at Clip 'limit'" in onnxlint_cli("probe", "model.onnx").out
+    assert "Clip 'limit' is the first to give wrong values" in onnxlint_cli("probe", "model.onnx").out
 
 
 def test_merged_casts_show_although_no_level_avoids_them():

@@ -33,6 +33,7 @@ def test_a_crash_becomes_a_finding_and_the_next_file_is_still_checked():
     assert (nothing, done.code) == ([], 1)
 
 
+@pytest.mark.own_workers
 def test_one_worker_serves_many_models():
     with Runtimes() as runtimes:
         processes = set()

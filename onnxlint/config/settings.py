@@ -35,6 +35,8 @@ class Settings:
     ignored_nodes: tuple[tuple[str, Rule], ...] = ()
     budget: Budget = field(default_factory=Budget)
     static: bool = False
+    ignored_rules: frozenset[Rule] = frozenset()
+    """Those that `ignore` names, unlike those that `select` leaves out."""
 
     def ignores(self, rule: Rule, names: Iterable[str]) -> bool:
         patterns = [pattern for pattern, ignored in self.ignored_nodes if ignored is rule]
@@ -97,6 +99,7 @@ class Resolver:
             ),
             inputs=inputs if inputs is None or isinstance(inputs, Mapping) else Path(inputs),
             fail_on=fail_on,
+            ignored_rules=settings.ignored_rules | _named(as_list(options.get("ignore"))),
             static=options.get("static", settings.static),
         )
         return self.adjust(resolved)
@@ -125,6 +128,7 @@ class Resolver:
                 **layer.model_dump(include={"max_partitions", "min_compute_share"}, exclude_none=True),
             ),
             static=below.static if layer.static is None else layer.static,
+            ignored_rules=below.ignored_rules | _named(layer.ignore),
         )
 
     def _wish(self, table: TargetTable) -> Wish:
@@ -147,6 +151,10 @@ def _selected(below: Iterable[Rule], select: Sequence[str] | None, ignore: Seque
         named = set(registry.matching(selector))
         chosen = chosen | named if is_on else chosen - named
     return tuple(rule for rule in registry.all_rules() if rule in chosen)
+
+
+def _named(selectors: Sequence[str]) -> frozenset[Rule]:
+    return frozenset(rule for selector in selectors for rule in registry.matching(selector))
 
 
 def _pinned(

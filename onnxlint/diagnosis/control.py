@@ -36,13 +36,17 @@ def control_model(facts: Facts) -> Model:
         if node.is_op("Cast") and result and any(use.node.is_op("Cast") for use in result.uses):
             names.append(result.name)
     model = measurable(exposing(measurable(facts.model), dict.fromkeys(names), facts))
+    _name_nodes(model)
+    return model
+
+
+def _name_nodes(model: Model) -> None:
     taken = {node.name for node in all_nodes(model.proto)}
     for node in all_nodes(model.proto):
         name = next(filter(None, node.output), "")
         if not node.name and name not in taken:
             node.name = name
             taken.add(name)
-    return model
 
 
 def run_candidates(

@@ -71,7 +71,7 @@ def describe_failure(session: SessionResult, nodes: Sequence[Node]) -> str:
     what = {
         "error": f"{stage} fails",
         "crash": f"{stage} crashes ({session.message})",
-        "hang": f"{stage} does not end ({session.message})",
+        "hang": f"{stage} hangs ({session.message})",
     }[session.status]
     return f"{what} at {listing(map(str, nodes), limit=6)}" if nodes else what
 

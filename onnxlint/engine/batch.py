@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from onnxlint.cache import Checked
+from onnxlint.config.files import find_config
 from onnxlint.config.options import Options
 from onnxlint.engine.files import is_script
 from onnxlint.errors import OnnxlintError, SetupError, refused_by_system
@@ -38,7 +39,9 @@ def checking(
     """`among` are all the files that the dims and shapes in the options are for."""
     from onnxlint.engine.job import Job
 
-    needs_sessions = not options.get("static") and not all(map(is_script, paths))
+    config = find_config(options.get("config", True))
+    is_static = options.get("static", config is not None and config.table.get("static"))
+    needs_sessions = not is_static and not all(map(is_script, paths))
     with Job(options, needs_sessions=needs_sessions) as job:
         from onnxlint.engine.check import check_file
 

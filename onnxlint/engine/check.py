@@ -24,7 +24,7 @@ from onnxlint.reports import CheckReport
 from onnxlint.rules import Context
 from onnxlint.runtime.session import Feeds
 from onnxlint.source.script import read_script
-from onnxlint.target import PROVIDER_TITLES
+from onnxlint.target import PROVIDER_TITLES, Target
 
 
 def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | None = None) -> CheckReport:
@@ -32,11 +32,11 @@ def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | 
     pinned = with_pins(model, settings.pins)
     if save_as:
         save_optimized_graphs(job, pinned, settings.targets, save_as)
+    skipped: dict[Target, str] = {}
     if probe:
         linter = Linter(pinned, settings, job.runtimes, probe=True, feeds=user_feeds(pinned, settings))
-        skipped = {}
     elif settings.static:
-        linter, skipped = Linter(pinned, settings, job.runtimes), {}
+        linter = Linter(pinned, settings, job.runtimes)
     else:
         linter = Linter(pinned, settings, job.runtimes, feeds=_fitting_feeds(job, pinned, settings))
         skipped = start_sessions(job, linter)

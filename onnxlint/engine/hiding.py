@@ -6,6 +6,7 @@ user goes on to ignore, accept or downgrade the error: whatever else is wrong is
 
 from collections.abc import Iterator
 
+from onnxlint.diagnosis.wording import named_node
 from onnxlint.findings import Evidence
 from onnxlint.model.graph import Node, Value
 from onnxlint.rules import Effect, Problem, Rule, Subject
@@ -61,13 +62,15 @@ class Errors:
         effect: Effect = "wrong"
         if failure:
             effect = failure.stage
-        nearby = _around(seen.node)
+        # A search finds some node for any failure; only one that ONNX Runtime names rules a cause out.
+        node = named_node(self._subject.facts, failure.message) if failure else seen.node
+        nearby = _around(node)
         for rule, error in self._all:
             if rule.evidence is Evidence.OBSERVED and failure:
                 yield rule, error  # another account of the same session
             elif self._may_lead_to(effect, rule, error):
                 is_named = failure is not None and names(failure.message, error)
-                if is_named or seen.node is None or self._reaches(rule, error, seen.node, nearby):
+                if is_named or node is None or self._reaches(rule, error, node, nearby):
                     yield rule, error
 
     def _may_lead_to(self, effect: Effect, rule: Rule, error: Problem) -> bool:

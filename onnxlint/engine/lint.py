@@ -24,6 +24,8 @@ class Found:
     rule: Rule
     problem: Problem
     target: Target
+    is_confirmed: bool = False
+    """Whether a real session has failed with it."""
 
     @property
     def severity(self) -> Severity:
@@ -47,6 +49,8 @@ class Linter:
         self.settings = settings
         self.with_sessions: Collection[Target] = settings.targets if probe else ()
         """The targets on which a real session backs the rules. Set it before the first search."""
+        silenced = settings.ignored_rules.difference(settings.rules, SESSION_RULES)
+        self._silenced = [] if probe else sorted(silenced, key=lambda rule: rule.code)
         self._benches: dict[Target, Bench] = {}
         self._runtimes, self._probe, self._feeds = runtimes, probe, feeds
         self._subjects: dict[Target, Subject] = {}
@@ -69,8 +73,17 @@ class Linter:
     def find(
         self, rules: Iterable[Rule] | None = None, targets: Sequence[Target] | None = None
     ) -> list[Found]:
-        chosen = _by_vagueness(self.settings.rules if rules is None else rules)
-        return [found for target in targets or self.settings.targets for found in self._on(target, chosen)]
+        chosen = list(self.settings.rules if rules is None else rules)
+        return [
+            found for target in targets or self.settings.targets for found in self._all_on(target, chosen)
+        ]
+
+    def _all_on(self, target: Target, rules: list[Rule]) -> list[Found]:
+        found = self._on(target, _by_vagueness(rules))
+        if self._silenced and any(item.rule in SESSION_RULES for item in found):
+            # What the user has ignored must not come back under the code of a session.
+            return self._on(target, _by_vagueness([*rules, *self._silenced]))
+        return found
 
     def find_to_repair(self, rules: Iterable[Rule], *, unsafe: bool) -> list[Found]:
         """Like `find`, but vaguer rules wait while an error can be repaired: their facts are sounder then."""
@@ -114,7 +127,8 @@ class Linter:
         return []
 
     def is_ignored(self, found: Found) -> bool:
-        return self.settings.ignores(found.rule, _names(found.problem))
+        is_silenced = found.target in self.with_sessions and found.rule in self._silenced
+        return is_silenced or self.settings.ignores(found.rule, _names(found.problem))
 
     def _run(self, rule: Rule, target: Target, errors: Errors) -> list[Problem]:
         if rule.check is None or (rule.eps and target.ep not in rule.eps):
@@ -146,10 +160,7 @@ class Linter:
         confirmed = {f for f in suspects if names(session.message, f.problem)}
         if not confirmed and len(suspects) == 1:
             confirmed = set(suspects)
-        return [
-            replace(f, problem=replace(f.problem, evidence=Evidence.OBSERVED)) if f in confirmed else f
-            for f in found
-        ]
+        return [replace(f, is_confirmed=True) if f in confirmed else f for f in found]
 
 
 def _without_repeats(found: list[Found]) -> list[Found]:
@@ -191,14 +202,20 @@ def to_findings(
             else problem.cause
         )
         by_cause.setdefault((item.rule, item.target, item.severity, cause), []).append(item)
-    merged: dict[Finding, list[Target]] = {}
+    merged: dict[Finding, list[Found]] = {}
     places = Places(facts)
     for group in by_cause.values():
-        merged.setdefault(_finding(group, settings, places), []).append(group[0].target)
-    findings = (
-        replace(finding, targets=tuple(dict.fromkeys(targets))) for finding, targets in merged.items()
-    )
+        merged.setdefault(_finding(group, settings, places), []).extend(group)
+    findings = (_on_targets(finding, group) for finding, group in merged.items())
     return tuple(sorted(findings, key=lambda finding: (finding.severity.rank, finding.line or 0)))
+
+
+def _on_targets(finding: Finding, group: list[Found]) -> Finding:
+    """It is observed if a session has confirmed it on each target, which for a range is seldom so."""
+    targets = tuple(dict.fromkeys(item.target for item in group))
+    confirmed = {item.target for item in group if item.is_confirmed}
+    evidence = Evidence.OBSERVED if confirmed.issuperset(targets) else finding.evidence
+    return replace(finding, targets=targets, evidence=evidence)
 
 
 def _finding(group: list[Found], settings: Settings, places: Places) -> Finding:

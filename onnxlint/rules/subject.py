@@ -87,9 +87,18 @@ class Subject(Context):
     def bench(self) -> Bench:
         on_cpu = self.target.on_cpu()
         if on_cpu not in self.benches:
-            reason = None if self.probe else why_not_run(self.facts, self.feeds)
-            self.benches[on_cpu] = Bench(self.runtimes, self.facts, [on_cpu], self.feeds, why_not_run=reason)
+            self.benches[on_cpu] = self._new_bench(on_cpu)
         return self.benches[on_cpu]
+
+    def _new_bench(self, on_cpu: Target) -> Bench:
+        if not self.probe:
+            # Loading comes first, since estimates and inputs count on a graph that is sound.
+            loading = Bench(self.runtimes, self.facts, [on_cpu], self.feeds, why_not_run="it does not load")
+            if loading.observe(on_cpu).ok:
+                loading.why_not_run = why_not_run(self.facts, self.feeds)
+            if loading.why_not_run:
+                return loading
+        return Bench(self.runtimes, self.facts, [on_cpu], self.feeds)
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:

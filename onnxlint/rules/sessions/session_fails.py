@@ -58,7 +58,7 @@ def _of_failed_session(subject: Subject, session: SessionResult) -> Problem:
 
 def _of_made_up_inputs(failure: RunFailure) -> Problem:
     who, run = failure.node or "the model", failure.run
-    verb = {"error": "fails", "crash": f"crashes ({run.message})", "hang": "does not end"}[run.status]
+    verb = {"error": "fails", "crash": f"crashes ({run.message})", "hang": "hangs"}[run.status]
     problem = _problem(
         f"{who} {verb} in every run", failure.node, run.message if run.status == "error" else ""
     )

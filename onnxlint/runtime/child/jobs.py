@@ -26,7 +26,7 @@ def describe() -> Iterator[dict[str, Any]]:
 
 
 _created_ahead: list[tuple[dict[str, Any], tuple[Any, dict[str, Any]]]] = []
-"""At most one session with its settings, until it is asked for."""
+"""At most one session with its settings, until it has run."""
 
 
 def create_ahead(**settings: Any) -> Iterator[dict[str, Any]]:
@@ -38,7 +38,9 @@ def create_ahead(**settings: Any) -> Iterator[dict[str, Any]]:
 def session(feeds: list[dict[str, Any]], enough: int | None, **settings: Any) -> Iterator[dict[str, Any]]:
     """With `enough`, inputs that fail are passed over until that many have run."""
     if _created_ahead and _created_ahead[0][0] == settings:
-        created, where = _created_ahead.pop()[1]
+        created, where = _created_ahead[0][1]
+        if feeds:
+            _created_ahead.clear()
     else:
         created, where = _create(**settings, will_run=bool(feeds))
     names = [output.name for output in created.get_outputs()]
