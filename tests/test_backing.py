@@ -136,9 +136,9 @@ def test_a_loop_that_may_never_end_is_not_run():
             "Mod 'rest' fails when 'flag' is true",
         ),
         (
-            "g (float[batch,3,3] x) => (float[?,3,3] y) <float[1,3,3] w = {1,2,3,4,5,6,7,8,9}, int64[1,3,3] at = {0,0,0,0,0,0,0,0,0}> { s = Shape(x) e = Expand(at, s) [put] y = ScatterElements(x, e, w) }",
+            "g (float[batch,3] x) => (float[batch,3] y) <int64[1] n = {3}> { [turn] y = ReverseSequence<batch_axis = 0, time_axis = 1>(x, n) }",
             "warning",
-            "ScatterElements 'put' fails when dim 'batch' of input 'x' is 2 or 3; it runs at 1",
+            "ReverseSequence 'turn' fails when dim 'batch' of input 'x' is 2 or 3; it runs at 1",
         ),
     ],
     ids=["attribute", "constant", "index", "shape", "flag", "threshold", "batch"],
