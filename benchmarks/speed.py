@@ -21,6 +21,7 @@ from published import CACHE, MODELS, path_of
 import onnxlint
 
 PEERS = ("onnx-doctor==0.2.0", "onnxslim==0.1.98")
+ONE_SESSION = "import sys, onnxruntime; onnxruntime.InferenceSession(sys.argv[1])"
 
 
 def peer_programs(name: str, *same_as_ours: str) -> Path:
@@ -41,9 +42,10 @@ def jobs(out: Path) -> dict[str, tuple[list[object], list[object]]]:
     """Our arguments, and the peer's program and arguments."""
     minilm, kokoro, plain = path_of("minilm_fp32"), path_of("kokoro_fp32"), ["--no-cache", "--isolated"]
     shapes = {name: ",".join(map(str, shape)) for name, shape in MODELS["minilm_fp32"]["shapes"].items()}
+    static = ["check", "--static", *plain]
     return {
-        "`check`, minilm_fp32": (["check", minilm, *plain], ["onnx-doctor", "check", "--ort", minilm]),
-        "`check`, kokoro_fp32": (["check", kokoro, *plain], ["onnx-doctor", "check", "--ort", kokoro]),
+        "`check --static`, minilm_fp32": ([*static, minilm], ["onnx-doctor", "check", "--ort", minilm]),
+        "`check --static`, kokoro_fp32": ([*static, kokoro], ["onnx-doctor", "check", "--ort", kokoro]),
         "`partitions --ep coreml`, minilm_fp32": (
             ["partitions", minilm, "--ep", "coreml", *plain],
             ["python", "-m", "onnxruntime.tools.check_onnx_model_mobile_usability", minilm],
@@ -55,6 +57,18 @@ def jobs(out: Path) -> dict[str, tuple[list[object], list[object]]]:
         "`check`, cached, kokoro_fp32": (["check", kokoro], []),
         "`--help`": (["--help"], []),
     }
+
+
+def backed_check(program: Path, runs: int) -> None:
+    """Plain `check` against its two parts: the rules alone, and a script that only creates a session."""
+    print("| model | `check` | `check --static` | one session | to their sum |\n|---|---|---|---|---|")
+    for name in ("minilm_fp32", "kokoro_fp32"):
+        check = [program, "check", path_of(name), "--no-cache", "--isolated"]
+        commands = [check, [*check, "--static"], [sys.executable, "-c", ONE_SESSION, path_of(name)]]
+        rounds = [[measure(command) for command in commands] for _ in range(runs + 1)]
+        plain, static, session = (median(list(side[1:])) for side in zip(*rounds, strict=True))
+        ratio = plain.seconds / (static.seconds + session.seconds)
+        print(f"| {name} | {plain} | {static} | {session} | {ratio:.2f}x |", flush=True)
 
 
 def main() -> None:
@@ -73,6 +87,8 @@ def main() -> None:
                 f"{c} ({ours.seconds / c.seconds:.2f}x, {ours.megabytes / c.megabytes:.2f}x)" for c in theirs
             ]
             print(f"| {job} | {ours} | {' | '.join(cells or ['', ''])} |", flush=True)
+        print()
+        backed_check(program, runs)
 
 
 if __name__ == "__main__":

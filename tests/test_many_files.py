@@ -24,6 +24,7 @@ def test_jobs_print_what_one_process_prints(zoo):
     assert (alone.code, alone.out.count("TYP001")) == (2, 3)
 
 
+@pytest.mark.own_workers
 @pytest.mark.parametrize(
     "make", [ThreadPoolExecutor, lambda n: ProcessPoolExecutor(n, multiprocessing.get_context("spawn"))]
 )
