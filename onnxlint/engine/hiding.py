@@ -13,7 +13,7 @@ from onnxlint.rules import Effect, Problem, Rule, Subject
 
 _SHAPE_RULES = "SHP"
 _SPOIL_TYPES = ("TYP001", "TYP003", "TYP004")  # no type is right for what the node makes
-_SPOIL_SHAPES = ("STR001", "STR002", "STR003", "STR004", "TYP006")  # a node is wrongly wired or set up
+_SPOIL_SHAPES = ("STR001", "STR002", "STR003", "STR004", "TYP006", "KRN005")  # a node is wrongly set up
 _REWRITE_REACH = 3  # a fused node is named after any of those that it replaces
 
 

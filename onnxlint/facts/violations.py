@@ -62,6 +62,9 @@ def errors_in_form(
     ):
         if count > len(formals) and not (formals and formals[-1].option == "variadic"):
             yield f"has at most {plural(len(formals), noun)}, not {count}"
+    for formal in signature.outputs[outputs:]:
+        if formal.option == "single":
+            yield f"needs the output {quote(formal.name)}"
     for position, formal in enumerate(signature.inputs):
         if formal.option == "single" and not (position < len(inputs) and inputs[position]):
             yield f"needs the input {quote(formal.name)}"

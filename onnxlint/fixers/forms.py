@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,18 @@ _NEUTRAL: dict[tuple[str, str], object] = {
     ("RoiAlign", "coordinate_transformation_mode"): "output_half_pixel",
 }
 _NEWEST = 999
+# Attributes that later releases gave to contrib ops, each with the values that ask for nothing new.
+_NEUTRAL_IN_CONTRIB: dict[str, tuple[object, ...]] = {
+    **dict.fromkeys(("accuracy_level", "do_rotary", "is_packed_batching", "kv_cache_bit_width"), (0,)),
+    **dict.fromkeys(("normalize_routing_weights", "qk_output", "rotary_embedding_dim"), (0,)),
+    **dict.fromkeys(("rotary_interleaved", "sliding_window_cache", "softcap", "swiglu_fusion"), (0,)),
+    **dict.fromkeys(("training_mode", "unidirectional", "use_sparse_mixer", "weight_prepacked"), (0,)),
+    **dict.fromkeys(("k_quant_type", "v_quant_type"), ("NONE",)),
+    **dict.fromkeys(("causal", "transB"), (1,)),
+    **dict.fromkeys(("bits", "expert_weight_bits"), (4,)),
+    "local_window_size": (-1,),
+    "smooth_softmax": (0, -1),
+}
 
 Computed = Callable[[Builder], str]
 """Adds the nodes that make a value, and gives its name."""
@@ -65,6 +78,8 @@ class Form:
     is_changed: bool = field(default=False, init=False)
     replacement: Computed | None = field(default=None, init=False)
     """Other nodes that make its result."""
+    afterwards: Callable[[Builder, str], str] | None = field(default=None, init=False)
+    """Nodes that its result passes through."""
     conditions: list[str] = field(default_factory=list, init=False)
     """What must hold for it to mean the same, each to follow "where"."""
 
@@ -112,6 +127,8 @@ class Form:
         editor.replace(node, self.op_type, names)
         node.proto.domain = node.domain
         node.proto.attribute.extend(attributes)
+        if self.afterwards:
+            build.after(0, partial(self.afterwards, build))
 
 
 def _name_of(build: Builder, position: int, item: Input) -> str:
@@ -140,6 +157,8 @@ def conform(facts: Facts, node: Node, form: Form, signature: Signature) -> None:
                 raise NoForm
             form.set(name, _as_attribute(array, signature.attributes[name].kind))
             form.set_input(position, None)
+    if form.op_type == "MatMulNBits" and "bits" in signature.attributes:
+        _conform_packed_matmul(form, signature)
     for name in list(form.attributes):
         declared = signature.attributes.get(name)
         if declared is None and (name in _OBSOLETE or _says_nothing(node, form, name)):
@@ -152,6 +171,16 @@ def conform(facts: Facts, node: Node, form: Form, signature: Signature) -> None:
     kinds = {name: attribute_kind(attribute) for name, attribute in form.attributes.items()}
     if any(errors_in_form(form.op_type, given_inputs, len(node.outputs), kinds, signature)):
         raise NoForm
+
+
+def _conform_packed_matmul(form: Form, signature: Signature) -> None:
+    """Older releases need `bits`, and take no bias."""
+    if "bits" not in form.attributes and signature.attributes["bits"].is_required:
+        form.set("bits", 4)
+    bias = form.input(5)
+    if isinstance(bias, Value) and len(signature.inputs) <= 5:
+        form.set_input(5, None)
+        form.afterwards = lambda build, product: build.op("Add", product, bias.name)
 
 
 def _count_parts(facts: Facts, node: Node, form: Form, signature: Signature) -> None:
@@ -218,6 +247,8 @@ def _says_nothing(node: Node, form: Form, name: str) -> bool:
         return bool(form.get(name) == _NEUTRAL[form.op_type, name])
     if name == "dilations":
         return bool(np.all(np.array(form.get(name)) == 1))
+    if node.domain == "com.microsoft":
+        return _is_idle_in_contrib(node, form, name)
     for opset in (_NEWEST, node.opset):
         other = find_signature(node.domain, form.op_type, opset)
         declared = other.schema.attributes.get(name) if other and other.schema else None
@@ -227,3 +258,14 @@ def _says_nothing(node: Node, form: Form, name: str) -> bool:
                 == helper.get_attribute_value(form.attributes[name])
             )
     return False
+
+
+def _is_idle_in_contrib(node: Node, form: Form, name: str) -> bool:
+    newest = find_signature(node.domain, form.op_type, node.opset)
+    if newest is None or name not in newest.attributes:
+        return False
+    if name.endswith("_norm_epsilon"):
+        return not any(
+            item is not None for item in form.inputs[14:16]
+        )  # there are no weights to normalize with
+    return form.get(name) in _NEUTRAL_IN_CONTRIB.get(name, ())

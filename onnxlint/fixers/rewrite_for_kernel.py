@@ -9,7 +9,6 @@ Precondition: the node has one meaning in the standard, and its rank follows fro
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -42,10 +41,7 @@ def rename_choice(node: Node, name: str, choices: Sequence[str]) -> Repair | Non
     choice = next((choice for choice in choices if choice.lower() in same), None)
     if choice is None:
         return None
-    if given == "same":
-        # No bound, as nothing computes the original: the reference evaluator just ignores the word.
-        return replace(_setting(node, name, choice, "odd padding belongs at the end"), bound=None)
-    return _setting(node, name, choice, None)
+    return _setting(node, name, choice, "odd padding belongs at the end" if given == "same" else None)
 
 
 def drop_second_padding(facts: Facts, node: Node) -> Repair:

@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto, TensorProto
 from onnxlint.facts import Facts
 from onnxlint.fixers import Fixer, Repair
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Scope
 from onnxlint.model.model import nested
 from onnxlint.text import plural
 
@@ -36,8 +36,23 @@ def known_branches(facts: Facts) -> Repair | None:
     return Repair(FIXER, summary, apply, list(roles)) if roles else None
 
 
+def without(facts: Facts, untaken: Scope) -> Repair | None:
+    """For one If at any depth, whose condition is known to be against this branch."""
+    node = untaken.owner
+    if node is None or node.scope.is_in_function:
+        return None
+    role = "else_branch" if untaken.role == "then_branch" else "then_branch"
+    if role not in node.subgraphs:
+        return None
+
+    def apply(editor: Editor) -> None:
+        hoist(editor, node, role, {other.proto.name for other in node.scope.nodes})
+
+    return Repair(FIXER, f"replace {node} by the branch that always runs", apply, [node])
+
+
 def hoist(editor: Editor, node: Node, role: str, taken: set[str]) -> None:
-    """`taken` has the names of the main graph's nodes, and gets those of the new ones."""
+    """`taken` has the names of the nodes beside the If, and gets those of the new ones."""
     branch = GraphProto()
     branch.CopyFrom(node.attributes[role].g)
     # The other branch may use the same names, and so may later nodes of the outer graph.

@@ -1,39 +1,24 @@
 """Sizes that are the same in every run do not fit together.
 
-Two operands do not broadcast, a Reshape has the wrong number of elements, weights are for another
-number of channels, an axis is out of range. ONNX Runtime refuses to load the model or fails every run.
+Two operands do not broadcast, a Reshape has the wrong number of elements, shape inference objects to
+a node. ONNX Runtime refuses to load the model or fails every run. What one kernel demands is in KRN005.
 With `--dim` and `--shape`, the rule says whether the model runs at those sizes.
 """
 
-import re
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
-from onnxlint.facts.misfits import misfits
+from onnxlint.facts.objections import objections
 from onnxlint.findings import Severity
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.text import listing
-
-_LENIENT_IN_ORT = ("STFT", "DFT", "GroupNormalization", "MeanVarianceNormalization")
-_OBJECTION = re.compile(r"\[(?:Shape|Type)InferenceError\] (.*)", re.DOTALL)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     faults = {c.node: c.message for c in facts.shapes.conflicts if not c.is_conditional}
-    faults |= {
-        node: fault for node, fault in misfits(facts, subject.target.release) if not _may_not_run(node)
-    }
-    for node, error in facts.types.errors.items():
-        objection = _OBJECTION.match(error)
-        if objection and "pads must not contain negative" in error and subject.target.release.minor < 28:
-            continue
-        if objection and not node.is_op(*_LENIENT_IN_ORT) and not _is_about_types(objection[1]):
-            shapes = listing(facts.shapes.describe(value) for value in node.inputs if value)
-            faults.setdefault(
-                node, f"{' '.join(objection[1].split())[:200].rstrip('.')}; its inputs are {shapes}"
-            )
+    for node, objection in objections(facts, subject.target.release):
+        faults.setdefault(node, objection)
     spoiled = _after(facts, set(faults))
     for node, fault in faults.items():
         if node not in spoiled:
@@ -43,20 +28,6 @@ def check(subject: Subject) -> Iterator[Problem]:
                 because=fault,
                 cause=(node.op_type, fault),
             )
-
-
-def _is_about_types(objection: str) -> bool:
-    return bool(
-        re.search(
-            r"typestr|unsupported type|[Ee]lem(ent)?.type|expected to have .*type|Data of "
-            r"TensorProto|Data size",
-            objection,
-        )
-    )
-
-
-def _may_not_run(node: Node) -> bool:
-    return any(owner.subgraphs for owner in node.scope.owners)
 
 
 def _after(facts: Facts, faulty: set[Node]) -> set[Node]:

@@ -1,0 +1,88 @@
+"""Give a node's operands and attributes the form that its kernel demands.
+
+It tries small changes until the whole contract of the op holds: an operand loses or gains dims of size 1, is
+regrouped, transposed or repeated; an attribute gets the value that the weights imply. A few nodes become
+other ops, as a Gemm on three dims does, and the weights of a MatMulNBits are packed anew.
+
+Precondition: the change keeps every element and its order, and so has one reading. Whatever picks among
+readings, such as another axis, needs `--unsafe-fixes`.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts
+from onnxlint.facts.contracts.breaches import Breach, first_breach
+from onnxlint.facts.contracts.clauses import Length, Shape
+from onnxlint.facts.contracts.terms import Terms
+from onnxlint.fixers import Fixer, Repair, safe_if
+from onnxlint.fixers.building import Builder
+from onnxlint.fixers.fit_operands import changes
+from onnxlint.fixers.fit_operands.changes import Change
+from onnxlint.fixers.fit_operands.rewrites import REWRITES
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+from onnxlint.releases import Release
+from onnxlint.text import listing
+
+FIXER = Fixer("fit-operands", __doc__)
+
+_MOST_CHANGES = 6
+
+
+def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair | None:
+    breach = first_breach(terms, release)
+    if breach is None or node.scope.is_in_function:
+        return None  # another call of the function may need the node as it is
+    found = _search(facts, node, terms, release, breach, _MOST_CHANGES)
+    if found is None:
+        return None
+
+    def apply(editor: Editor) -> None:
+        build = Builder(editor, node)
+        for change in found:
+            change.apply(build)
+
+    is_safe = all(change.is_safe for change in found)
+    summary = f"{listing(change.summary for change in found)} in {node}"
+    return Repair(
+        FIXER,
+        summary if is_safe else f"{summary}, if that is what was meant",
+        apply,
+        [node],
+        safe_if(is_safe),
+        is_miscomputed=not breach.is_checked,
+    )
+
+
+def _search(
+    facts: Facts, node: Node, terms: Terms, release: Release, breach: Breach, budget: int
+) -> list[Change] | None:
+    """Changes that leave no breach. Each must get further through the contract than the one before."""
+    for change in _candidates(facts, node, terms, breach):
+        if change.terms is None:
+            return [change]
+        later = first_breach(change.terms, release)
+        if later is None:
+            return [change]
+        if budget > 1 and _progress(terms, later) > _progress(terms, breach):
+            rest = _search(facts, node, change.terms, release, later, budget - 1)
+            if rest is not None:
+                return [change, *rest]
+    return None
+
+
+def _progress(terms: Terms, breach: Breach) -> tuple[int, int]:
+    names = breach.clause.names.split() if isinstance(breach.clause, Shape | Length) else []
+    return terms.contract.clauses.index(breach.clause), names.index(
+        breach.name
+    ) if breach.name in names else 0
+
+
+def _candidates(facts: Facts, node: Node, terms: Terms, breach: Breach) -> Iterator[Change]:
+    site = changes.Site(facts, node, terms)
+    yield from changes.exact(site, breach)
+    for guess in breach.clause.guesses:
+        change = REWRITES[guess](site) if guess in REWRITES else changes.guessed(site, breach, guess)
+        if change:
+            yield change
+    yield from changes.likely(site, breach)

@@ -1,0 +1,136 @@
+"""Lay out the weights of a MatMulNBits anew. They are read only when the repair is applied."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxlint.errors import ModelError
+from onnxlint.facts.contracts.terms import Operand
+from onnxlint.fixers.building import Builder
+from onnxlint.fixers.fit_operands.changes import Change, Site
+from onnxlint.model.tensors import Array
+
+_WEIGHTS, _SCALES, _ZERO_POINTS, _BIAS = 1, 2, 3, 5
+_LARGEST_BLOCK = 256
+_IS_CONSISTENT = (
+    "bits in (2, 4, 8) and not g_idx and block_size * bits % 8 == 0"
+    " and B.size == N * blocks * block_bytes and scales.size == N * blocks"
+    " and (not zero_points"
+    " or zero_points.size == N * (zero_point_bytes if zero_points.dtype == 'uint8' else blocks))"
+)
+
+
+class _Layout(NamedTuple):
+    rows: int
+    blocks: int
+    block_size: int
+    bits: int
+
+    @classmethod
+    def of(cls, site: Site) -> "_Layout":
+        return cls(*(site.terms[name] for name in ("N", "blocks", "block_size", "bits")))
+
+
+def pack_zero_points(site: Site) -> Change | None:
+    """For zero points that take a byte each."""
+    if not site.terms.decide("bits in (2, 4) and zero_points.size == N * blocks"):
+        return None
+    layout = _Layout.of(site)
+    values = site.facts.constants.array(site.node.input(_ZERO_POINTS), math.inf)
+    if values is None or values.max(initial=0) >> layout.bits:
+        return None
+    packed = _packed(values.reshape(layout.rows, -1), layout.bits)
+
+    def apply(build: Builder) -> None:
+        build.editor.set_input(site.node, _ZERO_POINTS, build.constant(packed))
+
+    after = site.terms.changed("zero_points", Operand(packed.shape, None, "uint8"))
+    return Change(f"pack the zero points, {8 // layout.bits} to a byte,", apply, after)
+
+
+def split_blocks(site: Site) -> Change | None:
+    if not _can_be_read(site):
+        return None
+    layout = _Layout.of(site)
+    parts, blocks = layout.block_size // _LARGEST_BLOCK, -(-site.terms["K"] // _LARGEST_BLOCK)
+
+    def apply(build: Builder) -> None:
+        def store(position: int, array: Array) -> None:
+            build.editor.set_input(site.node, position, build.constant(np.ascontiguousarray(array)))
+
+        def for_each_part(array: Array) -> Array:
+            return np.repeat(array.reshape(layout.rows, -1), parts, axis=1)[:, :blocks]
+
+        store(_WEIGHTS, _read(site, _WEIGHTS).reshape(layout.rows, layout.blocks * parts, -1)[:, :blocks])
+        store(_SCALES, for_each_part(_read(site, _SCALES)))
+        if site.terms["zero_points"]:
+            zero_points = for_each_part(_zero_points(site, layout))
+            store(
+                _ZERO_POINTS,
+                _packed(zero_points, layout.bits) if zero_points.dtype == np.uint8 else zero_points,
+            )
+        build.editor.set_attribute(site.node, "block_size", _LARGEST_BLOCK)
+
+    return Change(f"split each block into blocks of {_LARGEST_BLOCK}", apply, None, is_safe=True)
+
+
+def unpack(site: Site) -> Change | None:
+    """The file keeps a byte for each weight, and ONNX Runtime expands them when it loads the model."""
+    dtype = site.facts.types.dtype(site.node.input(0))
+    if dtype is None or not _can_be_read(site):
+        return None
+    layout, inputs = _Layout.of(site), site.node.proto.input
+
+    def apply(build: Builder) -> None:
+        by_block = [layout.rows, layout.blocks, -1]
+        weights = build.cast(
+            build.constant(_unpacked(_read(site, _WEIGHTS).reshape(by_block), layout.bits)), dtype
+        )
+        zero_points = build.constant(_zero_points(site, layout).reshape(by_block), dtype)
+        scales = build.reshape(inputs[_SCALES], by_block)
+        rows = build.reshape(
+            build.op("Mul", build.op("Sub", weights, zero_points), scales), [layout.rows, -1]
+        )
+        matrix = build.op("Transpose", build.slice(rows, 1, 0, site.terms["K"]), perm=[1, 0])
+        result = build.op("MatMul", inputs[0], matrix)
+        build.instead(build.op("Add", result, inputs[_BIAS]) if site.terms["bias"] else result)
+
+    # From level 2 the kernel may round its input, which a MatMul does not.
+    is_exact = site.node.attribute("accuracy_level", 0) <= 1
+    return Change(f"multiply by the weights in {dtype}, which takes more memory,", apply, None, is_exact)
+
+
+def _can_be_read(site: Site) -> bool:
+    stored = filter(None, site.node.inputs[_WEIGHTS : _ZERO_POINTS + 1])
+    are_constant = all(site.facts.constants.tensor(value) is not None for value in stored)
+    return are_constant and bool(site.terms.decide(_IS_CONSISTENT))
+
+
+def _read(site: Site, position: int) -> Array:
+    array = site.facts.constants.array(site.node.input(position), math.inf)
+    if array is None:
+        raise ModelError(f"cannot read the weights of {site.node}")
+    return array
+
+
+def _zero_points(site: Site, layout: _Layout) -> Array:
+    """One for each block."""
+    if not site.terms["zero_points"]:
+        return np.full((layout.rows, layout.blocks), 1 << (layout.bits - 1), np.uint8)
+    given = _read(site, _ZERO_POINTS).reshape(layout.rows, -1)
+    return _unpacked(given, layout.bits)[:, : layout.blocks] if given.dtype == np.uint8 else given
+
+
+def _unpacked(packed: Array, bits: int) -> Array:
+    """Along the last axis, with the lowest bits first."""
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    values: Array = (packed[..., None] >> shifts) & np.uint8((1 << bits) - 1)
+    return values.reshape(*packed.shape[:-1], -1)
+
+
+def _packed(rows: Array, bits: int) -> Array:
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % len(shifts))])
+    packed: Array = np.bitwise_or.reduce(padded.reshape(len(rows), -1, len(shifts)) << shifts, axis=2)
+    return packed

@@ -1,0 +1,49 @@
+"""An operand or an attribute does not have the shape or the length that the op's kernel demands.
+
+Examples: the scales of a DequantizeLinear are for another axis, a bias is for another number of filters, the
+zero points of a MatMulNBits are not packed, a cache has other heads than its attention, an axis is past the
+rank, a constant index is out of range, a tree reads a feature that the input lacks. onnx's checker lets most
+of these pass. The session does not load or fails every run; where a release does not check, it reads the
+wrong elements.
+
+Only sizes that are the same in every run count. In a branch or a loop body only constants do, and the finding
+is a warning.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts.contracts.breaches import breaches, first_breach, may_not_run
+from onnxlint.findings import Severity
+from onnxlint.fixers import fit_operands
+from onnxlint.releases import first_after
+from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.placement import if_on_cpu
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts, release = subject.facts, subject.target.release
+    for node, terms, breach in breaches(facts, release):
+        outcome = "so the model does not run" if breach.is_checked else "so its results are wrong"
+        if may_not_run(node):
+            if node in facts.types.errors:
+                continue  # the model does not even load, which the rules about inference report
+            outcome = "so it fails whenever it is reached"
+        problem = Problem(
+            f"{node} cannot work on its operands, {outcome}",
+            node,
+            because=breach.why,
+            repair=fit_operands.repair(facts, node, terms, release),
+            fixed_in=first_after(release, lambda other: first_breach(terms, other) is None),  # noqa: B023
+            severity=Severity.WARNING if may_not_run(node) else None,
+            cause=(node.op_type, breach.clause, breach.name),
+        )
+        # The standard binds every provider. For a contrib op, each kernel sets its own terms.
+        if node.domain == "com.microsoft" or breach.clause.is_cpu_limit:
+            yield from if_on_cpu(subject, problem)
+        else:
+            yield problem
+
+
+RULE = Rule(
+    "KRN005", "operand-contract", Severity.ERROR, __doc__, check, fixers=(fit_operands.FIXER,), vagueness=1
+)

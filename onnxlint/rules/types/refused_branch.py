@@ -1,0 +1,48 @@
+"""Shape inference refuses a node in a branch of an If, though that branch is not the one that runs.
+
+PyTorch exports `squeeze` and tests of a rank as an If. Where the sizes are static, or are made so later, one
+branch no longer fits them. ONNX Runtime infers both branches before it looks at the condition, so the model
+does not load.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts
+from onnxlint.facts.objections import objections
+from onnxlint.findings import Severity
+from onnxlint.fixers import take_branch
+from onnxlint.model.graph import Node, Scope
+from onnxlint.rules import Problem, Rule, Subject
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    facts = subject.facts
+    for node, objection in objections(facts, subject.target.release):
+        branch = _untaken_branch(facts, node)
+        if branch and branch.owner:
+            yield Problem(
+                f"{node} never runs, but does not fit its inputs, so the model does not load",
+                node,
+                because=objection,
+                repair=take_branch.without(facts, branch),
+                cause=(node.op_type, objection),
+            )
+
+
+def _untaken_branch(facts: Facts, node: Node) -> Scope | None:
+    """The outermost one around the node."""
+    owners = node.scope.owners
+    scopes = [*(owner.scope for owner in owners), node.scope]
+    return next((scope for scope in scopes if scope in facts.shapes.dead), None) if owners else None
+
+
+RULE = Rule(
+    "TYP007",
+    "refused-branch",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(take_branch.FIXER,),
+    vagueness=1,
+    effect="load",
+)
