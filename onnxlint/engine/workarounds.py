@@ -163,7 +163,7 @@ def _trial(bench: Bench, target: Target) -> Trial:
 def _with(faults: Faults, fault: Fault, found: Workaround) -> Faults:
     feeds = [*fault.bench.feeds, *faults.feeds] if fault.is_doubtful else faults.feeds or fault.bench.feeds
     witnesses = [found.witness.target] if found.witness else []
-    if fault.kind == "optimizer":
+    if found.is_like_control:
         if fault.bench.observe(fault.target.at_level("disable")).ok:
             return replace(faults, feeds=feeds, in_optimizer=True)
         witnesses = [None]  # two Casts in a row are merged with optimizations off too

@@ -42,11 +42,13 @@ def find_fault(bench: Bench, target: Target) -> Fault | None:
     seen, witnesses = bench.observe(target), Witnesses(bench, target)
     if seen.session.uses_provider is False:
         return None  # a matter of placement, which the rules report
+    is_cheap = target.ep == "cpu" and bool(bench.control and bench.feeds) and is_small(bench.facts)
+    wrong = _wrong_values(bench, target) if is_cheap and seen.session.ok else None
+    if wrong and (seen.ok or not wrong.is_doubtful):
+        return wrong
     if not seen.ok:
         return Fault("optimizer" if bench.control else "kernel", bench, target, seen, witnesses)
-    if target.ep != "cpu" or bench.control is None or not bench.feeds or not is_small(bench.facts):
-        return None
-    return _wrong_values(bench, target) or _on_hard_inputs(bench, target, witnesses)
+    return _on_hard_inputs(bench, target, witnesses) if is_cheap else None
 
 
 def is_small(facts: Facts) -> bool:

@@ -17,13 +17,16 @@ from onnxlint.fixers import (
     cast_around,
     convert_opset,
     correct_annotations,
-    equivalents,
     operand_shapes,
+    plain_operands,
     take_branch,
+    unfuse_rotary,
 )
 from onnxlint.fixers import rewrite_for_kernel as for_kernel
 from onnxlint.fixers.barriers import Barrier
+from onnxlint.fixers.definitions import DEFINITIONS
 from onnxlint.fixers.equivalents.site import Equivalent, NotHere, forms_for
+from onnxlint.fixers.equivalents.workarounds import without_empty_inputs
 from onnxlint.fixers.kernel_forms.offers import OFFERS
 from onnxlint.fixers.rewrite_for_provider import rewritten
 from onnxlint.model.edit import Editor
@@ -75,23 +78,28 @@ def _edits(facts: Facts, nodes: Sequence[Node], offer: Offer, suspects: Sequence
     return edits
 
 
-def same_node_otherwise(release: Release, node: Node) -> Iterator[Offer]:
-    """The ways that spell out what the node means, from the smallest change to the largest."""
-    for position in range(len(node.inputs)):
-        yield partial(barriers.fold_operand, position=position)
-    yield from OFFERS.get((node.domain, node.op_type), ())
+def spelled_out(release: Release, node: Node) -> Iterator[Offer]:
+    """The ways that compute what the standard says, and avoid the kernel or a path of it."""
+    yield _without_empty_operands
+    key = node.domain, node.op_type
+    yield from OFFERS.get(key, ())
+    if node.op_type == "GroupQueryAttention" and node.attribute("do_rotary"):
+        yield unfuse_rotary.unfuse
     for dtype in _OTHER_TYPES:
         yield partial(_in_type, dtype=dtype, release=release)
-    for form in forms_for(node.op_type, node.domain):
+    for form in (*forms_for(node.op_type, node.domain), *DEFINITIONS.get(key, ())):
         yield partial(_in_form, form=form)
-    yield _by_definition
+    yield _by_function
 
 
 def every_way(release: Release, node: Node) -> Iterator[Offer]:
-    """Those, and the ways that only lead ONNX Runtime to other code of its own."""
+    """Those, and the ways that only lead ONNX Runtime to other code of its own. The smallest come first."""
     if node.is_op("If") or any(owner.is_op("If") for owner in node.scope.owners):
         yield lambda facts, node: take_branch.known_branches(facts)
-    yield from same_node_otherwise(release, node)
+    for position in range(len(node.inputs)):
+        yield partial(barriers.fold_operand, position=position)
+    yield _without_empty_names
+    yield from spelled_out(release, node)
     yield _without_annotations
     for opset in _other_opsets(node, release):
         yield partial(_at_opset, opset=opset)
@@ -109,6 +117,17 @@ def with_guesses(release: Release, node: Node) -> Iterator[Offer]:
         choices.append(settings)
     for positions, reading in product(choices, operand_shapes.READINGS):
         yield partial(operand_shapes.reshaped, positions=positions, reading=reading)
+
+
+def _without_empty_operands(facts: Facts, node: Node) -> Repair | None:
+    if not any(0 in (facts.shapes.of(value) or ()) for value in node.inputs) or len(node.outputs) > 1:
+        return None
+    return _in_form(facts, node, Equivalent(without_empty_inputs))
+
+
+def _without_empty_names(facts: Facts, node: Node) -> Repair | None:
+    is_needed = any(node.inputs) and node.inputs[-1] is None
+    return plain_operands.drop_empty_names(node) if is_needed else None
 
 
 def _without_annotations(facts: Facts, node: Node) -> Repair | None:
@@ -144,14 +163,14 @@ def _in_form(facts: Facts, node: Node, form: Equivalent) -> Repair | None:
     repair = rewritten(facts, node, form.make)
     if repair is None:
         return None
-    repair = replace(repair, fixer=equivalents.FIXER)
+    repair = replace(repair, fixer=for_kernel.FIXER)
     if form.is_exact and not condition:
         return repair
     summary = f"{repair.summary}, if {condition}" if condition else repair.summary
     return replace(repair, summary=summary, safety=Safety.UNSAFE, bound=form.bound or Bound())
 
 
-def _by_definition(facts: Facts, node: Node) -> Repair | None:
+def _by_function(facts: Facts, node: Node) -> Repair | None:
     if repair := convert_opset.by_definition(facts, node):
         return repair
     body = inlining.function_body(facts, node)

@@ -14,14 +14,14 @@ from onnxlint.model.model import Model
 from onnxlint.releases import Release
 from onnxlint.reports import Diagnosis
 from onnxlint.runtime.instrument import measurable
-from onnxlint.runtime.session import run_session
+from onnxlint.runtime.session import SessionResult, run_session
 from onnxlint.verify.compare import compare, tolerance_of
 from onnxlint.verify.judge import Judge
 from onnxlint.verify.running import Control
 from onnxlint.workarounds import kernel, optimizer, suspects
 from onnxlint.workarounds.edits import Edit, Offer, edited, fewest
 from onnxlint.workarounds.faults import Fault
-from onnxlint.workarounds.witnesses import fits_declared_shapes
+from onnxlint.workarounds.witnesses import apart, fits_declared_shapes
 
 _MOST_CANDIDATES = 40
 
@@ -30,8 +30,10 @@ _MOST_CANDIDATES = 40
 class Workaround:
     model: Model
     edits: Sequence[Edit]
-    witness: Control | None = None
-    """For a fault in a kernel, the run of the model before that the result agrees with."""
+    is_like_control: bool
+    """Whether it gives what the model before it does with optimizations off."""
+    witness: Control | None
+    """Otherwise, the run of that model which it agrees with, if there is one."""
 
     @property
     def is_safe(self) -> bool:
@@ -42,6 +44,7 @@ class Workaround:
 class _Outcome:
     works: bool
     witness: Control | None = None
+    is_like_control: bool = False
     next_fault: Hashable = None
     """Where it does not work: what tells its failure, if that is one of a node that was left alone."""
 
@@ -79,15 +82,32 @@ class Search:
         if fault.kind == "values":
             # Another kernel of the same release may share a bug with the evaluator.
             has_release = fault.dissenters[0].target is not None
-            offers = kernel.every_way if has_release else kernel.same_node_otherwise
+            offers = kernel.every_way if has_release else kernel.spelled_out
             found = self._first(forms(offers), self._past_wrong_values)
             if found and not has_release and not fault.witnesses.working_release():
                 return _as_the_standard_says(found)
             return found
         if self._target.ep != "cpu":  # a barrier would cut its partitions
             return self._first(forms(kernel.every_way), self._past_optimizer)
-        barriers = optimizer.candidates(self._facts, next(iter(self.suspects), None), release)
-        return self._first(chain(barriers, forms(kernel.every_way)), self._past_optimizer)
+        if not self._is_erratic():
+            barriers = optimizer.candidates(self._facts, next(iter(self.suspects), None), release)
+            if found := self._first(chain(barriers, forms(kernel.every_way)), self._past_optimizer):
+                return found
+        if fault.seen.verdict != "differs":
+            return None
+        anywhere = kernel.candidates(self._facts, self._facts.nodes, partial(kernel.spelled_out, release))
+        return self._first(chain(forms(kernel.spelled_out), anywhere), self._past_erratic_kernel)
+
+    def _is_erratic(self) -> bool:
+        """A kernel that reads memory which it never wrote looks like a fault of the optimizer."""
+        first = self._fault.seen.session
+        if not first.ok:
+            return False
+        again = run_session(self._bench.runtimes, self._bench.model, self._target, first.feeds)
+        return not (again.ok and self._are_same(again, first))
+
+    def _are_same(self, one: SessionResult, other: SessionResult) -> bool:
+        return compare(one.outputs, other.outputs).is_within(tolerance_of(self._facts))
 
     def _first(
         self, candidates: Iterable[list[Edit]], outcome_of: Callable[[Sequence[Edit]], _Outcome]
@@ -117,7 +137,7 @@ class Search:
         needed = fewest(edits, does_as_well, self._is_shown)
         if not does_as_well(needed):
             return None  # a race, or memory that was never written, lets some trials pass by chance
-        return Workaround(edited(self._facts, needed), needed, outcome.witness)
+        return Workaround(edited(self._facts, needed), needed, outcome.is_like_control, outcome.witness)
 
     def _is_shown(self, edit: Edit) -> bool:
         """Wrong values may depend on the inputs, and a run may not enter a subgraph."""
@@ -133,13 +153,11 @@ class Search:
         session = run_session(bench.runtimes, model, self._target, control.result.feeds)
         if not session.ok:
             return _Outcome(False)
-        seen = self._fault.seen
-        if seen.session.ok and compare(session.outputs, seen.session.outputs).is_within(
-            tolerance_of(self._facts)
-        ):
+        faulty = self._fault.seen.session
+        if faulty.ok and self._are_same(session, faulty):
             return _Outcome(False)  # cut at a barrier, the same fault might pass for amplified rounding
         judge = Judge(bench.runtimes, Facts(model), model, control, bench.has_real_inputs)
-        return _Outcome(judge.judge(self._target, session.outputs).is_same)
+        return _Outcome(judge.judge(self._target, session.outputs).is_same, is_like_control=True)
 
     def _run_plainly(self, edits: Sequence[Edit]) -> Control:
         bench, plain = self._bench, self._target.at_level("disable")
@@ -150,6 +168,17 @@ class Search:
         run, witness = self._run_plainly(edits), self._fault.dissenters[0]
         ran_all = len(run.result.outputs) == len(self._bench.feeds)
         return _Outcome(ran_all and self._fault.witnesses.agree(run, witness), witness)
+
+    def _past_erratic_kernel(self, edits: Sequence[Edit]) -> _Outcome:
+        """The control is no better than the target, so the result is held against itself and the witnesses."""
+        bench, plain = self._bench, self._run_plainly(edits)
+        if not plain.result.ok or (bench.control and apart(plain, bench.control).is_within(0)):
+            return _Outcome(False)
+        model = measurable(edited(self._facts, edits))
+        optimized = run_session(bench.runtimes, model, self._target, plain.result.feeds)
+        if not (optimized.ok and self._are_same(optimized, plain.result)):
+            return _Outcome(False)
+        return self._borne_out(plain)
 
     def _past_failure(self, edits: Sequence[Edit]) -> _Outcome:
         run = self._run_plainly(edits)
