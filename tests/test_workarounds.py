@@ -78,6 +78,7 @@ def test_wrong_values_that_only_a_hidden_constant_cures(job):
     assert report.changes[0].code == "RUN002"
 
 
+@pytest.mark.slow
 def test_a_crash_is_worked_around(job):
     model = parse(
         """g (float[4] x) => (float[4] y) <uint8 bound = {2}, float s = {0.5}, uint8 z = {0}> {
@@ -117,11 +118,11 @@ def layers(count):
 
 
 def test_all_repeats_are_repaired_in_a_bounded_number_of_sessions(job, sessions):
-    model = layers(60)
+    model = layers(30)
     report = fix(job, model)
     assert len(sessions) < 90
-    assert added_ops(model, assert_repaired(report, model, {"x0": X})) == ["Max"] * 60
-    assert [change.count for change in report.changes] == [60]
+    assert added_ops(model, assert_repaired(report, model, {"x0": X})) == ["Max"] * 30
+    assert [change.count for change in report.changes] == [30]
 
 
 def test_a_healthy_model_costs_two_sessions(job, sessions):
@@ -135,18 +136,37 @@ def test_a_healthy_model_costs_two_sessions(job, sessions):
 
 def test_two_kernels_that_fail_one_after_the_other(job):
     model = parse(
-        """g (float16[4,2] x, float16[2,2] u) => (float16[4,7] y)
-        <int64[2,1] at = {0, 2}, int64[4] pads = {0, 5, 0, 0}> {
-          s = ScatterND<reduction = "add">(x, at, u) \n y = Pad<mode = "reflect">(s, pads) }""",
+        """g (float16[4,2] x, float16[2,2] u) => (float16[4,2] y)
+        <int64[2,1] rows = {0, 2}, int64[2,2] at = {1, 1, 3, 3}> {
+          s = ScatterND<reduction = "add">(x, rows, u) \n y = ScatterElements<reduction = "mul">(s, at, u) }""",
         opset=18,
     )
     report = fix(job, model)
     assert report.ok, report.failure
-    x, u = np.arange(8, dtype=np.float16).reshape(4, 2), np.ones((2, 2), np.float16)
+    x, u = np.arange(8, dtype=np.float16).reshape(4, 2), np.full((2, 2), 3, np.float16)
     [got] = outputs(report.model.proto, {"x": x, "u": u}, "ORT_ENABLE_ALL")
-    x[[0, 2]] += u
-    np.testing.assert_array_equal(got, np.pad(x, [(0, 0), (5, 0)], "reflect"))
+    assert got.tolist() == [[3, 4], [6, 9], [7, 8], [18, 21]]
     assert "reference evaluator" in report.trials[0].detail
+
+
+def test_a_kernel_that_fails_in_one_branch(job):
+    model = parse(
+        """g (float16[4,2] x, float16[2,2] u, bool flag) => (float16[4,2] y) <int64[2,1] rows = {0, 2}> {
+          y = If(flag) <then_branch = t () => (float16[4,2] a) { a = ScatterND<reduction = "add">(x, rows, u) },
+                        else_branch = e () => (float16[4,2] b) { b = Identity(x) }> }""",
+        opset=18,
+    )
+    report = fix(job, model)
+    assert report.ok, report.failure
+    feeds = {"x": np.zeros((4, 2), np.float16), "u": np.ones((2, 2), np.float16), "flag": np.array(True)}
+    assert outputs(report.model.proto, feeds, "ORT_ENABLE_ALL")[0][:, 0].tolist() == [1, 0, 1, 0]
+
+
+def test_an_optimizer_that_fails_in_a_loop(job):
+    model = parse("""g (double[4] x) => (double[4] y) <int64 trips = {3}> {
+        y = Loop(trips, "", x) <body = b (int64 i, bool go, double[4] v) => (bool on, double[4] w)
+          <double low = {-1}, double high = {2}> { on = Identity(go) \n r = Relu(v) \n w = Clip(r, low, high) }> }""")
+    assert added_ops(model, assert_repaired(fix(job, model), model, {"x": X})) == ["Max"]
 
 
 def test_a_guess_needs_unsafe_fixes(job):

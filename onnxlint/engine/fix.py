@@ -118,7 +118,7 @@ class _Fix:
             targets = [t for t in self._settings.targets if _is_among(t, failed)]
             targets = [t for t in workarounds.ends_of(targets) if t not in self._examined_targets]
             result = self._worked_around(final, targets) if targets and not self.refuted_rewrites else None
-            if result is None or (result is final and not self._examined.unrepaired):
+            if result is None or (result is final and not self._examined.has_errors):
                 if refusal:
                     raise refusal
                 return report
@@ -128,14 +128,15 @@ class _Fix:
         self._examined_targets += targets
         if not any(rule in self._settings.rules for rule in workarounds.RULES):
             return start
-        feeds = user_feeds(start.model, self._settings)
+        feeds, is_changed = user_feeds(start.model, self._settings), start.model is not self._original
         examination = Examination(
-            self._job.runtimes, self._settings, feeds, unsafe=self._request.unsafe, left_out=self._left_out
+            self._job.runtimes, self._settings, feeds, self._request.unsafe, self._left_out, is_changed
         )
         self._examined = found = examination.run(start.linter.facts, targets, self._examined.faults)
         if not found.applied:
             return start
         self._changes += found.changes
+        self._notes += found.notes
         self._claims += found.claims
         self._searched_for += found.claims
         if self._steps and found.faults.in_kernel:
@@ -148,7 +149,7 @@ class _Fix:
         remaining = report_on(self._job, final.linter)
         # A rule that has found an error says more than the session does.
         if self._examined.unrepaired and not _errors_in(remaining):
-            shown = to_findings(self._examined.unrepaired, self._settings, final.linter.facts)
+            shown = to_findings(self._examined.unrepaired, self._settings)
             remaining = replace(remaining, findings=(*shown, *remaining.findings))
         report = FixReport(label(self._original), remaining, tuple(self._changes), notes=tuple(self._notes))
         if errors := _errors_in(remaining):

@@ -5,16 +5,17 @@ from dataclasses import dataclass, field, replace
 
 from onnxlint.config.settings import Settings
 from onnxlint.diagnosis.bench import Bench
+from onnxlint.diagnosis.wording import describe_failure, own_words
 from onnxlint.engine.lint import Found
 from onnxlint.errors import ModelError, SetupError
 from onnxlint.facts import Facts
-from onnxlint.findings import Safety
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.findings import Severity
 from onnxlint.model.functions import merge_calls, separate_calls, shared_calls
 from onnxlint.model.model import Model
 from onnxlint.reports import Change, Trial
-from onnxlint.rules import Problem, Rule
+from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.sessions import results_differ, session_fails
+from onnxlint.rules.sessions.relevance import why_failure_says_nothing
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, why_unavailable
 from onnxlint.target import Target
@@ -31,9 +32,10 @@ _MOST_ROUNDS = 8  # one fault may hide the next
 @dataclass
 class Examined:
     model: Model
-    applied: list[tuple[Rule, Edit]] = field(default_factory=list)
     faults: Faults = field(default_factory=Faults)
     """What verification must know of those that were worked around."""
+    applied: list[tuple[Rule, Edit]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     unrepaired: list[Found] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     """How the sessions of the last model ended."""
@@ -41,15 +43,19 @@ class Examined:
     @property
     def changes(self) -> list[Change]:
         """One for the repeats of each pattern."""
-        repeats: dict[tuple[str, Fixer, Safety, Hashable], list[Repair]] = {}
+        found: dict[Hashable, Change] = {}
         for rule, edit in self.applied:
-            repeats.setdefault((rule.code, edit.repair.fixer, edit.repair.safety, edit.pattern), []).append(
-                edit.repair
+            repair = edit.repair
+            key = rule, repair.fixer, repair.safety, edit.pattern
+            first = found.get(
+                key, Change(repair.fixer.name, repair.summary, repair.safety, rule.code, count=0)
             )
-        return [
-            Change(first.fixer.name, first.summary, first.safety, code, 1 + len(others))
-            for (code, *_), (first, *others) in repeats.items()
-        ]
+            found[key] = replace(first, count=first.count + 1)
+        return list(found.values())
+
+    @property
+    def has_errors(self) -> bool:
+        return any(found.severity is Severity.ERROR for found in self.unrepaired)
 
     @property
     def claims(self) -> list[Claim]:
@@ -64,28 +70,28 @@ def ends_of(targets: Sequence[Target]) -> list[Target]:
     return list(dict.fromkeys(end for own in by_provider.values() for end in (own[0], own[-1])))
 
 
+@dataclass(frozen=True)
 class Examination:
-    def __init__(
-        self,
-        runtimes: Runtimes,
-        settings: Settings,
-        feeds: Feeds | None,
-        *,
-        unsafe: bool,
-        left_out: Collection[str],
-    ) -> None:
-        self._runtimes, self._settings, self._feeds = runtimes, settings, feeds
-        self._unsafe, self._left_out = unsafe, left_out
+    runtimes: Runtimes
+    settings: Settings
+    feeds: Feeds | None
+    unsafe: bool
+    left_out: Collection[str]
+    """The summaries of repairs that verification has refuted."""
+    needs_cpu: bool
+    """Whether the model must work on the CPU even where that only stands in for another provider."""
 
     def run(self, facts: Facts, targets: Sequence[Target], earlier: Faults) -> Examined:
         """`earlier` are the faults that were worked around before."""
-        result = Examined(facts.model, faults=earlier)
-        for target in dict.fromkeys(t for asked in targets for t in (asked.on_cpu(), asked)):
-            if reason := why_unavailable(self._runtimes, target):
-                result.trials.append(Trial(target, "not run", reason))
-                continue
+        result, asked_for = Examined(facts.model, earlier), {target: target for target in targets}
+        for asked in targets:
+            asked_for.setdefault(asked.on_cpu(), asked)
+        benches: dict[tuple[Facts, Target], Bench] = {}
+        for target in sorted(asked_for, key=lambda target: target.ep != "cpu"):
             try:
-                facts = self._examine(facts, target, result)
+                if reason := why_unavailable(self.runtimes, target):
+                    raise SetupError(reason)
+                facts = self._examine(facts, target, asked_for[target], benches, result)
             except (SetupError, ModelError) as error:
                 result.trials.append(Trial(target, "not run", str(error)))
         if result.applied:
@@ -93,52 +99,60 @@ class Examination:
             merge_calls(result.model)
         return result
 
-    def _examine(self, facts: Facts, target: Target, result: Examined) -> Facts:
-        """Returns the facts of the model once it works there; else those given."""
-        current, applied, faults = facts, [], result.faults
+    def _examine(
+        self,
+        start: Facts,
+        target: Target,
+        asked: Target,
+        benches: dict[tuple[Facts, Target], Bench],
+        result: Examined,
+    ) -> Facts:
+        """Returns the facts of the model once it works on `target`; else those given."""
+        facts, cpu, own = start, target.on_cpu(), Examined(start.model, result.faults)
         for rounds_left in reversed(range(_MOST_ROUNDS)):
-            bench = Bench(self._runtimes, current, [target], self._feeds)
+            bench = benches.get((facts, cpu)) or Bench(self.runtimes, facts, [cpu], self.feeds)
+            benches[facts, cpu] = bench
+            subject = Subject(
+                asked,
+                self.runtimes,
+                facts,
+                target.ep != "cpu",
+                self.feeds,
+                has_session=True,
+                benches={cpu: bench},
+            )
             fault = find_fault(bench, target)
-            if fault is None or _rule_for(fault) not in self._settings.rules:
-                result.trials += [] if fault else [_trial(bench, target)]
+            if fault is None or not self._counts(fault, subject):
+                result.trials.append(_trial(subject))
                 break
-            if shared_calls(current.nodes):
-                current = Facts(_separated(current.model))
+            if shared_calls(facts.nodes):
+                facts = Facts(_separated(facts.model))
                 continue
-            search = Search(fault, self._left_out)
-            if self._settings.ignores(_rule_for(fault), [node.name for node in search.suspects[:1]]):
+            search = Search(fault, self.left_out)
+            if self.settings.ignores(_rule_for(fault), [node.name for node in search.suspects[:1]]):
                 break
             found = search.workaround() if rounds_left else None
-            if found is None or not (found.is_safe or self._unsafe):
-                self._give_up(fault, search, found, result)
-                return facts
-            applied += [(_rule_for(fault), edit) for edit in found.edits]
-            faults, current = _with(faults, fault, found), Facts(found.model)
-        result.applied += applied
-        result.faults = faults
-        return current if applied else facts
+            if found is None or not (found.is_safe or self.unsafe):
+                left = _findings(fault, subject, search, found)
+                result.unrepaired += left
+                if any(each.severity is Severity.ERROR for each in left):
+                    return start
+                result.trials.append(_trial(subject))
+                break
+            own.applied += [(_rule_for(fault), edit) for edit in found.edits]
+            own.notes.append(_description(fault, search))
+            own.faults, facts = _with(own.faults, fault, found), Facts(found.model)
+        result.applied += own.applied
+        result.notes += own.notes
+        result.faults = own.faults
+        return facts if own.applied else start
 
-    def _give_up(self, fault: Fault, search: Search, unsafe: Workaround | None, result: Examined) -> None:
-        session = fault.seen.session
-        is_certain = fault.kind != "kernel" or not session.loaded or fault.bench.has_real_inputs
-        if fault.is_doubtful:
-            result.trials.append(_trial(fault.bench, fault.target))
-        elif is_certain and self._is_met(fault, search):
-            problem = _problem(fault, search)
-            problem = replace(problem, repair=unsafe.edits[0].repair) if unsafe else problem
-            result.unrepaired.append(Found(_rule_for(fault), problem, fault.target))
-        else:
-            detail = f"it loads, and refuses the made-up inputs ({fault.seen.session.message})"
-            result.trials.append(Trial(fault.target, "not run", f"{detail}; give real ones with --inputs"))
-
-    def _is_met(self, fault: Fault, search: Search) -> bool:
-        """Whether a target meets the fault, where the CPU may only stand in for another provider."""
-        if fault.target in self._settings.targets:
+    def _counts(self, fault: Fault, subject: Subject) -> bool:
+        if _rule_for(fault) not in self.settings.rules:
+            return False
+        if fault.target == subject.target or self.needs_cpu:
             return True
-        if search.diagnosis:
-            return search.diagnosis.highest_level == "disable"
-        session = fault.seen.session
-        return not session.loaded and "implementation" not in session.message
+        return not (fault.kind == "values" or fault.is_doubtful or why_failure_says_nothing(subject))
 
 
 def _separated(model: Model) -> Model:
@@ -151,35 +165,63 @@ def _rule_for(fault: Fault) -> Rule:
     return results_differ.RULE if fault.seen.verdict == "differs" else session_fails.RULE
 
 
-def _trial(bench: Bench, target: Target) -> Trial:
-    seen = bench.observe(target)
-    if not seen.session.outputs:
-        return Trial(target, "passed", "loads; it was not run")
-    if bench.control is None or target == bench.control.target:
-        return Trial(target, "passed", "runs")
-    return Trial(target, "passed", "outputs match those with optimizations off")
-
-
 def _with(faults: Faults, fault: Fault, found: Workaround) -> Faults:
     feeds = [*fault.bench.feeds, *faults.feeds] if fault.is_doubtful else faults.feeds or fault.bench.feeds
     witnesses = [found.witness.target] if found.witness else []
     if found.is_like_control:
-        if fault.bench.observe(fault.target.at_level("disable")).ok:
+        if fault.bench.observe(fault.target.on_cpu().at_level("disable")).ok:
             return replace(faults, feeds=feeds, in_optimizer=True)
         witnesses = [None]  # two Casts in a row are merged with optimizations off too
     return replace(faults, feeds=feeds, in_kernel=True, witnesses=[*faults.witnesses, *witnesses])
 
 
-def _problem(fault: Fault, search: Search) -> Problem:
-    node, diagnosis = next(iter(search.suspects), None), search.diagnosis
-    message = str(fault.seen)
+def _trial(subject: Subject) -> Trial:
+    """For a model against which nothing counts."""
+    bench, target = subject.bench, subject.probed_target
+    seen = bench.observe(target)
+    if not seen.ok:
+        return Trial(target, "not run", why_failure_says_nothing(subject) or str(seen))
+    if not seen.session.outputs:
+        return Trial(target, "passed", f"loads, and was not run: {bench.why_not_run}")
+    if bench.control is None or target == bench.control.target:
+        return Trial(target, "passed", "runs")
+    return Trial(target, "passed", "outputs match those with optimizations off")
+
+
+def _findings(fault: Fault, subject: Subject, search: Search, unsafe: Workaround | None) -> list[Found]:
+    """As `check` words and grades them. `unsafe` is a workaround that was not allowed."""
+    rule = _rule_for(fault)
+    assert rule.check
+    if fault.kind != "values":
+        problems = list(rule.check(subject))
+    elif unsafe or not fault.is_doubtful:
+        severity = Severity.WARNING if fault.is_doubtful else None
+        node = next(iter(search.suspects), None)
+        problems = [Problem(_wrong_values(fault, search), node, severity=severity)]
+    else:
+        problems = []
+    if problems and unsafe:
+        problems[0] = replace(problems[0], repair=unsafe.edits[0].repair)
+    if problems and not problems[0].advice and (other := fault.witnesses.working_release()):
+        problems[0] = replace(problems[0], advice=f"it works on ONNX Runtime {other.release}")
+    return [Found(rule, problem, subject.target) for problem in problems]
+
+
+def _wrong_values(fault: Fault, search: Search) -> str:
+    witness, who = fault.dissenters[0].target, next(iter(search.suspects), "the model")
+    other = f"ONNX Runtime {witness.release}" if witness else "onnx's reference evaluator"
+    return f"{who} gives other values than on {other}, with optimizations off too: {fault.seen.difference}"
+
+
+def _description(fault: Fault, search: Search) -> str:
+    """Of a fault that was worked around, since no rule's page explains the change."""
     if fault.kind == "values":
-        message = (
-            f"{node} gives other values than the standard and other releases do: {fault.seen.difference}"
-        )
-    other = fault.witnesses.working_release()
-    advice = [diagnosis.code] if diagnosis and diagnosis.code else []
-    if other and not diagnosis:
-        advice.append(f"it works on ONNX Runtime {other.release}")
-    because = diagnosis.cause if diagnosis else "it happens with optimizations off too"
-    return Problem(message, node, because=because, advice="; ".join(advice) or None)
+        what = _wrong_values(fault, search)
+    elif fault.kind == "optimizer" and (diagnosis := search.diagnosis):
+        what = f"{diagnosis.summary}; {diagnosis.cause}"
+    else:
+        session = fault.seen.session
+        what = describe_failure(session, search.suspects[:1])
+        if session.status == "error":
+            what += f": {own_words(session.message)}"
+    return f"without the change, on {fault.target}, {what}"

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxlint.diagnosis.bench import Bench, Observation
+from onnxlint.diagnosis.blame import blame
+from onnxlint.diagnosis.wording import named_node
 from onnxlint.facts import Facts
 from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.session import Feeds, SessionResult
@@ -48,7 +50,19 @@ def find_fault(bench: Bench, target: Target) -> Fault | None:
         return wrong
     if not seen.ok:
         return Fault("optimizer" if bench.control else "kernel", bench, target, seen, witnesses)
-    return _on_hard_inputs(bench, target, witnesses) if is_cheap else None
+    return _in_a_branch(bench, target) or (_on_hard_inputs(bench, target, witnesses) if is_cheap else None)
+
+
+def _in_a_branch(bench: Bench, target: Target) -> Fault | None:
+    """A kernel that fails where only some inputs lead."""
+    refused = bench.unoptimized[1].result.failed_runs if bench.unoptimized else []
+    for run in refused if bench.facts.nodes_of("If") else ():
+        node = named_node(bench.facts, run.message)
+        if node and blame(bench.facts, node, [run]) == "model" and node.scope is not bench.facts.graph:
+            own = Bench(bench.runtimes, bench.facts, [target], run.feeds)
+            if not (seen := own.observe(target)).ok:
+                return Fault("kernel", own, target, seen, Witnesses(own, target), is_doubtful=True)
+    return None
 
 
 def is_small(facts: Facts) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import chain, islice
 
 from onnxlint.diagnosis.bisect import diagnose
+from onnxlint.diagnosis.wording import named_node
 from onnxlint.facts import Facts
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound
@@ -66,10 +67,8 @@ class Search:
             return suspects.failing_nodes(self._fault)
         if self._fault.kind == "values":
             return suspects.wrong_nodes(self._fault)
-        seen = self._fault.seen
-        value = self._facts.graph.values.get((seen.divergence and seen.divergence.tensor) or "")
-        node = value.producer if value else suspects.blamed(self._facts, seen.session.message)
-        return [node] if node else []
+        name = self.diagnosis.node if self.diagnosis else None
+        return [node for node in self._facts.nodes if node.name == name][:1]
 
     def workaround(self) -> Workaround | None:
         fault, release = self._fault, self._target.release
@@ -77,6 +76,8 @@ class Search:
         def forms(offers: Callable[[Release, Node], Iterator[Offer]]) -> Iterator[list[Edit]]:
             return kernel.candidates(self._facts, self.suspects, partial(offers, release))
 
+        if fault.seen.verdict == "hang":
+            return None  # each trial might take the whole time limit
         if fault.kind == "kernel":
             return self._first(forms(kernel.with_guesses), self._past_failure)
         if fault.kind == "values":
@@ -101,6 +102,8 @@ class Search:
     def _is_erratic(self) -> bool:
         """A kernel that reads memory which it never wrote looks like a fault of the optimizer."""
         first = self._fault.seen.session
+        if self.diagnosis and not self.diagnosis.is_repeatable:
+            return True
         if not first.ok:
             return False
         again = run_session(self._bench.runtimes, self._bench.model, self._target, first.feeds)
@@ -170,7 +173,7 @@ class Search:
         return _Outcome(ran_all and self._fault.witnesses.agree(run, witness), witness)
 
     def _past_erratic_kernel(self, edits: Sequence[Edit]) -> _Outcome:
-        """The control is no better than the target, so the result is held against itself and the witnesses."""
+        """The control is no better than the target, so only the result itself and witnesses count."""
         bench, plain = self._bench, self._run_plainly(edits)
         if not plain.result.ok or (bench.control and apart(plain, bench.control).is_within(0)):
             return _Outcome(False)
@@ -184,7 +187,7 @@ class Search:
         run = self._run_plainly(edits)
         if run.result.ok:
             return self._borne_out(run)
-        node = suspects.blamed(self._facts, run.result.message)
+        node = named_node(self._facts, run.result.message)
         changed = {other for edit in edits for other in edit.repair.nodes}
         is_setback = self._fault.seen.session.loaded and not run.result.loaded
         if node is None or node in changed or node in self.suspects or is_setback or not changed:

@@ -1,17 +1,15 @@
 """Find the nodes at fault in a model that fails, or is wrong, with optimizations off too."""
 
 import re
-from bisect import bisect_left
 
+from onnxlint.diagnosis import locate
 from onnxlint.diagnosis.wording import named_node
-from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model, all_nodes
-from onnxlint.runtime.session import SessionResult, run_session
+from onnxlint.runtime.session import run_session
 from onnxlint.verify.compare import compare
-from onnxlint.verify.cuts import feeds_for, run_cut
+from onnxlint.verify.cuts import run_cut
 from onnxlint.verify.divergence import all_values
-from onnxlint.verify.extract import extract
 from onnxlint.verify.running import Runner
 from onnxlint.workarounds.faults import Fault
 
@@ -28,45 +26,17 @@ def with_names(model: Model) -> Model:
     return copy
 
 
-def run_plainly(fault: Fault, model: Model) -> SessionResult:
-    """With optimizations off, on those of the made-up inputs that the model accepts."""
-    bench = fault.bench
-    feeds = [feeds_for(model, each) for each in bench.feeds]
-    return run_session(bench.runtimes, with_names(model), fault.target.at_level("disable"), feeds, enough=1)
-
-
-def blamed(facts: Facts, message: str) -> Node | None:
-    """The innermost node that the message names: that of an If goes on to name the node in its branch."""
-    parts = re.split(r"Status Message: |inferencing failed: |\(op_type:", message)
-    named = (named_node(facts, part.replace("node name: ", "name: '").replace("):", "'):")) for part in parts)
-    found = [node for node in (named_node(facts, message), *named) if node]
-    return max(found, key=lambda node: len(node.scope.owners), default=None)
-
-
 def failing_nodes(fault: Fault) -> list[Node]:
-    facts = fault.bench.facts
-    session = run_plainly(fault, fault.bench.model)
-    if node := blamed(facts, session.message):
+    bench, plain = fault.bench, fault.target.at_level("disable")
+    session = run_session(bench.runtimes, with_names(bench.model), plain, bench.feeds, enough=1)
+    if node := named_node(bench.facts, session.message):
         return _with_inner(node)
+    feeds = bench.feeds[0] if session.loaded and bench.feeds else None
+    # The last is the one that fails, and those before it are needed for that.
+    located = locate.failing_nodes(bench, plain, feeds)[::-1]
     words = set(re.findall(r"[A-Z][A-Za-z0-9]+", session.message))
-    if mentioned := [node for node in facts.nodes if node.op_type in words - {"Shape", "Constant"}]:
-        return mentioned
-    return _with_inner(_first_to_fail(fault))
-
-
-def _first_to_fail(fault: Fault) -> Node | None:
-    """For a crash, which names nothing: the last node of the shortest start of the graph that fails."""
-    facts = Facts(fault.bench.model)
-    nodes = [node for node in facts.graph.nodes if not node.is_op("Constant")]
-
-    def fails(position: int) -> bool:
-        return not run_plainly(fault, extract(facts, nodes[: position + 1], {})).ok
-
-    if not nodes:
-        return None
-    first = nodes[bisect_left(range(len(nodes) - 1), True, key=fails)]
-    value = fault.bench.facts.graph.values.get(next(filter(None, first.proto.output), ""))
-    return value.producer if value else None
+    mentioned = [node for node in bench.facts.nodes if node.op_type in words]
+    return [inner for node in located for inner in _with_inner(node)] or mentioned
 
 
 def wrong_nodes(fault: Fault) -> list[Node]:
