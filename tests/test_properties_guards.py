@@ -27,6 +27,15 @@ def test_a_barrier_only_copies(data):
 
 
 @given(st.data())
+def test_a_firm_barrier_only_copies(data):
+    feeds = {"x": data.draw(arrays(data.draw(TYPES), data.draw(SHAPES)))}
+    opset, results = data.draw(st.integers(8, 24)), {"y": feeds["x"].dtype}
+    model = model_of([make_node("Identity", ["x"], ["y"])], feeds, results, opset=opset, is_dynamic=True)
+    result, _ = repaired(model, lambda facts: block_fusion.firm_barrier(Use(facts.nodes[0], 0)))
+    assert_same(outputs(result, feeds, "ORT_ENABLE_ALL"), [feeds["x"]])
+
+
+@given(st.data())
 def test_a_small_step_survives_the_optimizer(data):
     op_type, opset = data.draw(st.sampled_from(["Add", "Sub", "Mul", "Div"])), data.draw(st.integers(7, 21))
     step = np.float64(1e-60 if op_type in ("Add", "Sub") else 1 + 1e-9)

@@ -2,7 +2,8 @@
 
 Where there is one, an equal form replaces the pattern: a plain scale for one with extra dims, a product
 for a square, a constant for what folds to it. Otherwise a node that only copies goes between the two
-nodes that would be fused: the Max of a value and itself, or a Reshape to the same shape.
+nodes that would be fused: the Max of a value and itself, a Reshape to the same shape, or an Expand
+by no dims.
 
 Precondition: none for the copy. An equal form needs constants that keep the shape of the result, and a
 bias is stored in another scale only where it is a whole number of steps of that scale.
@@ -23,6 +24,7 @@ from onnxlint.text import quote
 FIXER = Fixer("block-fusion", __doc__)
 
 _HAS_MAX_SINCE = {"float": 6, "double": 8, "int32": 12, "int64": 12}
+_HAS_EXPAND_SINCE = 8
 
 
 def barrier(facts: Facts, use: Use) -> Repair:
@@ -40,6 +42,20 @@ def barrier(facts: Facts, use: Use) -> Repair:
         else:
             copy = build.op("Reshape", name, build.op("Shape", name))
         editor.set_input(node, position, copy)
+
+    return Repair(FIXER, f"copy {quote(name)} on its way to {node}", apply, [node])
+
+
+def firm_barrier(use: Use) -> Repair | None:
+    """A copy that neither Transposes nor quantization are moved through, for any type of whole bytes."""
+    node, position = use
+    name = node.proto.input[position]
+    if node.scope.opsets.get("", 0) < _HAS_EXPAND_SINCE:
+        return None
+
+    def apply(editor: Editor) -> None:
+        build = Builder(editor, node)
+        editor.set_input(node, position, build.op("Expand", name, build.ints([])))
 
     return Repair(FIXER, f"copy {quote(name)} on its way to {node}", apply, [node])
 
@@ -123,3 +139,34 @@ def requantize_bias(facts: Facts, bias: Node, real: Array, scale: Array) -> Repa
         editor.replace(bias, "DequantizeLinear", inputs, axis=axis, output_dtype=result)
 
     return Repair(FIXER, f"store the bias of {bias} in the scale of input times weight", apply, [bias])
+
+
+def without_output_dtype(node: Node) -> Repair:
+    """For a QuantizeLinear whose zero point gives the type anyway."""
+    summary = f"drop the output_dtype of {node}, which its zero point implies"
+    return Repair(FIXER, summary, lambda editor: editor.set_attribute(node, "output_dtype", None), [node])
+
+
+def with_slice_axes(facts: Facts, node: Node) -> Repair | None:
+    """For a Slice that leaves out its axes, which are then the first ones."""
+    starts = facts.flow.constant(node.input(1))
+    if starts is None:
+        return None
+    axes = np.arange(starts.size, dtype=starts.dtype)
+
+    def apply(editor: Editor) -> None:
+        editor.set_input(node, 3, Builder(editor, node).constant(axes))
+
+    return Repair(FIXER, f"write out the axes of {node}", apply, [node])
+
+
+def emptied_by_tile(facts: Facts, node: Node) -> Repair | None:
+    """For an Expand that only takes dims from 1 to 0."""
+    before, after = facts.shapes.static(node.input(0)), facts.shapes.static(node.output())
+    if before is None or after is None or len(before) != len(after):
+        return None
+    repeats = [1 if old == new else new for old, new in zip(before, after, strict=True)]
+    data = node.proto.input[0]
+    return _rewritten(
+        node, f"write {node} as a Tile", lambda build: build.op("Tile", data, build.ints(repeats))
+    )

@@ -1,6 +1,6 @@
 """What the rules about optimizer bugs share: when a bug applies, and how it is worded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
@@ -37,6 +37,14 @@ class Bug:
     releases: Span = EVERY_RELEASE
     condition: str = ""
     """For a bug that shows only with some values: which."""
+    is_on_any_provider: bool = False
+    """Whether it comes before the nodes are placed, although its level is not basic."""
+
+
+def one_of(subject: Subject, bugs: Iterable[Bug]) -> list[Bug]:
+    """Of the bugs at one place, the first that the target's release has; else the first of all."""
+    found = list(bugs)
+    return ([bug for bug in found if subject.target.release in bug.releases] or found)[:1]
 
 
 def rule(code: str, name: str, explanation: str | None, find: Callable[[Subject], Iterator[Bug]]) -> Rule:
@@ -74,4 +82,7 @@ def _problems(subject: Subject, bug: Bug) -> Iterator[Problem]:
         effect="load" if bug.effect == "crash" else bug.effect,
         needs_optimizer=bug.level != "disable",
     )
-    yield from [problem] if bug.level == "basic" else if_on_cpu(subject, problem)
+    if bug.level == "basic" or bug.is_on_any_provider:
+        yield problem
+    else:
+        yield from if_on_cpu(subject, problem)

@@ -34,3 +34,17 @@ def is_redundant(low: float, high: float, scale: float, zero: float, dtype: str)
     """Whether quantizing to this integer type clamps at least as much as these bounds do."""
     lowest, highest = (scale * (end - zero) for end in dtypes.INTEGERS[dtype])
     return low <= lowest + 1e-7 and high >= highest - 1e-7
+
+
+def past_idle_clamp(subject: Subject, node: Node) -> Node:
+    """The QuantizeLinear after a Relu or Clip, if that clamps as much and so replaces it."""
+    facts, flow = subject.facts, subject.facts.flow
+    use = quantize_after(subject, node) if node.is_op("Relu", "Clip") else None
+    if use is None:
+        return node
+    scale, zero = flow.scalar(use.node.input(1)), flow.scalar(use.node.input(2))
+    dtype = facts.types.dtype(use.node.output()) or ""
+    low, high = (0, np.inf) if node.is_op("Relu") else (clip_bound(facts, node, at) for at in (1, 2))
+    if scale is None or zero is None or dtype not in dtypes.INTEGERS or low is None or high is None:
+        return node
+    return use.node if is_redundant(low, high, scale, zero, dtype) else node

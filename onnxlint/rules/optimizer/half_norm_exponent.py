@@ -36,7 +36,7 @@ def find(subject: Subject) -> Iterator[Bug]:
         square, gain = norm.square, flow.source(norm.gain.node.input(norm.gain.position))
         is_fused_early = norm.is_centred and square.opset >= 17
         is_shared = readers[graph_of(square.scope), facts.types.shape(square.input(1))] > 1
-        has_gain = len(facts.types.shape(gain) or ()) == norm.axes
+        has_gain = len(facts.types.shape(gain) or ()) == len(norm.axes)
         if flow.scalar(square.input(1)) == 2 and is_shared and has_gain and not is_fused_early:
             yield Bug(
                 square,

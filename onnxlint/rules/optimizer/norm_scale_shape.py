@@ -8,44 +8,27 @@ dim, and not `[1]`.
 from collections.abc import Iterator
 
 import numpy as np
-from onnx import TypeProto
 
 from onnxlint.facts import Facts
-from onnxlint.facts.flow import Flow
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Release, Span, span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
-from onnxlint.rules.optimizer.norms import Norm, spelled_out
+from onnxlint.rules.optimizer.norms import Norm, follows_residual, spelled_out
 from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 _LARGEST_SCALE = 2**20
-_NAMED_BY_LEVEL_SINCE = 20
 
 
 def find(subject: Subject) -> Iterator[Bug]:
     facts = subject.facts
     for node in facts.nodes_of("LayerNormalization"):
         odd = [at for at in (1, 2) if len(facts.types.shape(node.input(at)) or (1,)) > 1]
-        if odd and _follows_residual(facts, flow_at_fusion(subject), node):
+        if odd and follows_residual(facts, flow_at_fusion(subject), node):
             yield _skip(facts, node, odd)
     for norm in spelled_out(subject):
         yield from _single_number(subject, norm)
-
-
-def _follows_residual(facts: Facts, flow: Flow, node: Node) -> bool:
-    add = flow.producer(node.input(0), "Add")
-    if add is None or flow.sole_use(add.output()) is None or facts.types.dtype(add.output()) != "float":
-        return False
-    one, other = (
-        [
-            dim.dim_param or dim.dim_value
-            for dim in (facts.types.of(value) or TypeProto()).tensor_type.shape.dim
-        ]
-        for value in (add.input(0), add.input(1))
-    )
-    return len(one) == 3 and one == other and all(size not in (0, "?") for size in one)
 
 
 def _skip(facts: Facts, node: Node, odd: list[int]) -> Bug:
@@ -66,7 +49,12 @@ def _single_number(subject: Subject, norm: Norm) -> Iterator[Bug]:
     uses = [norm.gain, *filter(None, [norm.bias])]
     shapes = [facts.types.shape(use.node.input(use.position)) for use in uses]
     width = (facts.shapes.of(node.output()) or (1,))[-1]
-    if norm.axes != 1 or (1,) not in shapes or any(len(shape or ()) != 1 for shape in shapes) or width == 1:
+    if (
+        len(norm.axes) != 1
+        or (1,) not in shapes
+        or any(len(shape or ()) != 1 for shape in shapes)
+        or width == 1
+    ):
         return
     use = uses[shapes.index((1,))]
     array = facts.flow.constant(use.node.input(use.position))
@@ -74,15 +62,12 @@ def _single_number(subject: Subject, norm: Norm) -> Iterator[Bug]:
     if array is not None and isinstance(width, int):
         summary = f"repeat the constant of {use.node} {width} times"
         repair = block_fusion.with_constants(use.node, {use.position: np.repeat(array, width)}, summary)
-    is_basic = norm.is_centred and node.opset >= 17 and subject.target.release.minor >= _NAMED_BY_LEVEL_SINCE
     is_half = facts.types.dtype(node.output()) == "float16"
     first = 0 if not is_half else 20 if norm.is_centred and node.opset >= 17 else 23
-    names: tuple[str, ...] = ("SimplifiedLayerNormFusion",)
-    if norm.is_centred:
-        by_level = subject.target.release.minor >= _NAMED_BY_LEVEL_SINCE
-        names += ("LayerNormFusionL1", "LayerNormFusionL2") if by_level else ("LayerNormFusion",)
     because = "the normalization around it is fused into one node, whose kernel does not broadcast a [1]"
-    yield Bug(use.node, "run", because, repair, names, "basic" if is_basic else "extended", span(first, 24))
+    yield Bug(
+        use.node, "run", because, repair, norm.optimizers(subject), norm.level(subject), span(first, 24)
+    )
 
 
 RULE = rule("OPT012", "norm-scale-shape", __doc__, find)

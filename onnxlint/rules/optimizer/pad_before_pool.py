@@ -25,7 +25,7 @@ _FIXED_IN = 32
 def find(subject: Subject) -> Iterator[Bug]:
     facts, flow = subject.facts, subject.facts.flow
     for pad in facts.nodes_of("Pad"):
-        pads = _zero_pads(facts, pad)
+        pads = zero_pads(facts, pad)
         use = _pool_after(subject, pad) if pads else None
         if not pads or use is None:
             continue
@@ -81,7 +81,7 @@ def _pool_after(subject: Subject, pad: Node) -> Use | None:
     return None
 
 
-def _zero_pads(facts: Facts, node: Node) -> list[int] | None:
+def zero_pads(facts: Facts, node: Node) -> list[int] | None:
     """The pads of the spatial dims, if it adds zeros there and nowhere else."""
     array = facts.flow.constant(node.input(1))
     pads = node.attribute("pads", [] if array is None else array.ravel().tolist())

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxlint.facts import dtypes
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
-from onnxlint.rules.optimizer.clamps import clip_bound, is_redundant, quantize_after
+from onnxlint.rules.optimizer.clamps import past_idle_clamp
 from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 _LARGEST_BIAS = 2**20
@@ -58,7 +57,7 @@ def _fused_in(subject: Subject, node: Node, types: list[str | None]) -> Span | N
     if types not in _FUSED_TYPES or node.attribute("beta", 1) != 1:
         return None
     releases = span(fixed=27) if node.op_type == "Conv" else span()
-    readers = [_past_idle_clamp(subject, use.node) for use in flow.uses(result)]
+    readers = [past_idle_clamp(subject, use.node) for use in flow.uses(result)]
     quantizers = [reader for reader in readers if reader.op_type == "QuantizeLinear"]
     if quantizers:
         is_fused = (
@@ -71,20 +70,6 @@ def _fused_in(subject: Subject, node: Node, types: list[str | None]) -> Span | N
         return None
     clamp = flow.sole_use(result, "Relu", "Clip")
     return span(fixed=_CLAMP_BLOCKS_SINCE) if clamp and flow.sole_use(clamp.node.output()) else releases
-
-
-def _past_idle_clamp(subject: Subject, node: Node) -> Node:
-    """The QuantizeLinear after a Relu or Clip, if that clamps as much and so replaces it."""
-    facts, flow = subject.facts, subject.facts.flow
-    use = quantize_after(subject, node) if node.is_op("Relu", "Clip") else None
-    if use is None:
-        return node
-    scale, zero = flow.scalar(use.node.input(1)), flow.scalar(use.node.input(2))
-    dtype = facts.types.dtype(use.node.output()) or ""
-    low, high = (0, np.inf) if node.is_op("Relu") else (clip_bound(facts, node, at) for at in (1, 2))
-    if scale is None or zero is None or dtype not in dtypes.INTEGERS or low is None or high is None:
-        return node
-    return use.node if is_redundant(low, high, scale, zero, dtype) else node
 
 
 RULE = rule("OPT011", "quantized-bias-scale", __doc__, find)

@@ -1,0 +1,59 @@
+"""The optimizer merges a run of Reshapes, and fails if the shape of the first is computed at run time.
+
+From 1.21 it joins a Reshape with a following Reshape, Squeeze or Unsqueeze whose result is static. Until
+1.31 it then tries to connect the computed shape, which the joined node does not read.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import block_fusion
+from onnxlint.model.graph import Node, Value
+from onnxlint.releases import span
+from onnxlint.rules import Subject
+from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+
+def find(subject: Subject) -> Iterator[Bug]:
+    facts, flow = subject.facts, flow_at_fusion(subject)
+    for node in facts.nodes_of("Reshape"):
+        use = flow.sole_use(node.output(), "Reshape", "Squeeze", "Unsqueeze")
+        result = facts.types.shape(use.node.output()) if use else None
+        if use is None or use.position or result is None or not all(result):
+            continue
+        if _stays_computed(facts, node) and not flow.producer(node.input(0), "Reshape"):
+            because = f"it is merged with {use.node}, and the node that computes its shape is left dangling"
+            repair = block_fusion.firm_barrier(use)
+            fixed = 27 if use.node.attribute("allowzero") else 31
+            yield Bug(node, "load", because, repair, ("ReshapeFusion",), releases=span(21, fixed))
+
+
+def _stays_computed(facts: Facts, reshape: Node) -> bool:
+    """A Concat becomes a constant if all but one of its parts are constants or dims of the data."""
+    shape = reshape.input(1)
+    if not facts.flow.has_edge(reshape, shape):
+        return False
+    concat = facts.flow.producer(shape, "Concat")
+    if concat is None or facts.flow.sole_use(shape) is None:
+        return True
+    position, free = 0, 0
+    for part in concat.inputs:
+        sizes = facts.flow.constant(part)
+        if sizes is None:
+            free += not _may_be_own_dim(facts, reshape, part, position)
+        else:
+            free += int((sizes == -1).sum())
+        position += 1 if sizes is None else sizes.size
+    return free > 1
+
+
+def _may_be_own_dim(facts: Facts, reshape: Node, part: Value | None, position: int) -> bool:
+    lifted = facts.flow.producer(part, "Unsqueeze")
+    gather = facts.flow.producer(lifted.input(0), "Gather") if lifted else None
+    shape = facts.types.shape(reshape.input(0))
+    is_dynamic = shape is None or shape[position : position + 1] == (None,)
+    return gather is not None and is_dynamic and facts.flow.scalar(gather.input(1)) == position
+
+
+RULE = rule("OPT032", "computed-shape-merged", __doc__, find)

@@ -1,0 +1,74 @@
+"""The optimizer runs a node on the quantized integers, although that is not the same as on the floats.
+
+It drops the DequantizeLinear before and the QuantizeLinear after a node that only moves or picks values.
+That goes wrong for a cubic Resize, for one that fills with `extrapolation_value`, for ArgMax under a
+negative scale, for a Split whose parts have other scales, and for DepthToSpace on int8.
+"""
+
+from collections.abc import Iterator
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.fixers import block_fusion
+from onnxlint.model.graph import Node, Use
+from onnxlint.releases import Span, span
+from onnxlint.rules import Subject
+from onnxlint.rules.optimizer.bug import Bug, Effect, one_of, rule
+from onnxlint.rules.optimizer.qdq import SELECTOR, dequantizer, type_at_fusion
+from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+Fault = tuple[Effect, str, Span]
+
+
+def find(subject: Subject) -> Iterator[Bug]:
+    facts = subject.facts
+    if not facts.nodes_of("DequantizeLinear"):
+        return
+    for node in facts.nodes_of("Resize", "ArgMax", "DepthToSpace", "Split"):
+        source = dequantizer(facts, Use(node, 0))
+        if node.domain or source is None or type_at_fusion(subject, source) not in ("int8", "uint8"):
+            continue
+        repair = block_fusion.firm_barrier(Use(node, 0))
+        bugs = (
+            Bug(node, effect, f"{source} is dropped, {because}", repair, SELECTOR, "extended", releases)
+            for effect, because, releases in _faults(subject, source, node)
+        )
+        yield from one_of(subject, bugs)
+
+
+def _parameters(facts: Facts, node: Node) -> tuple[float, float] | None:
+    scale, zero = facts.flow.scalar(node.input(1)), facts.flow.scalar(node.input(2))
+    return None if scale is None or zero is None else (scale, zero)
+
+
+def _faults(subject: Subject, source: Node, node: Node) -> Iterator[Fault]:
+    facts, flow = subject.facts, flow_at_fusion(subject)
+    own, dtype = _parameters(facts, source), type_at_fusion(subject, source)
+    if own is None or dtype is None:
+        return
+    if node.is_op("ArgMax") and own[0] < 0:
+        yield "wrong", "and its negative scale reverses the order of the values", span()
+    uses = [flow.sole_use(value, "QuantizeLinear") for value in node.outputs]
+    readers = [use.node for use in uses if use and type_at_fusion(subject, use.node) == dtype]
+    if len(readers) < len(uses):
+        return
+    if other := next((reader for reader in readers if _parameters(facts, reader) != own), None):
+        if node.is_op("Split"):
+            yield "wrong", f"and so is {other}, which has another scale or zero point", span(fixed=17)
+    elif node.is_op("DepthToSpace") and dtype == "int8":
+        yield "load", "and there is no kernel for int8", span(21, 28)
+    elif node.is_op("Resize") and node.attribute("mode") == "cubic":
+        yield "run", "and the kernel for integers has no cubic mode", span(fixed=27)
+    elif node.is_op("Resize") and _fills_wrongly(facts, node, dtype, *own):
+        yield "wrong", "and the extrapolation value is not quantized", span(fixed=28)
+
+
+def _fills_wrongly(facts: Facts, resize: Node, dtype: str, scale: float, zero: float) -> bool:
+    lowest, highest = dtypes.INTEGERS[dtype]
+    roi, fill = facts.flow.constant(resize.input(1)), resize.attribute("extrapolation_value", 0.0)
+    if resize.attribute("coordinate_transformation_mode") != "tf_crop_and_resize" or roi is None or not scale:
+        return False
+    quantized = min(max(fill / scale + zero, lowest), highest)
+    return bool(((roi < 0) | (roi > 1)).any()) and abs(quantized - fill) > 1
+
+
+RULE = rule("OPT017", "dropped-quantization", __doc__, find)

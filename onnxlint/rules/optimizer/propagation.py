@@ -1,0 +1,43 @@
+"""Where the optimizer repeats a quantization across the nodes that only move values."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onnxlint.facts.flow import graph_of
+from onnxlint.model.graph import Node, Use
+from onnxlint.rules import Subject
+from onnxlint.rules.optimizer.qdq import MOVES, is_repeated
+from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+PROPAGATION = ("QDQPropagationTransformer",)
+
+
+class Repeat(NamedTuple):
+    use: Use
+    """Where the move reads the floats."""
+    since: int
+    """The first minor release that inserts a pair there."""
+
+
+def repeats_after(subject: Subject, node: Node) -> Iterator[Repeat]:
+    """For a DequantizeLinear."""
+    flow = flow_at_fusion(subject)
+    for use in flow.uses(node.output()):
+        move = use.node
+        if use.position or not move.is_op(*MOVES) or graph_of(move.scope) is not graph_of(node.scope):
+            continue
+        since = first_release(move)
+        if since is not None and "QuantizeLinear" not in flow.reading_ops(move.output()):
+            if flow.use_count(move.output()) + flow.is_returned(move.output()) > 1:
+                since = max(since, 19)
+            if is_repeated(subject.facts, node):
+                yield Repeat(use, since)
+
+
+def first_release(move: Node) -> int | None:
+    """The optimizer knows each op only in the versions that its release lists."""
+    if move.is_op("MaxPool"):
+        return None if move.opset < 12 else 28 if move.opset >= 22 else 0
+    if move.opset >= 23:
+        return 25
+    return 19 if move.is_op("Slice") or move.opset >= 21 else 0

@@ -1,0 +1,1 @@
+"""Valid models around the fusions of quantized nodes, of normalizations and of other patterns."""
