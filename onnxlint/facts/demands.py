@@ -20,7 +20,7 @@ Symbols = Mapping[str, int]
 """Sizes by the symbols that formulas have for them."""
 
 _LARGEST_TRIED = 4096
-_ORDINARY_SIZE = 256
+_ORDINARY_SIZES = (7, 64, 256)
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,8 @@ class Demands:
             given = {str(shape[-axis]) for shape in operands if len(shape) >= axis} - {"1"}
             if len(given) > 1 or node.is_op("Einsum"):
                 formula = self.formulas.of_dim(dim)
-                if size_at(formula, dict.fromkeys(symbols_in([formula]), _ORDINARY_SIZE)) == 1:
+                symbols = symbols_in([formula])
+                if any(size_at(formula, dict.fromkeys(symbols, size)) == 1 for size in _ORDINARY_SIZES):
                     self.formulas.forget(dim)
 
     def symbols(self, sizes: Sizes) -> Symbols:

@@ -7,8 +7,10 @@ from onnxlint.facts import Facts
 from onnxlint.facts.demands import Symbols
 from onnxlint.facts.expressions import size_at
 from onnxlint.facts.operands import integers
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Value
 from onnxlint.releases import Release
+
+_MOST_STEPS = 8
 
 Shape = Sequence[int | None]
 _Picker = Callable[[Facts, Node, Sequence[Shape]], Shape]
@@ -76,18 +78,20 @@ _REFUSALS = {
 OPS = tuple(_REFUSALS)
 
 
-def refusal(facts: Facts, node: Node, shapes: Sequence[Shape], release: Release) -> Refusal | None:
-    """For a node of one of `OPS`, whose inputs have these shapes."""
+def refusal(facts: Facts, node: Node, symbols: Symbols, release: Release) -> Refusal | None:
+    """For a node of one of `OPS`, at these sizes."""
     found = _REFUSALS[node.op_type]
     if found.fixed_in and release.minor >= found.fixed_in:
         return None
+    formulas = [facts.demands.formulas.shape(value) or [] for value in node.inputs]
+    shapes = [[size_at(size, symbols) for size in shape] for shape in formulas]
     try:
         return found if 0 in found.sizes(facts, node, shapes) else None
     except (IndexError, TypeError):
         return None  # the rank is unknown, or the node is malformed
 
 
-def reshape_fails(facts: Facts, node: Node, symbols: Symbols) -> str | None:
+def reshape_fails(facts: Facts, node: Node, symbols: Symbols, *, is_optimized: bool) -> str | None:
     """Why a Reshape fails at these sizes, if they make its input empty."""
     formulas = facts.demands.formulas
     source = [size_at(size, symbols) for size in formulas.shape(node.input(0)) or []]
@@ -95,6 +99,10 @@ def reshape_fails(facts: Facts, node: Node, symbols: Symbols) -> str | None:
     if 0 not in source or not target or None in source + target:
         return None
     asked = f"it then reshapes {source} to {target}"
+    fused = fused_target(facts, node) if is_optimized else None
+    if fused and fused != target:
+        target = list(fused)
+        asked += f", which the optimizer writes as {target}"
     copies = not node.attribute("allowzero", 0)
     if copies and 0 in target[len(source) :]:
         return f"{asked}, and takes the 0 to mean a size of its input, which has no such axis"
@@ -104,3 +112,40 @@ def reshape_fails(facts: Facts, node: Node, symbols: Symbols) -> str | None:
     if 0 in target and 0 not in sizes:
         return f"{asked}, and takes the 0 to mean a size of its input, which gives {sizes}"
     return None
+
+
+def fused_target(facts: Facts, node: Node) -> list[int] | None:
+    """The constant that ReshapeFusion makes of a Concat: 0 for each size that is copied, -1 for one other."""
+    concat = facts.flow.producer(node.input(1), "Concat")
+    if concat is None or node.attribute("allowzero", 0) or not facts.merged_flow.sole_use(concat.output()):
+        return None
+    target: list[int] = []
+    for part in concat.inputs:
+        if (numbers := facts.shapes.array(part)) is not None and not _is_measured_at_run_time(facts, part):
+            target += numbers.ravel().tolist()
+        elif facts.shapes.static(part) != (1,):
+            return None
+        else:
+            target.append(0 if _is_own_size(facts, node, part, len(target)) else -1)
+    return target if target.count(-1) <= 1 else None
+
+
+def _is_measured_at_run_time(facts: Facts, size: Value | None) -> bool:
+    """The optimizer folds the Shape of a tensor only if all of it is fixed."""
+    for _ in range(_MOST_STEPS):
+        if size is None or (node := size.producer) is None:
+            return False
+        size = node.input(0)
+        if node.is_op("Shape"):
+            return facts.shapes.static(size) is None
+    return False
+
+
+def _is_own_size(facts: Facts, reshape: Node, size: Value | None, axis: int) -> bool:
+    unsqueeze = facts.flow.producer(size, "Unsqueeze")
+    gather = facts.flow.producer(unsqueeze.input(0), "Gather") if unsqueeze else None
+    shape = facts.flow.producer(gather.input(0), "Shape") if gather else None
+    if gather is None or shape is None or facts.flow.scalar(gather.input(1)) != axis:
+        return False
+    own, measured = (facts.shapes.of(each.input(0)) or () for each in (reshape, shape))
+    return own[axis : axis + 1] == measured[axis : axis + 1]

@@ -16,7 +16,7 @@ from onnx import NodeProto
 from onnxlint.facts import Facts
 from onnxlint.facts.batches import Batches
 from onnxlint.facts.demands import Demands
-from onnxlint.facts.known import Known, of_array
+from onnxlint.facts.known import Known, SymbolicShape, of_array
 from onnxlint.facts.limits import limits
 from onnxlint.facts.op_shapes import Answer
 from onnxlint.facts.shapes import Shapes
@@ -43,6 +43,13 @@ class Foresight:
         self.facts.limits = list(limits(self.facts))
 
 
+def with_shape(facts: Facts, node: Node, shape: SymbolicShape) -> tuple[Shapes, list[Node]]:
+    """The shapes if the node's result had this one, and the nodes whose inputs that changes."""
+    shapes = _RevisedShapes(facts.shapes)
+    shapes.conflicts, shapes.results = [], {node: Known(shape)}
+    return shapes, [other for other in shapes.infer_from([node]) if other is not node]
+
+
 class _RevisedShapes(Shapes):
     def __init__(self, start: Shapes) -> None:
         vars(self).update(vars(start))
@@ -50,15 +57,19 @@ class _RevisedShapes(Shapes):
         self.held = dict(self.held)
         self.conflicts, self.dead = list(self.conflicts), set(self.dead)
         self.targets: dict[Node, Sequence[int]] = {}
+        self.results: dict[Node, Known] = {}
         self._positions: dict[Scope, dict[Node, int]] = {}
         self._reached: dict[Node, None] = {}
 
     def revise(self, targets: Mapping[Node, Sequence[int]]) -> list[Node]:
-        """Returns the nodes that were inferred again."""
         self.targets |= targets
+        return self.infer_from(targets)
+
+    def infer_from(self, changed: Iterable[Node]) -> list[Node]:
+        """Returns the nodes that were inferred again."""
         self._reached = {}
         pending: dict[Scope, list[Node]] = {}
-        for node in targets:
+        for node in changed:
             pending.setdefault(node.scope, []).append(node)
         for depth in range(max((len(scope.owners) for scope in pending), default=0), -1, -1):
             for scope in [scope for scope in pending if len(scope.owners) == depth]:
@@ -94,6 +105,8 @@ class _RevisedShapes(Shapes):
         super()._infer_node(node)
 
     def _ask(self, node: Node, inputs: dict[Value, Known]) -> Answer:
+        if node in self.results:
+            return Answer([self.results[node]])
         if node in self.targets and (value := node.input(1)):
             inputs = inputs | {value: of_array(np.array(self.targets[node], np.int64))}
             without_allowzero = NodeProto(

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxlint.facts.expressions import slice_range
-from onnxlint.facts.known import UNKNOWN, Dim, Known, Outline, SymbolicShape, unproven
+from onnxlint.facts.expressions import size_at, slice_range
+from onnxlint.facts.known import SYMBOL, UNKNOWN, Dim, Known, Outline, SymbolicShape, unproven
 from onnxlint.model.graph import Node
+
+_ORDINARY_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -125,11 +127,18 @@ def _slice(op: Op) -> Outline:
     for axis, cut in cuts.items():
         if (taken := _taken(data[axis], *cut)) is not None:
             dims[axis] = len(taken)
-        elif op.inferred and cut[2] and not isinstance(op.inferred[axis], int):
+        elif op.inferred and cut[2] and not isinstance(op.inferred[axis], int) and not _counts_back(cut[1]):
             dims[axis] = op.inferred[axis]
         else:
             dims[axis] = None  # the library takes the data for long enough
     return dims
+
+
+def _counts_back(end: Dim | None) -> bool:
+    """Whether a dynamic end is negative at ordinary sizes. The library takes it for positive."""
+    if end is None or isinstance(end, int):
+        return False
+    return (size_at(end, dict.fromkeys(SYMBOL.findall(str(end)), _ORDINARY_SIZE)) or 0) < 0
 
 
 def sliced_elements(op: Op) -> list[Dim] | None:

@@ -117,6 +117,17 @@ def _convolution(op: _Operands) -> Iterator[Need]:
         )
         yield Need("equal", [data[1]], channels, 1, is_of_features=True)
         yield from _windows(op)
+        if None in op.result and op.node.attribute("auto_pad", "NOTSET") == "NOTSET":
+            yield from _fixed_windows(op, data[2:], weights[2:])
+
+
+def _fixed_windows(op: _Operands, sizes: Formulas, kernel: Formulas) -> Iterator[Need]:
+    """Inference has no size for a result that would be negative."""
+    count = len(kernel)
+    pads, dilations = op.node.attribute("pads", [0] * 2 * count), op.node.attribute("dilations", [1] * count)
+    for at, (size, width) in enumerate(zip(sizes, kernel, strict=True)):
+        if isinstance(size, int) and isinstance(width, int) and not op.node.is_op("ConvTranspose"):
+            yield Need("at_least", [size + pads[at] + pads[at + count]], [dilations[at] * (width - 1) + 1])
 
 
 def _windows(op: _Operands) -> Iterator[Need]:
@@ -129,7 +140,8 @@ def _per_channel(op: _Operands) -> Iterator[Need]:
 
 def _layer_normalization(op: _Operands) -> Iterator[Need]:
     for need in _stretching(op.shape(0), op.shape(1)):
-        yield need._replace(is_of_features=need.axis == -1 and len(op.shape(1)) == 1)
+        if isinstance(need.right[0], int):
+            yield need._replace(relation="equal", is_of_features=len(op.shape(1)) == 1)
 
 
 def _recurrent(op: _Operands) -> Iterator[Need]:

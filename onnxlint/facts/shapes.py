@@ -97,7 +97,7 @@ class Shapes:
         shape = self.of(value)
         return "of unknown rank" if shape is None else f"[{', '.join(map(self.describe_dim, shape))}]"
 
-    def describe_dim(self, dim: Dim) -> str:
+    def describe_dim(self, dim: Dim | str) -> str:
         if not all(symbol in self.input_symbols for symbol in self.symbols_in(dim)) or len(str(dim)) > 24:
             return "?"
         return SYMBOL.sub(lambda match: self.input_symbols[match[0]].name, str(dim))

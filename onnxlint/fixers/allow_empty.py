@@ -43,8 +43,9 @@ def reshape(facts: Facts, node: Node, empty: Symbols) -> Repair | None:
             return None
         numbers[target.index(-1)] = inferred
     lines_up = all(axis < len(source) and size_at(source[axis], empty) == 0 for axis in vanishing)
-    needs_allowzero = not lines_up and node.opset >= _ALLOWZERO_SINCE and 0 not in target
-    if not lines_up and not needs_allowzero:
+    # It also keeps the optimizer from putting a -1 of its own beside the 0.
+    needs_allowzero = node.opset >= _ALLOWZERO_SINCE and 0 not in target
+    if not needs_allowzero and not (lines_up and numbers):
         if len(vanishing) != 1:
             return None
         numbers[vanishing[0]] = -1

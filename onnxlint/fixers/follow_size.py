@@ -4,7 +4,7 @@
 |---|---|
 | TopK with a constant k | takes the smaller of k and the number of candidates |
 | Split into one part of a constant size | passes on its whole input |
-| Reshape to a constant count | has -1 there |
+| Reshape with a constant count or length among its sizes | has -1 there |
 | Expand or Resize to a constant batch or count | keeps that of its input |
 | a constant that repeats along the axis, such as a first state or a class token | is expanded |
 
@@ -15,13 +15,15 @@ Precondition: the constant stood for the dynamic size. Where that size is the co
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from onnxlint.facts import Facts
 from onnxlint.facts.demands import Demand, Symbols, product_at, symbols_in
+from onnxlint.facts.expressions import size_at
+from onnxlint.facts.formulas import reshape_target
 from onnxlint.facts.shapes import BROADCASTING_OPS
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Fixer, Repair, Witness
@@ -30,11 +32,13 @@ from onnxlint.fixers.building import Builder
 from onnxlint.model.dims import InputDim
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
+from onnxlint.model.tensors import Array
 from onnxlint.text import quote
 
 FIXER = Fixer("follow-size", __doc__)
 
 _LARGEST_READ = 2**22
+_ODD_SIZE = 101  # for the other dims, so that no product is equal by chance
 _RECURRENT = ("LSTM", "GRU", "RNN")
 
 
@@ -57,19 +61,22 @@ def limit_k(facts: Facts, node: Node) -> Repair | None:
 
 def follow_dim(facts: Facts, demand: Demand, dim: InputDim, size: int) -> Repair | None:
     """For a demand that holds only where the dim has this size."""
-    repair = _keep_own_size(facts, demand) or _stretch_constant(facts, demand)
+    others = dict.fromkeys(facts.shapes.input_symbols.values(), _ODD_SIZE)
+    [symbol] = facts.demands.symbols({dim: size})
+    repair = _follow(facts, demand, symbol, facts.demands.symbols({**others, dim: size}))
     if repair is None:
         return None
-    sizes: Mapping[str, int] = {dim.name: size}
-    return replace(repair, baseline=sizes, witness=Witness({dim.name: 2 * size + 1}))
+    return replace(repair, baseline={dim.name: size}, witness=Witness({dim.name: 2 * size + 1}))
 
 
-def follow_count(facts: Facts, demand: Demand, baked: Symbols) -> Repair | None:
-    """For a demand that holds only at the count of a selection in `baked`."""
-    if demand.node.is_op("Split"):
-        return _whole(demand)
+def follow_count(facts: Facts, demand: Demand, symbol: str, baked: Symbols) -> Repair | None:
+    """For a demand that holds only where the count of a selection has its size in `baked`."""
+    return _whole(demand) if demand.node.is_op("Split") else _follow(facts, demand, symbol, baked)
+
+
+def _follow(facts: Facts, demand: Demand, symbol: str, baked: Symbols) -> Repair | None:
     if demand.node.is_op("Reshape"):
-        return _infer_count(facts, demand.node, baked)
+        return _infer_size(facts, demand.node, symbol, baked)
     return _keep_own_size(facts, demand) or _stretch_constant(facts, demand)
 
 
@@ -83,29 +90,33 @@ def _whole(demand: Demand) -> Repair | None:
     )
 
 
-def _infer_count(facts: Facts, node: Node, baked: Symbols) -> Repair | None:
+def _infer_size(facts: Facts, node: Node, symbol: str, baked: Symbols) -> Repair | None:
+    """Put -1 on the axis that covers the same stretch of the flat data as the one that follows `symbol`."""
     source = facts.demands.formulas.shape(node.input(0)) or []
     target = facts.demands.formulas.elements(node.input(1)) or []
-    dynamic = [axis for axis, size in enumerate(source) if not isinstance(size, int)]
-    sizes = [size for size in target if isinstance(size, int) and size > 0]
-    if len(dynamic) != 1 or None in source or not target or len(sizes) < len(target):
+    following = [axis for axis, size in enumerate(source) if symbol in symbols_in([size])]
+    if len(following) != 1 or -1 in target or None in source + target:
         return None
-    # The axis that covers the same stretch of the flat data as the count does.
-    before = product_at([size or 0 for size in source[: dynamic[0]]], baked) or 1
-    count = product_at([source[dynamic[0]] or 0], baked) or 1
+    have = [size_at(size, baked) or 0 for size in source]
+    sizes = [size_at(size, baked) or 0 for size in reshape_target(node, source, target)]
+    if 0 in have + sizes or math.prod(have) != math.prod(sizes):
+        return None
+    before, count = math.prod(have[: following[0]]), have[following[0]]
     covering = [
         axis
         for axis in range(len(sizes))
         if before % math.prod(sizes[:axis]) == 0 and math.prod(sizes[: axis + 1]) % (before * count) == 0
     ]
+    if count == 1:
+        covering = [axis for axis in covering if sizes[axis] == 1]
     if len(covering) != 1:
         return None
-    axis = covering[0]
+    [axis] = covering
 
     def rewrite(build: Builder) -> None:
         build.editor.set_input(node, 1, with_numbers(build, node.proto.input[1], target, {axis: -1}))
 
-    summary = f"give {node} the size -1 for axis {axis}, if {sizes[axis]} stood for the count"
+    summary = f"give {node} the size -1 for axis {axis}, if the old one stood for the dynamic size"
     return _repair(node, summary, rewrite, sizes[axis])
 
 
@@ -134,7 +145,11 @@ def _keep_own_size(facts: Facts, demand: Demand) -> Repair | None:
 
 def _stretch_constant(facts: Facts, demand: Demand) -> Repair | None:
     node, axis = demand.node, demand.axis
-    if not node.is_op("Concat", *_RECURRENT, *BROADCASTING_OPS) or axis is None or demand.is_of_features:
+    if axis is None or demand.is_of_features:
+        return None
+    if node.is_op("Expand"):
+        return _shrink_constant(facts, node, axis)
+    if not node.is_op("Concat", *_RECURRENT, *BROADCASTING_OPS):
         return None
     dynamic, fixed = (demand.left, demand.right) if symbols_in(demand.left) else (demand.right, demand.left)
     if len(dynamic) != 1 or (size := product_at(fixed, {})) is None:
@@ -148,11 +163,7 @@ def _stretch_constant(facts: Facts, demand: Demand) -> Repair | None:
     arrays = {
         at: facts.flow.constant(node.input(at), _LARGEST_READ) for at, own in sizes.items() if own == size
     }
-    slices = {
-        position: array.take([0], axis)
-        for position, array in arrays.items()
-        if array is not None and array.size and (array == array.take([0], axis)).all()
-    }
+    slices = {at: one for at, array in arrays.items() if (one := _repeated(array, axis)) is not None}
     if leader is None or not slices or len(slices) < len(arrays):
         return None
 
@@ -166,6 +177,23 @@ def _stretch_constant(facts: Facts, demand: Demand) -> Repair | None:
     name = quote(node.proto.input[next(iter(slices))])
     summary = f"repeat {name} as often as {node} needs it, if {size} stood for the dynamic size"
     return _repair(node, summary, rewrite, size) if node.opset >= 8 else None
+
+
+def _shrink_constant(facts: Facts, node: Node, axis: int) -> Repair | None:
+    array = facts.flow.constant(node.input(0), _LARGEST_READ)
+    if array is None or (one := _repeated(array, axis)) is None:
+        return None
+    size, name = array.shape[axis], quote(node.proto.input[0])
+    summary = f"let {node} repeat one slice of {name}, if {size} stood for the dynamic size"
+    return _repair(node, summary, lambda build: build.editor.set_input(node, 0, build.constant(one)), size)
+
+
+def _repeated(array: Array | None, axis: int) -> Array | None:
+    """The slice that it repeats along the axis."""
+    if array is None or not array.size:
+        return None
+    first = array.take([0], axis)
+    return first if (array == first).all() else None
 
 
 def _size_of(build: Builder, name: str, axis: int) -> str:

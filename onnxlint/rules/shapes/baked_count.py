@@ -14,7 +14,7 @@ from onnxlint.facts.formulas import COUNTING_OPS
 from onnxlint.findings import Severity
 from onnxlint.fixers import follow_size
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.rules.shapes.wording import operands
+from onnxlint.rules.shapes.wording import exception, operands
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -31,13 +31,17 @@ def check(subject: Subject) -> Iterator[Problem]:
         else:
             continue  # a mask is often spread over an axis, so that its count is always a multiple
         for demand in limit.demand.at_each_node():
-            is_one_count = limit.kind == "fixed" and not limit.least
-            baked = facts.selections.at(found.selection, limit.size)
+            because, repair = f"{operands(facts, demand.node)}, and the count depends on the data", None
+            if limit.kind == "fixed":
+                because += exception(facts, demand)
+            if limit.kind == "fixed" and not limit.least:
+                baked = facts.selections.at(found.selection, limit.size)
+                repair = follow_size.follow_count(facts, demand, found.selection.symbol, baked)
             yield Problem(
                 f"{demand.node} fails {condition}",
                 demand.node,
-                because=f"{operands(facts, demand.node)}, and the count depends on the data",
-                repair=follow_size.follow_count(facts, demand, baked) if is_one_count else None,
+                because=because,
+                repair=repair,
                 severity=Severity.INFO if limit.kind == "at_most" else None,
                 cause=selector,
             )

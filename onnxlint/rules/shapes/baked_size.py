@@ -19,7 +19,7 @@ from onnxlint.fixers import Repair, follow_size, free_reshape, pin_dims
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.rules.shapes.wording import operands
+from onnxlint.rules.shapes.wording import exception, operands
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -127,6 +127,8 @@ def _problem(facts: Facts, limit: Limit) -> Problem:
     because = operands(facts, node)
     if is_found and not is_one:
         because += f"; with one size for all, that must be {sizes}"
+    elif is_found:
+        because += exception(facts, demand)
     repair: Repair | None = free_reshape.free(facts, node, baked)
     if baked and not repair:
         repair = follow_size.follow_dim(facts, demand, limit.dims[0], limit.size)

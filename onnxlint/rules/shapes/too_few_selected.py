@@ -11,16 +11,16 @@ Where there is no repair, put the later nodes in an If on the count, or append a
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from onnxlint.facts import Facts
 from onnxlint.facts.demands import is_conditional
 from onnxlint.facts.empty_operands import OPS, refusal, reshape_fails
-from onnxlint.facts.expressions import size_at
 from onnxlint.facts.formulas import COUNTING_OPS
 from onnxlint.facts.needs import POOLS
 from onnxlint.facts.selections import Selection
 from onnxlint.findings import Severity
-from onnxlint.fixers import allow_empty, follow_size
+from onnxlint.fixers import Repair, allow_empty, follow_size
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.shapes.wording import shortage
@@ -28,37 +28,46 @@ from onnxlint.rules.shapes.wording import shortage
 _ADVICE = "run it only if enough is selected, in an If, or append rows that are always there"
 
 
+@dataclass(frozen=True)
+class _Shortage:
+    node: Node
+    selection: Selection
+    because: str
+    repair: Repair | None = None
+    least: int = 1
+    outcome: str = "fails"
+    fixed_in: str | None = None
+
+
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     if not facts.nodes_of(*COUNTING_OPS):
         return
     baked = {found.selection for found in facts.selections.limits if found.limit.kind == "fixed"}
-    problems = [*_too_few(facts), *_reshapes(facts), *_refusals(subject)]
-    if problems:
-        order = {node: position for position, node in enumerate(facts.nodes)}
-        problems.sort(key=lambda pair: order[pair[1].node] if pair[1].node else 0)
-    yield from (problem for selection, problem in problems if selection not in baked)
+    found = [*_too_few(facts), *_reshapes(subject), *_refusals(subject)]
+    order = {node: position for position, node in enumerate(facts.nodes)} if found else {}
+    # The finding for a selection is that of the first node that needs the most.
+    for each in sorted(found, key=lambda each: (-each.least, order[each.node])):
+        if each.selection not in baked:
+            amount = "nothing" if each.least == 1 else f"fewer than {each.least}"
+            yield Problem(
+                f"{each.node} {each.outcome} if {each.selection.node} selects {amount}",
+                each.node,
+                because=each.because,
+                advice=None if each.repair else _ADVICE,
+                repair=each.repair,
+                fixed_in=each.fixed_in,
+                cause=each.selection,
+            )
 
 
-def _too_few(facts: Facts) -> Iterator[tuple[Selection, Problem]]:
+def _too_few(facts: Facts) -> Iterator[_Shortage]:
     for found in facts.selections.limits:
-        selection, least = found.selection, found.limit.size
         for limit in found.limit.at_each_node() if found.limit.kind == "at_least" else ():
             node = limit.demand.node
             outcome = "has no whole window" if node.is_op(*POOLS) else "fails"
-            amount = "nothing" if least == 1 else f"fewer than {least}"
             repair = follow_size.limit_k(facts, node)
-            yield (
-                selection,
-                Problem(
-                    f"{node} {outcome} if {selection.node} selects {amount}",
-                    node,
-                    because=shortage(facts, limit),
-                    advice=None if repair else _ADVICE,
-                    repair=repair,
-                    cause=(selection, least),
-                ),
-            )
+            yield _Shortage(node, found.selection, shortage(facts, limit), repair, limit.size, outcome)
 
 
 def _emptied(facts: Facts, *op_types: str) -> Iterator[tuple[Node, Selection]]:
@@ -71,43 +80,25 @@ def _emptied(facts: Facts, *op_types: str) -> Iterator[tuple[Node, Selection]]:
                 yield node, selection
 
 
-def _reshapes(facts: Facts) -> Iterator[tuple[Selection, Problem]]:
+def _reshapes(subject: Subject) -> Iterator[_Shortage]:
+    facts, is_optimized = subject.facts, subject.target.session.opt_level != "disable"
     for node, selection in _emptied(facts, "Reshape"):
         empty = facts.selections.at(selection, 0)
-        if fault := reshape_fails(facts, node, empty):
-            repair = allow_empty.reshape(facts, node, empty)
-            yield (
-                selection,
-                Problem(
-                    f"{node} fails if {selection.node} selects nothing",
-                    node,
-                    because=fault,
-                    advice=None if repair else "give it every size, and set allowzero (opset 14)",
-                    repair=repair,
-                    cause=(selection, 1),
-                ),
-            )
+        if fault := reshape_fails(facts, node, empty, is_optimized=is_optimized):
+            yield _Shortage(node, selection, fault, allow_empty.reshape(facts, node, empty))
 
 
-def _refusals(subject: Subject) -> Iterator[tuple[Selection, Problem]]:
+def _refusals(subject: Subject) -> Iterator[_Shortage]:
     facts = subject.facts
     for node, selection in _emptied(facts, *OPS):
-        empty = facts.selections.at(selection, 0)
-        shapes = [
-            [size_at(size, empty) for size in facts.demands.formulas.shape(v) or []] for v in node.inputs
-        ]
-        found = refusal(facts, node, shapes, subject.target.release)
+        found = refusal(facts, node, facts.selections.at(selection, 0), subject.target.release)
         if found and subject.is_on_cpu(node) is not False:
-            yield (
+            yield _Shortage(
+                node,
                 selection,
-                Problem(
-                    f"{node} {'crashes' if found.crashes else 'fails'} if {selection.node} selects nothing",
-                    node,
-                    because=f"its kernel does not take {found.what}",
-                    advice=_ADVICE,
-                    fixed_in=f"1.{found.fixed_in}" if found.fixed_in else None,
-                    cause=(selection, 1),
-                ),
+                f"its kernel does not take {found.what}",
+                outcome="crashes" if found.crashes else "fails",
+                fixed_in=f"1.{found.fixed_in}" if found.fixed_in else None,
             )
 
 

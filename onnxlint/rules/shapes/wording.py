@@ -1,17 +1,22 @@
 """How the rules about sizes say what does not fit."""
 
 from onnxlint.facts import Facts
+from onnxlint.facts.demands import Demand
+from onnxlint.facts.empty_operands import fused_target
+from onnxlint.facts.formulas import Formulas
 from onnxlint.facts.limits import Limit
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Value
 from onnxlint.text import listing, plural
 
 
 def operands(facts: Facts, node: Node) -> str:
     """The shapes that a node gets, and the constant that it holds them against."""
-    data, constant = facts.shapes.describe(node.input(0)), facts.shapes.array(node.input(1))
+    data, constant = _shape(facts, node.input(0)), facts.shapes.array(node.input(1))
     numbers = None if constant is None else constant.ravel().tolist()
     if node.is_op("Reshape", "Expand"):
-        target = facts.shapes.describe(node.output()) if numbers is None else f"the constant shape {numbers}"
+        target = f"the constant shape {numbers}"
+        if numbers is None:
+            target = _sizes(facts, facts.demands.formulas.elements(node.input(1)))
         return f"it {node.op_type.lower()}s {data} to {target}"
     if node.is_op("Split"):
         parts = numbers or node.attribute("split")
@@ -20,8 +25,21 @@ def operands(facts: Facts, node: Node) -> str:
         return f"it drops the axes {numbers or node.attribute('axes')} of {data}"
     if node.is_op("Resize"):
         return f"it resizes {data} to {facts.shapes.describe(node.output())}"
-    shapes = [facts.shapes.describe(value) for value in node.inputs if value]
+    shapes = [_shape(facts, value) for value in node.inputs if value]
     return f"its inputs are {listing(shapes, limit=7 if node.is_op('LSTM', 'GRU', 'RNN') else 3)}"
+
+
+def exception(facts: Facts, demand: Demand) -> str:
+    """The sizes that run though they do not fit, to follow what is said of the operands."""
+    if demand.relation == "broadcast":
+        return "; a size of 1 is broadcast, and runs too"
+    if (
+        demand.node.is_op("Reshape")
+        and demand.relation == "equal"
+        and -1 in (fused_target(facts, demand.node) or ())
+    ):
+        return "; where the optimizer puts a -1 there, multiples run too, and are mixed up"
+    return ""
 
 
 def shortage(facts: Facts, limit: Limit) -> str:
@@ -42,4 +60,16 @@ def shortage(facts: Facts, limit: Limit) -> str:
         return operands(facts, node)
     if node.is_op("TopK"):
         return f"its k is the constant {needed}, however many candidates there are"
-    return f"it needs {plural(needed, 'element')} along axis {demand.axis}"
+    if node.is_op("Gather", "GatherND", "ScatterND"):
+        return f"its constant indices need {plural(needed, 'element')} along axis {demand.axis}"
+    return operands(facts, node)
+
+
+def _shape(facts: Facts, value: Value | None) -> str:
+    return _sizes(facts, facts.demands.formulas.shape(value))
+
+
+def _sizes(facts: Facts, sizes: Formulas | None) -> str:
+    if sizes is None:
+        return "of unknown rank"
+    return f"[{', '.join('?' if size is None else facts.shapes.describe_dim(size) for size in sizes)}]"
