@@ -72,6 +72,7 @@ NEED_SIZES = {
     "top k": "y, at = TopK<axis = 0>(x, I[5])",
     "top k of all": "f = Reshape(x, I[-1]) y, at = TopK(f, I[9])",
     "index": "y = Gather(x, i[2])",
+    "third part": "q = SplitToSequence(x, i[2]) y = SequenceAt(q, i[2])",
     "last but one": "y = Gather(x, I[-2])",
     "tuples": "at = Reshape(I[0,1,3,2], I[2,2]) y = GatherND(x, at)",
     "scattered rows": "at = Reshape(I[3], I[1,1]) y = ScatterND(x, at, W[1,4])",
@@ -85,6 +86,7 @@ NEED_SIZES = {
 BAKED = {
     "split": "y, z = Split(x, I[2,4])",
     "split whole": "y = Split(x, I[5])",
+    "sequence": "q = SplitToSequence(x, I[2,3]) y = SequenceAt(q, i[0])",
     "squeeze": "y = Squeeze(x, I[0])",
     "expand": "y = Expand(x, I[2,5,4])",
     "expand zeros": "s = Shape(x) y = Expand(Z[5,4], s)",

@@ -19,13 +19,13 @@ CONDITIONS = {
     r"(?:is above|more than) (\d+)": lambda size, number: size > number,
     r"unless .* (?:is|exactly) (\d+)$": lambda size, number: size != number,
     r"multiples of (\d+) work": lambda size, number: size % number != 0,
-    r"selects nothing()": lambda size, number: size == 0,
+    r"(?:selects|counts) nothing()": lambda size, number: size == 0,
     r"(?:is 1|exactly one),()": lambda size, number: size == 1,
 }
 
 
 def findings(model, **options):
-    return onnxlint.check(model, select=["SHP"], **options).findings
+    return onnxlint.check(model, select=["SHP"], static=True, **options).findings
 
 
 def said_to_fail(found, sizes):
@@ -37,7 +37,7 @@ def said_to_fail(found, sizes):
         failing |= {size for size in sizes if fails(size, int(match[1] or 0))}
         if "a size of 1 is broadcast" in (finding.because or ""):
             failing.discard(1)
-        if "multiples run too" in (finding.because or ""):
+        if "multiples get past it" in (finding.because or ""):
             failing = {size for size in failing if size % int(match[1])}
     return failing
 
@@ -91,7 +91,7 @@ def test_what_always_runs_is_not_reported(nodes):
 @each(cases.NEED_SIZES, cases.BAKED, cases.CAPPED, cases.MULTIPLES)
 def test_a_given_size_is_an_error_just_where_it_fails(nodes):
     sizes = (2, 5, 11)
-    reports = {size: onnxlint.check(on_dim(nodes), ignore=["RUN"], dims={"n": size}) for size in sizes}
+    reports = {size: onnxlint.check(on_dim(nodes), static=True, dims={"n": size}) for size in sizes}
     refused = {size for size, report in reports.items() if alarms(report)}
     assert refused == failing_sizes(on_dim(nodes), sizes)
 
@@ -115,6 +115,33 @@ def test_a_kernel_that_has_learnt_to_take_nothing_is_reported_for_older_releases
     model = on_count(cases.HEALTHY["greatest"])
     assert [finding.fixed_in for finding in findings(model, ort="1.20")] == ["1.21"]
     assert not findings(model, ort="1.21")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        ("k = Clip(n, i[0], i[5]) v, at = TopK(scores, k) y = Split(v, I[5])"),
+        ("y = Slice(rows, I[0], n) first = Gather(y, i[0])"),
+        ("total = Squeeze(n) steps = Range(i[0], total, i[1]) f = Cast<to = 1>(steps) y = Add(f, W[7])"),
+    ],
+)
+def test_a_sum_of_flags_is_a_count(nodes):
+    count = "on = Greater(scores, F[0]) flags = Cast<to = 7>(on) n = ReduceSum(flags)"
+    model = with_constants(f"float[{CANDIDATES},4] rows, float[{CANDIDATES}] scores", f"{count} {nodes}", 17)
+    assert_true_of_sessions(model, range(CANDIDATES + 1), "warning")
+
+
+@pytest.mark.parametrize(("start", "size", "severity"), [(0, 0, "warning"), (1, 1, "info")])
+def test_a_reshape_that_an_input_empties(start, size, severity):
+    name = "x" if start else "past"
+    nodes = f"""s = Slice({name}, I[{start}], I[2147483647]) d = Shape(s) to = Concat<axis = 0>(I[1], d)
+        y = Reshape(s, to) all = Concat<axis = 0>({name}, W[1,4])"""
+    model, feeds = with_constants(f"float[n,4] {name}", nodes, 17), {name: np.ones((size, 4), np.float32)}
+    [finding] = findings(model)
+    assert (finding.severity, f"is {size}" in finding.message) == (severity, True)
+    with pytest.raises(Exception, match="Reshape"):
+        outputs(model, feeds)
+    assert outputs(onnxlint.fix(model, unsafe_fixes=True).model, feeds)[0].shape == (1, 0, 4)
 
 
 def test_a_resize_to_a_traced_batch_drops_samples():

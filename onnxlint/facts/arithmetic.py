@@ -44,7 +44,9 @@ _TEMPLATES = {
 }
 _REDUCTIONS = {"ReduceProd": "Mul", "ReduceSum": "Add", "ReduceMin": "Min", "ReduceMax": "Max"}
 _EXACT_TYPES = ("int64", "int32", "bool", "float", "double")
-OPS = frozenset([*_VIEWS, *_TEMPLATES, *_REDUCTIONS, "Concat", "Gather", "Slice", "Transpose", "Expand"])
+OPS = frozenset(
+    [*_VIEWS, *_TEMPLATES, *_REDUCTIONS, "Clip", "Concat", "Gather", "Slice", "Transpose", "Expand"]
+)
 
 
 def written(template: str, *parts: Formula | None, is_whole: bool = True) -> Formula | None:
@@ -107,6 +109,10 @@ def _result(node: Node, operands: Sequence[Array | None], dtype: str, shape: Seq
     if node.is_op("Slice"):
         for axis, start, end, step in cuts(node, operands):
             data = data.take(list(slice_range(data.shape[axis], int(start), int(end), int(step))), axis)
+        return data
+    if node.is_op("Clip") and not node.attributes:
+        for op_type, bound in zip(("Max", "Min"), operands[1:], strict=False):
+            data = data if bound is None else np.frompyfunc(_elementwise(op_type, dtype), 2, 1)(data, bound)
         return data
     if node.is_op("Min", "Max"):
         return reduce(np.frompyfunc(_elementwise(node.op_type, dtype), 2, 1), given)

@@ -34,7 +34,11 @@ def _can_be_zero(facts: Facts, origin: Origin) -> bool:
             node.is_op(*SELECTING_OPS)
             and facts.origins.of_content(node.input(node.op_type == "Compress")) is None
         )
-    return isinstance(origin, InputDim) and any(_is_cache(facts, *axis) for axis in origin.axes)
+    return isinstance(origin, InputDim) and is_cache_length(facts, origin)
+
+
+def is_cache_length(facts: Facts, dim: InputDim) -> bool:
+    return any(_is_cache(facts, *axis) for axis in dim.axes)
 
 
 def _is_cache(facts: Facts, name: str, axis: int) -> bool:

@@ -95,8 +95,10 @@ def reshape_fails(facts: Facts, node: Node, symbols: Symbols, *, is_optimized: b
     """Why a Reshape fails at these sizes, if they make its input empty."""
     formulas = facts.demands.formulas
     source = [size_at(size, symbols) for size in formulas.shape(node.input(0)) or []]
+    if 0 not in source:
+        return None
     target = [size_at(size, symbols) for size in formulas.elements(node.input(1)) or []]
-    if 0 not in source or not target or None in source + target:
+    if not target or None in source + target:
         return None
     asked = f"it then reshapes {source} to {target}"
     fused = fused_target(facts, node) if is_optimized else None

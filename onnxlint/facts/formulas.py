@@ -19,10 +19,12 @@ from onnxlint.model.graph import Node, Value
 from onnxlint.model.tensors import Array
 
 COUNTING_OPS = ("NonZero", "NonMaxSuppression", "Compress", "Unique")
+TOTALLING_OPS = ("ReduceSum", "ReduceMax")
 Formulas = list[Formula | None]
 
 _MOST_ELEMENTS = 32
 _DEEPEST = 60
+_FIRST_TOTAL = 10**9  # above the numbers that inference gives its own symbols
 
 
 class SizeFormulas:
@@ -31,6 +33,8 @@ class SizeFormulas:
         self._of_symbol: dict[str, Formula | None] = {}
         self._of_value: dict[Value, Array | None] = {}
         self._depth = 0
+        self.totals: dict[str, Node] = {}
+        """The symbols for single numbers that are reduced from the data and then serve as a size."""
 
     def of_dim(self, dim: Dim) -> Formula | None:
         if isinstance(dim := usual(dim), int):
@@ -120,6 +124,10 @@ class SizeFormulas:
         if node is None or not node.is_op(*arithmetic.OPS) or not node.inputs:
             return None
         operands = [self._array(operand) for operand in node.inputs]
+        if node.is_op(*TOTALLING_OPS) and operands[0] is None and math.prod(shape) == 1:
+            symbol = f"_d{_FIRST_TOTAL + len(self.totals)}"
+            self.totals[symbol] = node
+            return np.full(shape, symbol, object)
         if node.is_op("Concat"):
             operands = [self._or_unknown(*pair) for pair in zip(operands, node.inputs, strict=True)]
         return arithmetic.apply(node, operands, self._types.dtype(value), shape)

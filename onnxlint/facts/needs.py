@@ -117,17 +117,6 @@ def _convolution(op: _Operands) -> Iterator[Need]:
         )
         yield Need("equal", [data[1]], channels, 1, is_of_features=True)
         yield from _windows(op)
-        if None in op.result and op.node.attribute("auto_pad", "NOTSET") == "NOTSET":
-            yield from _fixed_windows(op, data[2:], weights[2:])
-
-
-def _fixed_windows(op: _Operands, sizes: Formulas, kernel: Formulas) -> Iterator[Need]:
-    """Inference has no size for a result that would be negative."""
-    count = len(kernel)
-    pads, dilations = op.node.attribute("pads", [0] * 2 * count), op.node.attribute("dilations", [1] * count)
-    for at, (size, width) in enumerate(zip(sizes, kernel, strict=True)):
-        if isinstance(size, int) and isinstance(width, int) and not op.node.is_op("ConvTranspose"):
-            yield Need("at_least", [size + pads[at] + pads[at + count]], [dilations[at] * (width - 1) + 1])
 
 
 def _windows(op: _Operands) -> Iterator[Need]:
@@ -163,9 +152,31 @@ def _reshape(op: _Operands) -> Iterator[Need]:
 def _split(op: _Operands) -> Iterator[Need]:
     axis = op.node.attribute("axis", 0)
     if parts := op.elements(1, "split"):
-        yield Need("equal", [op.shape(0)[axis]], [written(" + ".join(["{}"] * len(parts)), *parts)], axis)
+        yield Need("equal", [op.shape(0)[axis]], [_total(parts)], axis)
     elif op.node.input(1) is None and op.node.opset < 18:
         yield Need("multiple", [op.shape(0)[axis]], [len(op.node.outputs)], axis)
+
+
+def _split_to_sequence(op: _Operands) -> Iterator[Need]:
+    axis, parts = op.node.attribute("axis", 0), op.elements(1)
+    if op.shape(1):
+        yield Need("equal", [op.shape(0)[axis]], [_total(parts)], axis)
+
+
+def _sequence_at(op: _Operands) -> Iterator[Need]:
+    """Of the equal parts that a tensor was split into."""
+    sequence, reach = op.node.input(0), _reach(op)
+    split = sequence.producer if sequence else None
+    if split is None or not split.is_op("SplitToSequence") or reach is None:
+        return
+    whole, axis = _Operands(split, op.shapes, op.formulas), split.attribute("axis", 0)
+    if not whole.shape(1):
+        [each] = whole.elements(1) if split.input(1) else [1]
+        yield Need("at_least", [whole.shape(0)[axis]], [written("{} * {} + 1", reach - 1, each)], axis)
+
+
+def _total(parts: Formulas) -> Formula | None:
+    return written(" + ".join(["{}"] * len(parts)), *parts) if parts else None
 
 
 def _squeeze(op: _Operands) -> Iterator[Need]:
@@ -298,6 +309,8 @@ _NEEDS: dict[str, Callable[[_Operands], Iterator[Need]]] = {
     "STFT": _stft,
     "SpaceToDepth": _space_to_depth,
     "Split": _split,
+    "SplitToSequence": _split_to_sequence,
+    "SequenceAt": _sequence_at,
     "Squeeze": _squeeze,
     "TopK": _top_k,
 }

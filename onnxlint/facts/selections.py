@@ -24,6 +24,13 @@ class Selection:
     """Of its count, in formulas."""
     can_be_empty: bool
     most: int | None
+    is_count: bool = True
+    """Else it is a length that the data give in another way, such as a sum of durations."""
+
+    def __str__(self) -> str:
+        if self.node.is_op(*COUNTING_OPS):
+            return f"{self.node} selects"
+        return f"{self.node} {'counts' if self.is_count else 'gives'}"
 
 
 @dataclass(frozen=True)
@@ -55,9 +62,14 @@ class Selections:
         # A count that must match an input dim is the caller's business.
         if selection is None or (demand.dims and demand.relation != "at_least"):
             return
-        limit = limit_of(demand, [selection.symbol], self._ordinary)
-        if limit and demand.dims and symbols_in(demand.right):
+        if demand.dims and symbols_in(demand.right):
             return
+        # Where a total says how to cut up an input, the two are meant to agree.
+        if not selection.is_count and demand.node.is_op("Reshape", "Split") and symbols_in(demand.right):
+            return
+        limit = limit_of(demand, [selection.symbol], self._ordinary)
+        if limit and limit.kind == "at_least" and not selection.is_count and demand.relation == "at_least":
+            return  # nothing says that it can be small
         # Reshape has its own way with a size of 0, and Concat passes over an empty operand.
         judges_empty = selection.can_be_empty and not demand.node.is_op("Reshape", "Concat")
         if limit is None and judges_empty and not demand.holds_at(self.at(selection, 0)):
@@ -71,7 +83,9 @@ class Selections:
         if symbol not in self._of_symbol:
             self._of_symbol[symbol] = None
             source = self._facts.shapes.symbols.get(symbol)
-            if isinstance(source, NewSize) and source.node.is_op(*COUNTING_OPS):
+            if total := self._facts.demands.formulas.totals.get(symbol):
+                self._of_symbol[symbol] = self._total(total, symbol)
+            elif isinstance(source, NewSize) and source.node.is_op(*COUNTING_OPS):
                 node = source.node
                 # Old exporters write arange as NonZero of a tensor of ones.
                 if self._facts.origins.of_content(node.input(1 if node.is_op("Compress") else 0)) is None:
@@ -79,6 +93,19 @@ class Selections:
                         node, symbol, self._can_be_empty(node), self._most(node)
                     )
         return self._of_symbol[symbol]
+
+    def _total(self, node: Node, symbol: str) -> Selection | None:
+        if self._facts.origins.of_content(node.input(0)) is not None:
+            return None
+        test, candidates = _maker(node.input(0)), self._facts.shapes.static(node.input(0))
+        if (
+            node.is_op("ReduceSum")
+            and test
+            and test.is_op("Greater", "Less", "GreaterOrEqual", "LessOrEqual")
+        ):
+            most = None if candidates is None else math.prod(candidates)
+            return Selection(node, symbol, not _marks_extreme(node.input(0)), most)
+        return Selection(node, symbol, can_be_empty=False, most=None, is_count=False)
 
     def _can_be_empty(self, node: Node) -> bool:
         if node.is_op("Unique") or (node.is_op("NonMaxSuppression") and node.input(4) is None):

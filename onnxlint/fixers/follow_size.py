@@ -71,7 +71,7 @@ def follow_dim(facts: Facts, demand: Demand, dim: InputDim, size: int) -> Repair
 
 def follow_count(facts: Facts, demand: Demand, symbol: str, baked: Symbols) -> Repair | None:
     """For a demand that holds only where the count of a selection has its size in `baked`."""
-    return _whole(demand) if demand.node.is_op("Split") else _follow(facts, demand, symbol, baked)
+    return whole(demand) or _follow(facts, demand, symbol, baked)
 
 
 def _follow(facts: Facts, demand: Demand, symbol: str, baked: Symbols) -> Repair | None:
@@ -80,9 +80,9 @@ def _follow(facts: Facts, demand: Demand, symbol: str, baked: Symbols) -> Repair
     return _keep_own_size(facts, demand) or _stretch_constant(facts, demand)
 
 
-def _whole(demand: Demand) -> Repair | None:
+def whole(demand: Demand) -> Repair | None:
     node, size = demand.node, product_at(demand.right, {})
-    if len(node.outputs) != 1 or size is None:
+    if not node.is_op("Split") or len(node.outputs) != 1 or size is None:
         return None
     summary = f"let {node} pass on all of its input, if {size} stood for the count"
     return _repair(

@@ -2,7 +2,8 @@
 
 Tracing records how many boxes or tokens passed a threshold in the example, and writes that number into a
 Split, a Reshape or a constant. The run fails on any input that selects another number. NonZero, Compress,
-NonMaxSuppression and Unique select; exporters write `x[mask]` with one of the first two.
+NonMaxSuppression and Unique select; exporters write `x[mask]` with one of the first two. A length that is
+summed from the data, such as that of predicted durations, counts too.
 
 Export again with the size taken from the tensor. If the count really is the same for every input, ignore
 the rule for that node. A count that may only not exceed some number is a note.
@@ -10,7 +11,7 @@ the rule for that node. A count that may only not exceed some number is a note.
 
 from collections.abc import Iterator
 
-from onnxlint.facts.formulas import COUNTING_OPS
+from onnxlint.facts.formulas import COUNTING_OPS, TOTALLING_OPS
 from onnxlint.findings import Severity
 from onnxlint.fixers import follow_size
 from onnxlint.rules import Problem, Rule, Subject
@@ -19,15 +20,15 @@ from onnxlint.rules.shapes.wording import exception, operands
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
-    if not facts.nodes_of(*COUNTING_OPS) or not facts.demands.on_counts:
+    if not facts.nodes_of(*COUNTING_OPS, *TOTALLING_OPS) or not facts.demands.on_counts:
         return
     for found in facts.selections.limits:
-        limit, selector = found.limit, found.selection.node
+        limit, selection = found.limit, found.selection
         if limit.kind == "at_most":
-            condition = f"if {selector} selects more than {limit.size}"
+            condition = f"if {selection} more than {limit.size}"
         elif limit.kind == "fixed" and limit.size:
             counts = f"from {limit.least} to {limit.size}" if limit.least else f"exactly {limit.size}"
-            condition = f"unless {selector} selects {counts}"
+            condition = f"unless {selection} {counts}"
         else:
             continue  # a mask is often spread over an axis, so that its count is always a multiple
         for demand in limit.demand.at_each_node():
@@ -35,15 +36,15 @@ def check(subject: Subject) -> Iterator[Problem]:
             if limit.kind == "fixed":
                 because += exception(facts, demand)
             if limit.kind == "fixed" and not limit.least:
-                baked = facts.selections.at(found.selection, limit.size)
-                repair = follow_size.follow_count(facts, demand, found.selection.symbol, baked)
+                baked = facts.selections.at(selection, limit.size)
+                repair = follow_size.follow_count(facts, demand, selection.symbol, baked)
             yield Problem(
                 f"{demand.node} fails {condition}",
                 demand.node,
                 because=because,
                 repair=repair,
                 severity=Severity.INFO if limit.kind == "at_most" else None,
-                cause=selector,
+                cause=selection,
             )
 
 

@@ -127,7 +127,7 @@ def _problem(facts: Facts, limit: Limit) -> Problem:
     because = operands(facts, node)
     if is_found and not is_one:
         because += f"; with one size for all, that must be {sizes}"
-    elif is_found:
+    elif baked:
         because += exception(facts, demand)
     repair: Repair | None = free_reshape.free(facts, node, baked)
     if baked and not repair:

@@ -13,12 +13,16 @@ from onnxlint.findings import Severity
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
 
+_NEED_LENGTH = ("STFT", "Pad", "SequenceAt")
+
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     faults = {c.node: c.message for c in facts.shapes.conflicts if not c.is_conditional}
     for node, objection in objections(facts, subject.target.release):
         faults.setdefault(node, objection)
+    for node, fault in _too_short(facts):
+        faults.setdefault(node, fault)
     spoiled = _after(facts, set(faults))
     for node, fault in faults.items():
         if node not in spoiled:
@@ -28,6 +32,15 @@ def check(subject: Subject) -> Iterator[Problem]:
                 because=fault,
                 cause=(node.op_type, fault),
             )
+
+
+def _too_short(facts: Facts) -> Iterator[tuple[Node, str]]:
+    for demand in facts.demands.unmet if facts.nodes_of(*_NEED_LENGTH) else ():
+        for node in (each.node for each in demand.at_each_node()):
+            # Releases differ on how far a Pad may reflect.
+            if node.is_op(*_NEED_LENGTH) and node.attribute("mode") != "reflect":
+                have, needed = demand.sides_at({})
+                yield node, f"it needs {needed} elements along axis {demand.axis}, and gets {have}"
 
 
 def _after(facts: Facts, faulty: set[Node]) -> set[Node]:

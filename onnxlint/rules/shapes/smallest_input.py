@@ -7,21 +7,28 @@ gives.
 
 A pool with too small an input does not always fail. By release, it also gives an empty tensor, or pools a
 part of a window. Constant indices into the batch are left by a loop that was unrolled while tracing, so
-they are a warning.
+they are a warning. So is a Reshape that cannot take an empty cache.
 """
 
+import re
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
+from onnxlint.facts.demands import is_conditional, symbols_in
+from onnxlint.facts.emptiness import is_cache_length
+from onnxlint.facts.empty_operands import reshape_fails
 from onnxlint.facts.limits import Limit
 from onnxlint.facts.needs import POOLS
 from onnxlint.findings import Severity
-from onnxlint.fixers import follow_size
+from onnxlint.fixers import allow_empty, follow_size
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.shapes.baked_size import is_baked
 from onnxlint.rules.shapes.wording import shortage
+
+_ORDINARY_SIZE = 64
+_PAST = re.compile(r"past_\w*len(gth)?")
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -39,6 +46,31 @@ def check(subject: Subject) -> Iterator[Problem]:
             alike.setdefault((limit.demand.node, limit.size), []).append(limit)
     for group in alike.values():
         yield from _problems(facts, group)
+    is_optimized = subject.target.session.opt_level != "disable"
+    yield from _emptied(facts, {*baked, *least}, is_optimized=is_optimized)
+
+
+def _emptied(facts: Facts, reported: set[InputDim], *, is_optimized: bool) -> Iterator[Problem]:
+    """Reshapes that fail on the empty tensor which the least size of a dim gives them."""
+    dims = facts.shapes.input_symbols
+    ordinary = dict.fromkeys(dims, _ORDINARY_SIZE)
+    caches = {dim for dim in dims.values() if _PAST.fullmatch(dim.name) or is_cache_length(facts, dim)}
+    for node in facts.nodes_of("Reshape"):
+        source = facts.demands.formulas.shape(node.input(0)) or []
+        for symbol in symbols_in(source) if not node.domain and not is_conditional(node) else ():
+            if symbol not in dims or dims[symbol] in reported:
+                continue
+            dim, is_cache = dims[symbol], dims[symbol] in caches
+            sizes = {**ordinary, symbol: 0 if is_cache else 1}
+            if fault := reshape_fails(facts, node, sizes, is_optimized=is_optimized):
+                yield Problem(
+                    f"{node} fails if {dim} is {'0, as it is in the first step' if is_cache else '1'}",
+                    node,
+                    because=fault,
+                    repair=allow_empty.reshape(facts, node, sizes),
+                    severity=Severity.WARNING if is_cache else None,
+                    cause=(dim,),
+                )
 
 
 def _problems(facts: Facts, group: list[Limit]) -> Iterator[Problem]:
@@ -50,7 +82,9 @@ def _problems(facts: Facts, group: list[Limit]) -> Iterator[Problem]:
         condition = f"one of {describe_dims(dims)} is below {first.size}"
     else:
         condition = f"{describe_dims(dims)} is below {first.size}"
-    is_unrolled = first.demand.node.is_op("Gather") and "batch" in dims[0].name.lower() and len(dims) == 1
+    is_unrolled = (
+        first.demand.node.is_op("Gather", "SequenceAt") and "batch" in dims[0].name.lower() and len(dims) == 1
+    )
     for limit in first.at_each_node():
         node = limit.demand.node
         yield Problem(
@@ -69,7 +103,6 @@ RULE = Rule(
     Severity.INFO,
     __doc__,
     check,
-    fixers=(follow_size.FIXER,),
-    is_universal=True,
+    fixers=(allow_empty.FIXER, follow_size.FIXER),
     vagueness=2,
 )

@@ -61,7 +61,7 @@ def _when_one(facts: Facts, size: Dim) -> str | None:
     if dim := facts.shapes.input_symbols.get(str(formula)):
         return f"{dim} is 1"
     selection = facts.selections.deciding([formula])
-    return f"{selection.node} selects exactly one" if selection and selection.symbol == formula else None
+    return f"{selection} exactly one" if selection and selection.symbol == formula else None
 
 
 def _first_fault(facts: Facts, squeeze: Node, shape: SymbolicShape) -> tuple[Node, str] | None:

@@ -41,7 +41,7 @@ class _Shortage:
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
-    if not facts.nodes_of(*COUNTING_OPS):
+    if not facts.nodes_of(*COUNTING_OPS, "ReduceSum"):
         return
     baked = {found.selection for found in facts.selections.limits if found.limit.kind == "fixed"}
     found = [*_too_few(facts), *_reshapes(subject), *_refusals(subject)]
@@ -51,7 +51,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         if each.selection not in baked:
             amount = "nothing" if each.least == 1 else f"fewer than {each.least}"
             yield Problem(
-                f"{each.node} {each.outcome} if {each.selection.node} selects {amount}",
+                f"{each.node} {each.outcome} if {each.selection} {amount}",
                 each.node,
                 because=each.because,
                 advice=None if each.repair else _ADVICE,
@@ -66,7 +66,7 @@ def _too_few(facts: Facts) -> Iterator[_Shortage]:
         for limit in found.limit.at_each_node() if found.limit.kind == "at_least" else ():
             node = limit.demand.node
             outcome = "has no whole window" if node.is_op(*POOLS) else "fails"
-            repair = follow_size.limit_k(facts, node)
+            repair = follow_size.whole(limit.demand) or follow_size.limit_k(facts, node)
             yield _Shortage(node, found.selection, shortage(facts, limit), repair, limit.size, outcome)
 
 

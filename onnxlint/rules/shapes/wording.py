@@ -18,7 +18,7 @@ def operands(facts: Facts, node: Node) -> str:
         if numbers is None:
             target = _sizes(facts, facts.demands.formulas.elements(node.input(1)))
         return f"it {node.op_type.lower()}s {data} to {target}"
-    if node.is_op("Split"):
+    if node.is_op("Split", "SplitToSequence"):
         parts = numbers or node.attribute("split")
         return f"it splits {data} into " + (f"parts of the sizes {parts}" if parts else "equal parts")
     if node.is_op("Squeeze"):
@@ -38,7 +38,7 @@ def exception(facts: Facts, demand: Demand) -> str:
         and demand.relation == "equal"
         and -1 in (fused_target(facts, demand.node) or ())
     ):
-        return "; where the optimizer puts a -1 there, multiples run too, and are mixed up"
+        return "; where the optimizer puts a -1 there, multiples get past it, mixed up"
     return ""
 
 
@@ -60,7 +60,7 @@ def shortage(facts: Facts, limit: Limit) -> str:
         return operands(facts, node)
     if node.is_op("TopK"):
         return f"its k is the constant {needed}, however many candidates there are"
-    if node.is_op("Gather", "GatherND", "ScatterND"):
+    if node.is_op("Gather", "GatherND", "ScatterND", "SequenceAt"):
         return f"its constant indices need {plural(needed, 'element')} along axis {demand.axis}"
     return operands(facts, node)
 
