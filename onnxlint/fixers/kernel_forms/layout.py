@@ -24,3 +24,80 @@ def pad_by_gather(site: Site) -> str:
         indices = np.pad(np.arange(kept) + max(-axis.before, 0), added, mode)
         result = site.op("Gather", result, site.ints(indices.tolist()), axis=axis.axis)
     return result
+
+
+@form("Pad", "Tile")
+def of_a_scalar(site: Site) -> str:
+    """Identity
+
+    Precondition: a scalar, which has no axis to change.
+    """
+    require(site.rank == 0)
+    return site.op("Identity", site.x)
+
+
+@form("ScatterND")
+def scatter_by_elements(site: Site) -> str:
+    """ScatterElements
+
+    Precondition: indices of a known rank, whose last dim is static.
+    """
+    *leading, depth = site.dims(1) or [None]
+    require(depth and site.opset >= 14)
+    assert depth
+    shape = site.op("Shape", site.x)
+    tuples, updates = (site.op("Flatten", name, axis=len(leading)) for name in site.inputs[1:])
+    rows = ""
+    for axis in range(depth):
+        size = site.slice(shape, 0, axis, axis + 1)
+        index = site.op("Mod", site.slice(tuples, 1, axis, axis + 1), size)
+        rows = site.op("Add", site.op("Mul", rows, size), index) if rows else index
+    indices = site.op("Expand", rows, site.op("Shape", updates))
+    flat = site.same_op(site.op("Flatten", site.x, axis=depth), indices, updates, op_type="ScatterElements")
+    return site.op("Reshape", flat, shape, allowzero=1)
+
+
+@form("ScatterND", "ScatterElements")
+def bools_by_logic(site: Site) -> str:
+    """the same op with add for max, or mul for min
+
+    Precondition: bools, for which those mean or and and.
+    """
+    require(site.dtype == "bool" and site.get("reduction") in ("max", "min"))
+    return site.same_op(*site.inputs, reduction="add" if site.get("reduction") == "max" else "mul")
+
+
+@form("Split")
+def with_sizes_of_parts(site: Site) -> list[str]:
+    """a Split with the sizes of its parts
+
+    Precondition: num_outputs, and an axis of a static size that leaves the last part no less than nothing.
+    """
+    parts, size = site.get("num_outputs", 0), site.dims()[site.axis()]
+    require(parts == len(site.node.outputs) and size is not None)
+    step = -(-(size or 0) // parts)
+    last = (size or 0) - step * (parts - 1)
+    require(last >= 0)
+    return site.split(site.x, site.axis(), [step] * (parts - 1) + [last])
+
+
+@form("ReverseSequence")
+def with_lengths_from_1(site: Site) -> str:
+    """the same op with a length of 1 for 0
+
+    Precondition: a time axis that is not empty; neither length moves anything.
+    """
+    zero, lengths = site.ints(0), site.inputs[1]
+    steps = site.op("Gather", site.op("Shape", site.x), site.ints(site.get("time_axis", 0)))
+    least = site.cast(site.op("Greater", steps, zero), "int64")
+    return site.same_op(site.x, site.op("Where", site.op("Equal", lengths, zero), least, lengths))
+
+
+@form("CenterCropPad")
+def with_int64_shape(site: Site) -> str:
+    """the same op with an int64 shape
+
+    Precondition: an int32 shape.
+    """
+    require(site.facts.types.dtype(site.node.input(1)) == "int32")
+    return site.same_op(site.x, site.cast(site.inputs[1], "int64"))

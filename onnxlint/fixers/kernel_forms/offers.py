@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from onnxlint.facts import Facts
-from onnxlint.fixers import Repair, rewrite_for_kernel, rewrite_for_provider
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, Repair, rewrite_for_kernel, rewrite_for_provider
 from onnxlint.fixers.equivalents.site import Make
 from onnxlint.model.graph import Node
 
@@ -24,19 +25,25 @@ def offer(*op_types: str, domain: str = "") -> Callable[[Offer], Offer]:
     return register
 
 
-def written_as(make: Make) -> Offer:
-    """`make` is written like an equivalent form: its docstring completes "OP as ..."."""
+def form(
+    *op_types: str, domain: str = "", caveat: str = "", bound: Bound | None = None
+) -> Callable[[Make], Offer]:
+    """Turn a form into an offer for these ops. It is written like an equivalent form.
 
-    def repair(facts: Facts, node: Node) -> Repair | None:
-        made = rewrite_for_provider.rewritten(facts, node, make)
-        return made and replace(made, fixer=rewrite_for_kernel.FIXER)
+    With a `caveat`, which says what may differ, the repair is unsafe and must keep to its `bound`.
+    """
 
-    return repair
+    def register(make: Make) -> Offer:
+        def repair(facts: Facts, node: Node) -> Repair | None:
+            made = rewrite_for_provider.rewritten(facts, node, make)
+            if made and caveat:
+                summary = f"{made.summary}; {caveat}"
+                made = replace(made, summary=summary, safety=Safety.UNSAFE, bound=bound or Bound())
+            return made and replace(made, fixer=rewrite_for_kernel.FIXER)
 
+        return offer(*op_types, domain=domain)(repair)
 
-def form(*op_types: str, domain: str = "") -> Callable[[Make], Offer]:
-    """Turn a form into an offer for these ops."""
-    return lambda make: offer(*op_types, domain=domain)(written_as(make))
+    return register
 
 
 def first_of(*offers: Offer) -> Offer:

@@ -1,0 +1,145 @@
+"""Forms of the elementwise ops and the reductions."""
+
+import numpy as np
+
+from onnxlint.facts import dtypes
+from onnxlint.fixers.equivalents import workarounds
+from onnxlint.fixers.equivalents.arithmetic import reduced_axes
+from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.forms import REDUCTIONS
+from onnxlint.fixers.kernel_forms.offers import form
+
+_OF_ONE_ELEMENT = {"ReduceL1": "Abs", "ReduceL2": "Abs", "ReduceLogSum": "Log"}
+_OF_NO_ELEMENT = {
+    **dict.fromkeys(("ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare"), 0),
+    **dict.fromkeys(("ReduceMax", "ReduceLogSum", "ReduceLogSumExp"), -np.inf),
+    "ReduceMin": np.inf,
+    "ReduceProd": 1,
+}
+
+product_of_nothing = form("Gemm", "MatMul")(workarounds.without_empty_inputs)
+
+
+def _chosen(site: Site, comparison: str, one: str, other: str) -> str:
+    return site.op("Where", site.op(comparison, one, other), one, other)
+
+
+@form("Min", "Max", "Clip", "Sign")
+def by_comparisons(site: Site) -> str:
+    """comparisons and Where
+
+    Precondition: int64, which has no NaN.
+    """
+    require(site.dtype == "int64" and site.opset >= 9)
+    op_type, result = site.node.op_type, site.x
+    if op_type == "Sign":
+        above, below = (site.op(name, site.x, site.number(0)) for name in ("Greater", "Less"))
+        return site.op("Sub", site.cast(above, "int64"), site.cast(below, "int64"))
+    for position in filter(site.has, range(1, len(site.inputs))):
+        keeps_smaller = op_type == "Min" or (op_type == "Clip" and position == 2)
+        result = _chosen(site, "Less" if keeps_smaller else "Greater", result, site.inputs[position])
+    return result
+
+
+@form("ReduceMax", "ReduceMin")
+def by_top_k(site: Site) -> str:
+    """TopK
+
+    Precondition: int64 of a known rank, and constant axes that hold an element.
+    """
+    require(site.dtype == "int64" and site.opset >= 11)
+    axes, result, largest = reduced_axes(site), site.x, int(site.node.op_type == "ReduceMax")
+    for axis in axes:
+        if site.dims()[axis] is None:  # it may be empty, and TopK needs an element
+            pads = [0] * 2 * site.rank
+            pads[axis] = 1
+            result = site.pad(result, pads, np.array(dtypes.INTEGERS["int64"][1 - largest], np.int64))
+        require(site.dims()[axis] != 0)
+        result = site.ops("TopK", 2, result, site.ints([1]), axis=axis, largest=largest)[0]
+    return result if site.get("keepdims", 1) else site.squeeze(result, axes)
+
+
+@form("Mod")
+def remainder_by_division(site: Site) -> str:
+    """Div, Mul and Sub
+
+    Precondition: fmod=1 on int32 or int64, whose Div rounds towards zero.
+    """
+    require(site.get("fmod") and site.dtype in ("int32", "int64"))
+    return site.op("Sub", site.x, site.op("Mul", site.op("Div", *site.inputs), site.inputs[1]))
+
+
+@form("Pow")
+def power_by_squaring(site: Site) -> str:
+    """multiplications
+
+    Precondition: integers, and one constant exponent above 0.
+    """
+    exponent = site.array(1)
+    require(site.dtype in ("int32", "int64") and exponent.size == 1 and exponent.ndim <= site.rank)
+    require(exponent.dtype.kind in "iu" and exponent.item() > 0)
+    result = site.x
+    for bit in f"{exponent.item():b}"[1:]:
+        result = site.op("Mul", result, result)
+        if bit == "1":
+            result = site.op("Mul", result, site.x)
+    return result
+
+
+@form("BitShift")
+def in_two_shifts(site: Site) -> str:
+    """two shifts, each by less than the width
+
+    Precondition: constant amounts, and an unsigned type.
+    """
+    amounts = site.array(1)
+    require(amounts.dtype.kind == "u")
+    most = 8 * amounts.itemsize - 1
+    once = site.same_op(site.x, site.constant(np.minimum(amounts, most), site.dtype))
+    return site.same_op(once, site.constant(amounts > most, site.dtype))
+
+
+@form(*REDUCTIONS)
+def elementwise(site: Site) -> str:
+    """what it does to each element
+
+    Precondition: noop_with_empty_axes=1, and no axes.
+    """
+    require(site.get("noop_with_empty_axes") and (not site.has(1) or site.dims(1) == [0]))
+    if site.node.op_type == "ReduceSumSquare":
+        return site.op("Mul", site.x, site.x)
+    return site.op(_OF_ONE_ELEMENT.get(site.node.op_type, "Identity"), site.x)
+
+
+@form(*REDUCTIONS, "ArgMax", "ArgMin")
+def with_axes_from_the_front(site: Site) -> str:
+    """the same op with its axes counted from the front
+
+    Precondition: a known rank, and constant axes.
+    """
+    if site.node.op_type.startswith("Arg"):
+        return site.same_op(site.x, axis=site.axis())
+    return site.reduce(site.node.op_type, site.x, reduced_axes(site), site.get("keepdims", 1))
+
+
+@form(*_OF_NO_ELEMENT)
+def reduction_of_nothing(site: Site) -> str:
+    """the constant that it gives for an empty set
+
+    Precondition: floats or bools, a reduced axis of size 0, and a result of a static shape.
+    """
+    require((site.is_float or site.dtype == "bool") and any(site.dims()[a] == 0 for a in reduced_axes(site)))
+    shape, value = site.dims_of(site.node.output()), _OF_NO_ELEMENT[site.node.op_type]
+    require(None not in shape)
+    fill = site.constant(value > 0 if site.dtype == "bool" else value, site.dtype)
+    return site.op("Expand", fill, site.ints([size or 0 for size in shape]))
+
+
+@form("ReduceSum", "ReduceMean")
+def summed_in_double(site: Site) -> str:
+    """the same op in double
+
+    Precondition: float32.
+    """
+    require(site.dtype == "float")
+    return site.cast(site.same_op(site.cast(site.x, "double"), *site.inputs[1:]), "float")

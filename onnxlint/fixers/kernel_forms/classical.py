@@ -1,0 +1,106 @@
+"""Forms of the ai.onnx.ml ops, and of the ops on text."""
+
+import numpy as np
+
+from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.kernel_forms.offers import form
+
+ML = "ai.onnx.ml"
+
+
+def _labels(site: Site, probabilities: str) -> str:
+    """Of the highest score in each row; the first class wins a tie."""
+    numbers = site.get("classlabels_int64s") or site.get("classlabels_ints")
+    texts = [label.decode(errors="replace") for label in site.get("classlabels_strings", [])]
+    require(len(numbers or texts) == 2)
+    labels = site.ints(numbers) if numbers else site.constant(np.array(texts, object))
+    return site.op("Gather", labels, site.op("ArgMax", probabilities, axis=1, keepdims=0))
+
+
+def _both_classes(site: Site, score: str) -> list[str]:
+    """The labels and the scores, from the one score of the second class."""
+    transform = site.get("post_transform", "NONE")
+    require(transform in ("NONE", "LOGISTIC"))
+    if transform == "LOGISTIC":
+        margins = site.op("Concat", site.op("Neg", score), score, axis=1)
+        return [_labels(site, margins), site.op("Sigmoid", margins)]
+    scores = site.op("Concat", site.op("Sub", site.constant(1, "float"), score), score, axis=1)
+    return [_labels(site, scores), scores]
+
+
+@form("TreeEnsembleClassifier", domain=ML)
+def by_regressor(site: Site) -> list[str]:
+    """a TreeEnsembleRegressor, from whose scores both outputs follow
+
+    Precondition: two classes. Either each has weights of its own; or only the first has, and they are a
+    margin for LOGISTIC, or a probability without a transform.
+    """
+    classes, transform = set(site.get("class_ids", [])), site.get("post_transform", "NONE")
+    require(classes in ({0}, {0, 1}) and site.dtype in ("float", "double"))
+    require(len(site.get("base_values", [])) in (0, len(classes)))
+    kept = (name for name in site.node.attributes if name.startswith(("nodes_", "class_", "base_")))
+    attributes = {name.replace("class_", "target_"): site.get(name) for name in kept}
+    scores = site.op("TreeEnsembleRegressor", site.x, domain=ML, n_targets=len(classes), **attributes)
+    if classes == {0}:
+        require(transform != "NONE" or min(site.get("class_weights", [-1])) >= 0)
+        return _both_classes(site, scores)
+    require(transform in ("NONE", "LOGISTIC", "SOFTMAX"))
+    op_type = {"NONE": "Identity", "LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax"}[transform]
+    return [_labels(site, scores), site.op(op_type, scores)]
+
+
+@form("LinearClassifier", domain=ML)
+def with_both_classes(site: Site) -> list[str]:
+    """the same op with coefficients for both classes
+
+    Precondition: one set of coefficients, which is for the second of two classes, and LOGISTIC or SOFTMAX.
+    """
+    require(len(site.get("intercepts", [])) == 1 and site.get("post_transform") in ("LOGISTIC", "SOFTMAX"))
+    attributes = {name: site.get(name) for name in site.node.attributes}
+    for name in ("coefficients", "intercepts"):
+        attributes[name] = [-number for number in site.get(name, [])] + site.get(name, [])
+    return site.ops("LinearClassifier", 2, site.x, domain=ML, **attributes)
+
+
+@form("TreeEnsembleRegressor", "TreeEnsembleClassifier", domain=ML)
+def with_negated_tests(site: Site) -> list[str]:
+    """the same trees with BRANCH_NEQ for BRANCH_EQ, and those branches swapped
+
+    Precondition: none of those branches says where a missing value goes.
+    """
+    modes = site.get("nodes_modes", [])
+    yes, no = site.get("nodes_truenodeids", []), site.get("nodes_falsenodeids", [])
+    tracks = site.get("nodes_missing_value_tracks_true") or [0] * len(modes)
+    require(b"BRANCH_EQ" in modes and len(modes) == len(yes) == len(no) == len(tracks))
+    for at in [at for at, mode in enumerate(modes) if mode == b"BRANCH_EQ"]:
+        require(not tracks[at])
+        modes[at], yes[at], no[at] = b"BRANCH_NEQ", no[at], yes[at]
+    attributes = {name: site.get(name) for name in site.node.attributes}
+    attributes |= {"nodes_modes": modes, "nodes_truenodeids": yes, "nodes_falsenodeids": no}
+    return site.ops(site.node.op_type, len(site.node.outputs), site.x, domain=ML, **attributes)
+
+
+@form("LabelEncoder", domain=ML)
+def with_test_for_nan(site: Site) -> str:
+    """the same op, and a Where for NaN
+
+    Precondition: float keys of which one is NaN, and values that are numbers.
+    """
+    keys, values = site.get("keys_floats", []), site.get("values_int64s") or site.get("values_floats") or []
+    require(len(keys) == len(values) > 1 and site.opset >= 9)
+    is_nan = np.isnan(keys)
+    require(is_nan.sum() == 1)
+    name, dtype = ("values_int64s", "int64") if site.get("values_int64s") else ("values_floats", "float")
+    others = {"keys_floats": np.array(keys)[~is_nan].tolist(), name: np.array(values)[~is_nan].tolist()}
+    mapped = site.same_op(site.x, domain=ML, **others)
+    return site.op("Where", site.op("IsNaN", site.x), site.constant(values[is_nan.argmax()], dtype), mapped)
+
+
+@form("StringNormalizer", caveat="only ASCII letters then have a case")
+def in_the_c_locale(site: Site) -> str:
+    """the same op with locale=C
+
+    Precondition: it has no locale of its own.
+    """
+    require(not site.get("locale"))
+    return site.same_op(site.x, locale="C")

@@ -1,0 +1,74 @@
+"""Forms of the convolutions."""
+
+import numpy as np
+
+from onnxlint.facts import dtypes
+from onnxlint.facts.windows import Axis, axes_of
+from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.kernel_forms.offers import form
+from onnxlint.fixers.kernel_forms.pooling import plain_pads
+
+
+@form("Conv", "ConvInteger", "QLinearConv")
+def with_explicit_pads(site: Site) -> str:
+    """the same op with explicit pads
+
+    Precondition: SAME padding, of which the part at the start is the same for every size.
+    """
+    axes = axes_of(site.facts, site.node, weights=3 if site.node.op_type == "QLinearConv" else 1)
+    require(axes and axes[0].is_same)
+    return site.same_op(*site.inputs, auto_pad=None, pads=plain_pads(axes))
+
+
+@form("Conv", caveat="an infinity in its input may become NaN")
+def with_spread_weights(site: Site) -> str:
+    """a Conv whose weights have zeros in place of the dilations
+
+    Precondition: a static kernel.
+    """
+    axes, weights = axes_of(site.facts, site.node), site.inputs[1]
+    require(any(axis.dilation > 1 for axis in axes) and site.opset >= 11)
+    zero = dtypes.convert(np.array(0), site.dtype)
+    weights = site.pad(weights, [0] * (len(axes) + 4) + [1] * len(axes), zero)
+    for at, axis in enumerate(axes, 2):
+        places = np.full(axis.extent, axis.kernel)
+        places[:: axis.dilation] = range(axis.kernel)
+        weights = site.op("Gather", weights, site.ints(places.tolist()), axis=at)
+    return site.same_op(site.x, weights, *site.inputs[2:], dilations=None, kernel_shape=None)
+
+
+@form("ConvTranspose")
+def transposed_with_plain_pads(site: Site) -> str:
+    """a ConvTranspose that only crops, and a Pad for what goes beyond its full result
+
+    Precondition: a known kernel, and for an output_shape, static spatial sizes.
+    """
+    axes = axes_of(site.facts, site.node)
+    rank = len(axes)
+    extras, wanted = site.get("output_padding") or [0] * rank, site.get("output_shape") or [None] * rank
+    require(axes and len(extras) == rank and len(wanted) >= rank)
+    crops = [_crops(*each) for each in zip(axes, extras, wanted[-rank:], strict=True)]
+    pads = [crop[0] for crop in crops] + [crop[1] for crop in crops]
+    plain = dict.fromkeys(("auto_pad", "output_padding", "output_shape"))
+    if min(pads) >= 0:
+        return site.same_op(*site.inputs, pads=pads, **plain)
+    result = site.same_op(*site.inputs[:2], pads=[max(pad, 0) for pad in pads], **plain)
+    added = [max(-pad, 0) for pad in pads]
+    result = site.pad(
+        result, [0, 0, *added[:rank], 0, 0, *added[rank:]], dtypes.convert(np.array(0), site.dtype)
+    )
+    return site.op("Add", result, site.reshape(site.inputs[2], [-1, *[1] * rank])) if site.has(2) else result
+
+
+def _crops(axis: Axis, extra: int, wanted: int | None) -> tuple[int, int]:
+    """What each end loses of the full result. It gains zeros where that is negative."""
+    if wanted is None and not axis.is_same:
+        return axis.given_pads[0], axis.given_pads[1] - extra
+    total = extra + axis.extent - axis.stride
+    if wanted is not None:
+        require(axis.size)
+        total += (axis.size or 0) * axis.stride - wanted
+    before = total // 2 if axis.auto_pad == "SAME_UPPER" else total - total // 2
+    if wanted is not None:
+        before = max(before, 0)  # an output_shape grows at the end
+    return before, total - before - extra

@@ -1,0 +1,79 @@
+"""Forms of the normalizations, the recurrent ops and attention."""
+
+from dataclasses import replace
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import Repair, convert_opset, rewrite_for_kernel
+from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.kernel_forms.offers import form, offer
+from onnxlint.model.graph import Node
+
+ACTIVATION_DEFAULTS = {"LeakyRelu": (0.01, 0.0), "HardSigmoid": (0.2, 0.5), "Elu": (1.0, 0.0)}
+"""Alpha and beta."""
+
+offer("LRN", "InstanceNormalization")(rewrite_for_kernel.at_rank_4)
+
+
+@offer("LSTM", "GRU", "RNN")
+def time_major(facts: Facts, node: Node) -> Repair | None:
+    return rewrite_for_kernel.time_major(facts, node) if node.attribute("layout") else None
+
+
+@offer("Attention", "MeanVarianceNormalization")
+def by_definition(facts: Facts, node: Node) -> Repair | None:
+    repair = convert_opset.by_definition(facts, node)
+    return repair and replace(repair, fixer=rewrite_for_kernel.FIXER)
+
+
+@form("LRN")
+def by_convolution(site: Site) -> str:
+    """a Conv over the squares of the channels
+
+    Precondition: floats that are not empty.
+    """
+    size = site.get("size", 0)
+    require(site.is_float and size > 0)
+    squares = site.unsqueeze(site.reshape(site.op("Mul", site.x, site.x), [0, 0, -1]), [1])
+    weights = site.constant([[[[1 / size]] * size]], site.dtype)
+    means = site.op("Conv", squares, weights, pads=[(size - 1) // 2, 0, size // 2, 0])
+    base = site.shifted(site.scaled(means, site.get("alpha", 1e-4)), site.get("bias", 1.0))
+    divisor = site.op("Pow", base, site.number(site.get("beta", 0.75)))
+    return site.op("Div", site.x, site.op("Reshape", divisor, site.op("Shape", site.x)))
+
+
+@form("BatchNormalization")
+def with_one_channel(site: Site) -> str:
+    """the same op with an axis for its one channel
+
+    Precondition: rank 1, and one output.
+    """
+    require(site.rank == 1)
+    return site.squeeze(site.same_op(site.unsqueeze(site.x, [1]), *site.inputs[1:]), [1])
+
+
+@form("RNN")
+def with_activation_defaults(site: Site) -> list[str]:
+    """the same op with the defaults of its activations written out
+
+    Precondition: it gives no alpha and no beta, and each direction has the same activation.
+    """
+    names = {name.decode(errors="replace") for name in site.get("activations", [])}
+    require(len(names) == 1 and names <= set(ACTIVATION_DEFAULTS))
+    require(not site.get("activation_alpha") and not site.get("activation_beta"))
+    (alpha, beta), directions = (
+        ACTIVATION_DEFAULTS[names.pop()],
+        2 if site.get("direction") == "bidirectional" else 1,
+    )
+    attributes = {name: site.get(name) for name in site.node.attributes}
+    attributes |= {"activation_alpha": [alpha] * directions, "activation_beta": [beta] * directions}
+    return site.ops("RNN", len(site.node.outputs), *site.inputs, **attributes)
+
+
+@form("RotaryEmbedding")
+def with_number_of_heads(site: Site) -> str:
+    """the same op with its num_heads
+
+    Precondition: rank 4, with a static number of heads.
+    """
+    require(site.rank == 4 and site.dims()[1])
+    return site.same_op(*site.inputs, num_heads=site.dims()[1])
