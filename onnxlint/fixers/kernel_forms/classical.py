@@ -1,5 +1,7 @@
 """Forms of the ai.onnx.ml ops, and of the ops on text."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from onnxlint.fixers.equivalents.site import Site, require
@@ -62,24 +64,6 @@ def with_both_classes(site: Site) -> list[str]:
     return site.ops("LinearClassifier", 2, site.x, domain=ML, **attributes)
 
 
-@form("TreeEnsembleRegressor", "TreeEnsembleClassifier", domain=ML)
-def with_negated_tests(site: Site) -> list[str]:
-    """the same trees with BRANCH_NEQ for BRANCH_EQ, and those branches swapped
-
-    Precondition: none of those branches says where a missing value goes.
-    """
-    modes = site.get("nodes_modes", [])
-    yes, no = site.get("nodes_truenodeids", []), site.get("nodes_falsenodeids", [])
-    tracks = site.get("nodes_missing_value_tracks_true") or [0] * len(modes)
-    require(b"BRANCH_EQ" in modes and len(modes) == len(yes) == len(no) == len(tracks))
-    for at in [at for at, mode in enumerate(modes) if mode == b"BRANCH_EQ"]:
-        require(not tracks[at])
-        modes[at], yes[at], no[at] = b"BRANCH_NEQ", no[at], yes[at]
-    attributes = {name: site.get(name) for name in site.node.attributes}
-    attributes |= {"nodes_modes": modes, "nodes_truenodeids": yes, "nodes_falsenodeids": no}
-    return site.ops(site.node.op_type, len(site.node.outputs), site.x, domain=ML, **attributes)
-
-
 @form("LabelEncoder", domain=ML)
 def with_test_for_nan(site: Site) -> str:
     """the same op, and a Where for NaN
@@ -104,3 +88,31 @@ def in_the_c_locale(site: Site) -> str:
     """
     require(not site.get("locale"))
     return site.same_op(site.x, locale="C")
+
+
+@form("TreeEnsembleRegressor", "TreeEnsembleClassifier", domain=ML)
+def with_an_idle_tree(site: Site) -> list[str]:
+    """the same trees, and one more of another kind of branch that adds 0
+
+    Precondition: the trees are summed, and their numbers are lists.
+    """
+    prefix = "class" if site.node.op_type.endswith("Classifier") else "target"
+    attributes = {name: site.get(name) for name in site.node.attributes}
+    require(site.get("aggregate_function", "SUM") == "SUM" and site.get(f"{prefix}_ids"))
+    require(site.get("nodes_treeids") and not any(name.endswith("_as_tensor") for name in attributes))
+    tree, result = max(site.get("nodes_treeids")) + 1, site.get(f"{prefix}_ids")[0]
+    added: dict[str, Sequence[object]] = {
+        "nodes_treeids": [tree] * 3,
+        "nodes_nodeids": [0, 1, 2],
+        "nodes_modes": [b"BRANCH_LEQ", b"LEAF", b"LEAF"],
+        "nodes_truenodeids": [1, 0, 0],
+        "nodes_falsenodeids": [2, 0, 0],
+        **dict.fromkeys(("nodes_featureids", "nodes_missing_value_tracks_true"), (0, 0, 0)),
+        **dict.fromkeys(("nodes_values", "nodes_hitrates"), (0.0, 0.0, 0.0)),
+        f"{prefix}_treeids": [tree] * 2,
+        f"{prefix}_nodeids": [1, 2],
+        f"{prefix}_ids": [result] * 2,
+        f"{prefix}_weights": [0.0] * 2,
+    }
+    attributes |= {name: [*site.get(name), *more] for name, more in added.items() if site.get(name)}
+    return site.ops(site.node.op_type, len(site.node.outputs), site.x, domain=ML, **attributes)

@@ -19,7 +19,7 @@ def time_major(facts: Facts, node: Node) -> Repair | None:
     return rewrite_for_kernel.time_major(facts, node) if node.attribute("layout") else None
 
 
-@offer("Attention", "MeanVarianceNormalization")
+@offer("Attention")
 def by_definition(facts: Facts, node: Node) -> Repair | None:
     repair = convert_opset.by_definition(facts, node)
     return repair and replace(repair, fixer=rewrite_for_kernel.FIXER)

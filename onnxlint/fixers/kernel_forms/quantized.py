@@ -1,9 +1,10 @@
 """Forms of the quantized ops, for scales and zero points that their kernels do not take."""
 
-from onnxlint.facts import dtypes
-from onnxlint.fixers import Bound
+from onnxlint.facts import Facts, dtypes
+from onnxlint.fixers import Bound, Repair, cast_around
 from onnxlint.fixers.equivalents.site import Site, require
-from onnxlint.fixers.kernel_forms.offers import form
+from onnxlint.fixers.kernel_forms.offers import form, offer
+from onnxlint.model.graph import Node
 
 _ONE_STEP = "a result may round the other way"
 
@@ -142,3 +143,8 @@ def in_one_float_type(site: Site) -> str:
     wide = site.inputs[1] if scale == "float" else site.cast(site.inputs[1], "float")
     made = site.same_op(site.x, wide, *site.inputs[2:], output_dtype=None)
     return made if result == "float" else site.cast(made, result)
+
+
+@offer("MatMulInteger", "QLinearMatMul", "ConvInteger", "QLinearConv")
+def with_unsigned_weights(facts: Facts, node: Node) -> Repair | None:
+    return cast_around.retype(facts, node, lambda bound: "int8" not in bound.values())

@@ -12,8 +12,6 @@ from onnxlint.fixers import Bound, rewrite_for_kernel
 from onnxlint.fixers.equivalents.site import Site, require
 from onnxlint.fixers.kernel_forms.offers import form, offer
 
-_MARGIN = 3  # a cubic sample reads two places to each side
-
 offer("Resize")(rewrite_for_kernel.resize_at_rank_5)
 
 
@@ -122,20 +120,6 @@ def integers_in_float(site: Site) -> str:
     require(site.dtype in ("int8", "uint8") and site.get("mode") in ("linear", "cubic") and site.opset >= 11)
     rounded = site.op("Round", site.same_op(site.cast(site.x, "float"), *site.inputs[1:]))
     return site.cast(site.clip(rounded, "float", *dtypes.INTEGERS[site.dtype]), site.dtype)
-
-
-@form("GridSample")
-def of_a_padded_image(site: Site) -> str:
-    """the same op on an image whose edges are repeated
-
-    Precondition: padding_mode=border on an image of a static size, and a grid of the same type.
-    """
-    require(site.get("padding_mode") == "border" and site.rank == 4)
-    require(site.facts.types.dtype(site.node.input(1)) == site.dtype and all(site.dims()[2:]))
-    spans = np.array(site.dims()[:1:-1]) - site.get("align_corners", 0)
-    grid = site.op("Mul", site.inputs[1], site.constant(spans / (spans + 2 * _MARGIN), site.dtype))
-    pads = site.ints([0, 0, _MARGIN, _MARGIN] * 2)
-    return site.same_op(site.op("Pad", site.x, pads, mode="edge"), grid)
 
 
 @form("GridSample")

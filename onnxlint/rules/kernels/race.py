@@ -1,8 +1,8 @@
 """The threads of a CPU kernel write to the same place, so some runs give wrong values.
 
-A ScatterND with a reduction applies its updates in parallel. Where an index occurs twice, two threads read the
-same element, and one of their updates is lost. It takes about 200,000 updated elements for a second thread to
-start. A session with one thread never shows it, and a test may pass a hundred times before it does.
+A ScatterND with a reduction applies its updates in parallel. Where an index occurs twice, two threads read
+the same element, and one of their updates is lost. It takes about 200,000 updated elements for a second
+thread to start. A session with one thread never shows it, and a test may pass a hundred times before it does.
 """
 
 from collections.abc import Iterator

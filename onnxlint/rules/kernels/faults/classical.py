@@ -10,6 +10,7 @@ from onnxlint.rules.kernels.faults.table import Sometimes, fault
 
 _ML = (classical.ML,)
 _TREES = ("TreeEnsembleRegressor", "TreeEnsembleClassifier")
+_SMALL_CATEGORIES = frozenset(range(1, 33))
 _NO_LOCALE = Sometimes(
     "without a locale of its own it needs en_US.UTF-8, which slim containers lack",
     "where that locale is not installed",
@@ -70,17 +71,14 @@ def _two_scores(facts: Facts, node: Node) -> str | None:
     return None
 
 
-@fault(*_TREES, domains=_ML, wrong=span(21, 23), repair=classical.with_negated_tests)
-def _merged_categories(facts: Facts, node: Node) -> str | None:
-    modes = node.attribute("nodes_modes", [])
+@fault(*_TREES, domains=_ML, wrong=span(21, 23), repair=classical.with_an_idle_tree)
+def _mixed_categories(facts: Facts, node: Node) -> str | None:
+    modes, values = node.attribute("nodes_modes", []), node.attribute("nodes_values", [])
     if set(modes) != {b"BRANCH_EQ", b"LEAF"}:
         return None
-    names = ("treeids", "nodeids", "featureids", "truenodeids", "falsenodeids")
-    rows = zip(modes, *(node.attribute(f"nodes_{name}", []) for name in names), strict=False)
-    branches = {(tree, at): rest for mode, tree, at, *rest in rows if mode == b"BRANCH_EQ"}
-    for (tree, _), (feature, yes, no) in branches.items():
-        if branches.get((tree, no), [])[:2] == [feature, yes]:
-            return "it merges a chain of BRANCH_EQ on one feature into a test of a set, and drops categories"
+    tested = [value for mode, value in zip(modes, values, strict=False) if mode == b"BRANCH_EQ"]
+    if len({value in _SMALL_CATEGORIES for value in tested}) > 1:
+        return "all its branches are BRANCH_EQ, and it treats those on 1 to 32 and the others as one kind"
     return None
 
 

@@ -42,7 +42,7 @@ def _no_channels(facts: Facts, node: Node) -> str | None:
     return "the kernel does not take rank 1" if len(facts.shapes.of(node.input(0)) or ()) == 1 else None
 
 
-@fault("MeanVarianceNormalization", load=span(fixed=16), repair=layers.by_definition)
+@fault("MeanVarianceNormalization", load=span(fixed=16))
 def _other_axes(facts: Facts, node: Node) -> str | None:
     if node.attribute("axes", [0, 2, 3]) in ([0, 2, 3], [0, 1, 2, 3]):
         return None

@@ -6,7 +6,10 @@ from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers.kernel_forms import quantized
 from onnxlint.model.graph import Node
 from onnxlint.releases import EVERY_RELEASE, span
-from onnxlint.rules.kernels.faults.table import fault
+from onnxlint.rules.kernels.faults.table import Sometimes, fault
+
+_MOST_WEIGHTS = 2**16
+_SATURATED_SHARE = 1 / 3
 
 
 def _has_several(facts: Facts, node: Node, *positions: int) -> bool:
@@ -68,4 +71,37 @@ def _other_scale_type(facts: Facts, node: Node) -> str | None:
     data, scale = (facts.types.dtype(node.input(at)) for at in (0, 1))
     if node.opset >= 23 and {data, scale} == {"float", "float16"}:
         return f"the kernel does not take {data} with a scale in {scale}"
+    return None
+
+
+@fault("QuantizeLinear", "DequantizeLinear", run=span(fixed=19))
+def _blocks(facts: Facts, node: Node) -> str | None:
+    return "the kernel does not take a block_size" if node.attribute("block_size") else None
+
+
+@fault("MatMulInteger", "QLinearMatMul", wrong=EVERY_RELEASE, repair=quantized.with_unsigned_weights)
+def _saturated_pairs(facts: Facts, node: Node) -> Sometimes | None:
+    """Most int8 weights have a few such pairs, and get by. This is for those that are full of them."""
+    weights = node.input(1 if node.op_type == "MatMulInteger" else 3)
+    if (facts.types.dtype(node.input(0)), facts.types.dtype(weights)) != ("uint8", "int8"):
+        return None
+    array = facts.constants.array(weights, _MOST_WEIGHTS)
+    if array is None or array.ndim != 2 or len(array) < 2 or not array.size:
+        return None
+    pairs = array[0:-1:2].astype(int) + array[1::2]
+    if (abs(pairs) * 255 > 2**15).mean() < _SATURATED_SHARE:
+        return None
+    return Sometimes(
+        "it adds the products of uint8 and int8 in pairs in 16 bits, which weights this large overflow",
+        "on an x86 CPU with AVX2 and without VNNI",
+    )
+
+
+@fault("QLinearSoftmax", domains=("com.microsoft",), wrong=span(fixed=29))
+def _softmax_wraps(facts: Facts, node: Node) -> Sometimes | None:
+    if facts.types.dtype(node.input(0)) != "int8":
+        return None
+    scale, zero_point = facts.flow.scalar(node.input(3)), facts.flow.scalar(node.input(4))
+    if scale and zero_point is not None and round(1 / scale) + zero_point > 127:
+        return Sometimes("in int8, a result above 127 wraps around to -128", "where a probability is near 1")
     return None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.operands import pads_by_axis, scales_of
+from onnxlint.facts.operands import scales_of
 from onnxlint.facts.sampling import has_sizes, resized_axes
 from onnxlint.fixers import rewrite_for_kernel
 from onnxlint.fixers.kernel_forms import resizing
@@ -11,6 +11,8 @@ from onnxlint.fixers.kernel_forms.offers import first_of
 from onnxlint.model.graph import Node
 from onnxlint.releases import EVERY_RELEASE, span
 from onnxlint.rules.kernels.faults.table import Sometimes, fault
+
+_CUBIC = first_of(resizing.axis_by_axis, resizing.integers_in_float)
 
 
 @fault("Resize", load=EVERY_RELEASE, repair=lambda _, node: rewrite_for_kernel.drop_idle(node, "antialias"))
@@ -76,12 +78,12 @@ def _cubic_axes(facts: Facts, node: Node, *, takes_channels_last: bool) -> str |
     return _cannot_scale("cubic", rank, scaled)
 
 
-@fault("Resize", "Upsample", run=EVERY_RELEASE, repair=resizing.axis_by_axis)
+@fault("Resize", "Upsample", run=EVERY_RELEASE, repair=_CUBIC)
 def _cubic_on_other_axes(facts: Facts, node: Node) -> str | None:
     return _cubic_axes(facts, node, takes_channels_last=True)
 
 
-@fault("Resize", "Upsample", run=span(fixed=22), repair=resizing.axis_by_axis)
+@fault("Resize", "Upsample", run=span(fixed=22), repair=_CUBIC)
 def _cubic_with_channels_last(facts: Facts, node: Node) -> str | None:
     return _cubic_axes(facts, node, takes_channels_last=False)
 
@@ -134,7 +136,7 @@ def _misplaced_tie(facts: Facts, node: Node, tolerance: float) -> Sometimes | No
             wanted, got = axis.nearest(index, rounding), min(max(int(taken[index]), 0), axis.old - 1)
             if got != wanted:
                 return Sometimes(
-                    f"from {axis.old} to {axis.new} elements its rounded scale picks {got} in place of {wanted}",
+                    f"from {axis.old} to {axis.new} elements, its rounded scale picks {got} and not {wanted}",
                     f"at position {index} of axis {axis.axis}",
                 )
     return None
@@ -163,22 +165,3 @@ def _rank_not_sampled(facts: Facts, node: Node) -> str | None:
     if shape is not None and len(shape) == 5 and node.attribute("mode", "").endswith("cubic"):
         return "in cubic mode it takes only rank 4"
     return None if shape is None or len(shape) in (4, 5) else "it takes only ranks 4 and 5"
-
-
-@fault("GridSample", wrong=EVERY_RELEASE, repair=resizing.of_a_padded_image)
-def _cubic_at_the_border(facts: Facts, node: Node) -> Sometimes | None:
-    if not node.attribute("mode", "").endswith("cubic") or node.attribute("padding_mode") != "border":
-        return None
-    if _is_inside_margin(facts, node):
-        return None
-    return Sometimes(
-        "in cubic mode with padding_mode=border it moves the point to the edge, and not each of its neighbours",
-        "where a point of the grid lies just outside the image",
-    )
-
-
-def _is_inside_margin(facts: Facts, node: Node) -> bool:
-    """Whether the edges of the image are repeated so often that the two readings agree."""
-    pad = facts.flow.producer(node.input(0), "Pad")
-    axes = pads_by_axis(facts, pad) if pad and pad.attribute("mode") == "edge" else None
-    return sum(axis.axis >= 2 and min(axis.before, axis.after) >= 2 for axis in axes or ()) == 2
