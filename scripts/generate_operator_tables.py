@@ -58,6 +58,8 @@ def main() -> None:
             sources = dict.fromkeys(kernels, tuple(kernels_in(documented.get(release.minor, ""))))
             if release >= KNOWN[1]:
                 sources["cpu"] = tables["kernels"]
+            else:  # the docs leave out the kernels that have no type parameters
+                sources["cpu"] += tuple(row for row in tables["kernels"] if not row[-1])
             if release.minor >= FIRST_CUDA_WHEEL:
                 sources["cuda"] = listed(runtimes, Target("cpu", release, python=interpreter(release)))[
                     "kernels"

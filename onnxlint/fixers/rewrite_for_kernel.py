@@ -1,11 +1,14 @@
-"""Compute the same thing in a way that the CPU kernel accepts.
+"""Compute the same thing in a way that the CPU kernel accepts, and gets right.
 
 A pool's large padding becomes a Pad before it, a batch-first recurrent op gets Transposes, and a node
-runs at a rank that its kernel takes. Where the node contradicts itself and one reading must be chosen,
-the repair needs `--unsafe-fixes`.
+runs at a rank that its kernel takes. A node that its kernel miscomputes is built from others: a wide Pad from
+a Gather, an int64 Min from Less and Where, a ScatterND from ScatterElements. Where the node contradicts
+itself and one reading must be chosen, or an integer result may round the other way, the repair needs
+`--unsafe-fixes`.
 
 Precondition: the node has one meaning in the standard, and its rank follows from the model's inputs. Mod gets
-`fmod=1` safely where both operands are proven not to be negative.
+`fmod=1` safely where both operands are proven not to be negative. Each form in `fixers/kernel_forms/` states
+its own.
 """
 
 from collections.abc import Sequence
@@ -68,6 +71,8 @@ def set_fmod(facts: Facts, node: Node) -> Repair:
 def pad_before(facts: Facts, node: Node) -> Repair | None:
     dtype, pads = facts.types.dtype(node.input(0)) or "", node.attribute("pads")
     counts_pads = node.op_type != "AveragePool" or node.attribute("count_include_pad", 0)
+    if not pads:
+        return None
     if node.attribute("auto_pad", "") not in ("NOTSET", ""):
         return _drop_pads(node)
     if dtype not in dtypes.BY_WIDTH or not counts_pads or node.output(1) or node.attribute("ceil_mode", 0):
@@ -103,6 +108,7 @@ def resize_at_rank_5(facts: Facts, node: Node) -> Repair | None:
     scaled = {axis for axis, scale in enumerate(scales_of(facts, node) or ()) if scale != 1}
     if (
         node.opset < 11
+        or node.attribute("mode") == "cubic"
         or "axes" in node.attributes
         or node.attribute("keep_aspect_ratio_policy", "stretch") != "stretch"
         or node.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"

@@ -1,4 +1,4 @@
-"""Forms that need no knowledge of the op."""
+"""Forms that only change the type in which a node computes."""
 
 from onnxlint.facts import Facts
 from onnxlint.facts.kernels import Binding

@@ -29,10 +29,10 @@ def by_definition(facts: Facts, node: Node) -> Repair | None:
 def by_convolution(site: Site) -> str:
     """a Conv over the squares of the channels
 
-    Precondition: floats that are not empty.
+    Precondition: float32 that is not empty.
     """
     size = site.get("size", 0)
-    require(site.is_float and size > 0)
+    require(site.dtype == "float" and size > 0)
     squares = site.unsqueeze(site.reshape(site.op("Mul", site.x, site.x), [0, 0, -1]), [1])
     weights = site.constant([[[[1 / size]] * size]], site.dtype)
     means = site.op("Conv", squares, weights, pads=[(size - 1) // 2, 0, size // 2, 0])

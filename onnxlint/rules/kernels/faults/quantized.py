@@ -66,7 +66,7 @@ def _other_output_type(facts: Facts, node: Node) -> str | None:
     return None
 
 
-@fault("QuantizeLinear", run=span(24, 32), repair=quantized.in_one_float_type)
+@fault("QuantizeLinear", run=span(23, 32), repair=quantized.in_one_float_type)
 def _other_scale_type(facts: Facts, node: Node) -> str | None:
     data, scale = (facts.types.dtype(node.input(at)) for at in (0, 1))
     if node.opset >= 23 and {data, scale} == {"float", "float16"}:
