@@ -183,7 +183,7 @@ def quantized():
     yield Case("QLinearConv", image, scale, one, filters, f32(0.11, 0.21), rows, scale, middle)
     yield Case("DequantizeLinear", fed([4, 6], "int32"), np.float32(0.5), np.int32(2), gives=[f32(1, 2)])
     yield Case("DequantizeLinear", small(3), np.float32(0.5), opset=23, output_dtype=10)
-    yield Case("QuantizeLinear", floats(3, dtype="float16"), np.float32(0.1), opset=23)
+    yield Case("QuantizeLinear", floats(3, dtype="float16"), np.float32(0.1), opset=24)
 
 
 def layers():

@@ -60,7 +60,7 @@ def resized_axes(facts: Facts, node: Node) -> list[ResizedAxis]:
     found = []
     for axis, scale, start, end in zip(axes, scales, roi, roi[len(axes) :], strict=False):
         old, new = before[axis], after[axis]
-        if (scale == 1 or old == new) and (start, end) == (0, 1):
+        if (scale == 1 or old == new) and start == 0 and end == 1:
             continue
         if not (isinstance(old, int) and isinstance(new, int) and old > 0 and 0 < new <= _LONGEST):
             return []

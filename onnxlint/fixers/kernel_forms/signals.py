@@ -1,5 +1,7 @@
 """Forms of DFT and STFT."""
 
+from typing import Any
+
 import numpy as np
 
 from onnxlint.facts.operands import integers
@@ -25,7 +27,7 @@ def _signal_axis(site: Site) -> int:
     return int((given or [-2])[0] % site.rank)
 
 
-def _transform(site: Site, signal: str, length: str, axis: int, **changes: int) -> str:
+def _transform(site: Site, signal: str, length: str, axis: int, **changes: Any) -> str:
     if site.opset >= 20:
         return site.same_op(signal, length, site.ints(axis), **changes)
     return site.same_op(signal, *filter(None, [length]), axis=axis, **changes)
