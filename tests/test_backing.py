@@ -12,6 +12,7 @@ from onnxlint.diagnosis.bench import Bench, Observation
 from onnxlint.diagnosis.bisect import diagnose
 from onnxlint.facts import Facts
 from onnxlint.model.model import Model
+from onnxlint.runtime.error_text import tidy
 from onnxlint.runtime.session import SessionResult
 from onnxlint.target import Target
 
@@ -272,3 +273,21 @@ def test_probe_takes_several_files_and_folders():
     done = onnxlint_cli("probe", "models", "junk.onnx", "--format", "json")
     assert done.code == 2
     assert [len(file.get("diagnoses", "-")) for file in done.files] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "/onnxruntime_src/core/a.cc:235 onnxruntime::A::B::B(const std::string&)::<lambda()>",
+        "/src/a.cc:133 onnxruntime::common::Status onnxruntime::A<T>::operator()(int64_t, float) [with T = float; int64_t = long int]",
+        "/src/a.h:31 virtual onnxruntime::common::Status onnxruntime::A::Compute(onnxruntime::OpKernelContext*) const",
+        "/src/a.cc:9 static void onnxruntime::A<T, U>::Run(std::function<void(int)>) [T = float, U = int]",
+        "/src/a.cc:29 const onnxruntime::NodeArg* onnxruntime::{anonymous}::Find(int)",
+        r"D:\a\core\a.cc:43 onnxruntime::Initializer::Initializer",
+        "col2im.cc:89 Compute",
+    ],
+)
+def test_the_detail_has_no_path_or_signature(function):
+    assert tidy(f"[ONNXRuntimeError] : 1 : FAIL : Status Message: {function} Rank (5) is wrong.\n") == (
+        "Status Message: Rank (5) is wrong."
+    )

@@ -20,6 +20,7 @@ _WRAPPING = re.compile(
 )
 # The first that matches counts.
 _CAUSES = (
+    (r"construct locale", "its kernel needs a locale that this machine lacks, as many containers do"),
     (r"is not a registered function|No Op registered", "this release does not know the op"),
     (r"Could not find an implementation|Kernel not found|Failed to find kernel", "no kernel takes its types"),
     (r"is not a graph input, initializer|Missing Input", "it reads a tensor that nothing makes"),
@@ -56,8 +57,10 @@ def named_node(facts: Facts, message: str) -> Node | None:
 
 
 def own_words(message: str) -> str:
-    """ONNX Runtime's text without what it says of every failure."""
-    return _WRAPPING.sub("", message)
+    """ONNX Runtime's text, without what it says of every failure or an assertion that it explains."""
+    text = _WRAPPING.sub("", message)
+    _, is_assertion, explanation = text.partition(" was false. ")
+    return explanation if is_assertion and explanation else text
 
 
 def plain_cause(message: str) -> str | None:

@@ -10,8 +10,8 @@ import onnx.parser
 from onnxlint import releases
 from onnxlint.engine.job import Job
 from onnxlint.reports import DoctorReport, Examination
+from onnxlint.runtime.error_text import tidy
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import tidy
 from onnxlint.runtime.tvm import missing_hooks
 from onnxlint.runtime.worker import Answer
 from onnxlint.target import Target

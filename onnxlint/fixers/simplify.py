@@ -25,8 +25,8 @@ from onnxlint.model.dims import fed_inputs
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model, all_tensors
+from onnxlint.runtime.error_text import tidy
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import tidy
 from onnxlint.runtime.staging import write_copy
 
 FIXER = Fixer("simplify", __doc__)

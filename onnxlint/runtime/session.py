@@ -14,6 +14,7 @@ from onnxlint.errors import SetupError
 from onnxlint.model.model import Model
 from onnxlint.model.read import TEXT_FORMATS, read_model
 from onnxlint.runtime.child.plugins import NO_VULKAN
+from onnxlint.runtime.error_text import tidy
 from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.staging import stage, stage_in_memory, write_copy
@@ -221,15 +222,3 @@ def _result(answer: Answer, feeds: Sequence[Feeds]) -> SessionResult:
     return SessionResult(
         answer.status, stage, tidy(answer.detail), outputs, fed, on_cpu, uses_provider, failed_runs
     )
-
-
-def tidy(message: str) -> str:
-    """ONNX Runtime's error text on one line, without its status prefix, build paths and C++ signatures."""
-    message = " ".join(message.split())
-    message = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
-    message = re.sub(r"Load model from .+? failed:", "", message)
-    signature = (
-        r"(?:[^()]{0,200}?::[^()]*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)(?: const)?(?: \[with [^\]]*\])? )?"
-    )
-    message = re.sub(r"\S+\.(?:cc|h|cpp):\d+ " + signature, "", message)
-    return message.strip()

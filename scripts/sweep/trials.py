@@ -15,8 +15,9 @@ from onnxlint.findings import Severity
 from onnxlint.model.model import Model
 from onnxlint.registry import all_rules
 from onnxlint.releases import Release
+from onnxlint.runtime.error_text import tidy
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Outputs, tidy
+from onnxlint.runtime.session import Outputs
 from onnxlint.runtime.worker import Answer, Worker
 from onnxlint.target import OptLevel, Target
 from onnxlint.verify.compare import compare
