@@ -167,3 +167,14 @@ def test_the_bound_allows_for_a_quotient_in_half_precision():
     fixed, repair = repaired(model, dequantize.to_float)
     feeds = {"x": np.float16([-0.625])}  # -12.503 steps, which float16 rounds to a tie
     assert_same(outputs(fixed, feeds), outputs(model, feeds), repair.bound)
+
+
+def test_a_constant_that_the_graph_quantizes_keeps_its_rounding():
+    model = parse(
+        """g (float[3] x) => (float[3] y) <float[3] by = {8, 16.3, 99}, float scale = {0.3}> {
+            q = QuantizeLinear(by, scale) rounded = DequantizeLinear(q, scale) y = Mul(x, rounded) }"""
+    )
+    fixed, _ = repaired(model, dequantize.to_float)
+    feeds = {"x": np.full(3, 1000, np.float32)}
+    assert "QuantizeLinear" not in ops(fixed)
+    assert_same(outputs(fixed, feeds), outputs(model, feeds))

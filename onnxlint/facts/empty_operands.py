@@ -83,6 +83,8 @@ def refusal(facts: Facts, node: Node, symbols: Symbols, release: Release) -> Ref
     found = _REFUSALS[node.op_type]
     if found.fixed_in and release.minor >= found.fixed_in:
         return None
+    if node.op_type.startswith("Reduce") and node.attribute("keepdims", 1) and release.minor < 17:
+        return None  # the axis then just stays empty
     formulas = [facts.demands.formulas.shape(value) or [] for value in node.inputs]
     shapes = [[size_at(size, symbols) for size in shape] for shape in formulas]
     try:

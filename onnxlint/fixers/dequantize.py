@@ -18,6 +18,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.flow import MOVING_OPS
 from onnxlint.findings import Safety
@@ -102,8 +104,7 @@ class _Rewriter:
         facts, op = self._facts, node.op_type
         if op == "QuantizeLinear":
             if grid := grid_at(facts, node, 1):
-                self._activations[node.output()] = _Activation(grid, self._rounding(node, grid))
-                self.steps[node] = self._quantize
+                self._visit_quantize(node, grid)
         elif op == "DequantizeLinear":
             self._visit_dequantize(node)
         elif node.is_op(*MOVING_OPS, "MaxPool"):
@@ -116,6 +117,18 @@ class _Rewriter:
             self._products.append(product)
             self._bounds[[node, *product.after][-1].proto.output[0]] = bound_of(facts, product)
             self.steps[node] = partial(self._dynamic, product)
+
+    def _visit_quantize(self, node: Node, grid: Grid) -> None:
+        numbers = self._facts.constants.array(self._facts.flow.source(node.input(0)), math.inf)
+        if numbers is None or numbers.dtype != np.float32:
+            self._activations[node.output()] = _Activation(grid, self._rounding(node, grid))
+            self.steps[node] = self._quantize
+            return
+        # A constant keeps its rounding, as weights do: a later product would magnify the difference.
+        scale = np.float32(grid.scale)
+        rounded = np.clip(np.rint(numbers / scale), grid.low - grid.zero, grid.high - grid.zero) * scale
+        self._activations[node.output()] = _Activation(grid, 0)
+        self.steps[node] = lambda build: self._keep(build, build.constant(rounded))
 
     def _rounding(self, node: Node, grid: Grid) -> float:
         """In steps. In half precision, the quotient is rounded before the result is."""

@@ -14,12 +14,13 @@ from onnxlint.facts import Facts
 from onnxlint.facts.demands import Demand, is_conditional
 from onnxlint.facts.foresight import Foresight
 from onnxlint.facts.limits import Limit
+from onnxlint.facts.needs import POOLS
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, follow_size, free_reshape, pin_dims
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.rules.shapes.wording import exception, operands
+from onnxlint.rules.shapes.wording import exception, lets_multiples_pass, operands
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -98,10 +99,13 @@ def _resizing(facts: Facts) -> Iterator[Problem]:
 
 
 def _failing(facts: Facts, merged: set[Hashable]) -> Iterator[Problem]:
-    for first in facts.limits:
-        for limit in first.at_each_node() if first.kind in ("fixed", "multiple") else ():
-            if is_baked(facts, limit) and merged.isdisjoint(limit.dims):
-                yield _problem(facts, limit)
+    suspects = [
+        each for limit in facts.limits if limit.kind in ("fixed", "multiple") for each in limit.at_each_node()
+    ]
+    baked = [limit for limit in suspects if is_baked(facts, limit) and merged.isdisjoint(limit.dims)]
+    # The finding for a dim is that of its first node, which should be one that the optimizer does not save.
+    for limit in sorted(baked, key=lambda limit: lets_multiples_pass(facts, limit.demand)):
+        yield _problem(facts, limit)
 
 
 def is_baked(facts: Facts, limit: Limit) -> bool:
@@ -129,6 +133,8 @@ def _problem(facts: Facts, limit: Limit) -> Problem:
         because += f"; with one size for all, that must be {sizes}"
     elif baked:
         because += exception(facts, demand)
+    if is_found and _is_least_of_a_pool(facts, limit):
+        because += "; below that, a pool has no whole window, which some releases let pass"
     repair: Repair | None = free_reshape.free(facts, node, baked)
     if baked and not repair:
         repair = follow_size.follow_dim(facts, demand, limit.dims[0], limit.size)
@@ -141,6 +147,11 @@ def _problem(facts: Facts, limit: Limit) -> Problem:
         severity=Severity.INFO if is_channels else None,
         cause=limit.dims,
     )
+
+
+def _is_least_of_a_pool(facts: Facts, baked: Limit) -> bool:
+    pools = (limit for limit in facts.limits if limit.demand.node.is_op(*POOLS))
+    return any(limit.dims == baked.dims and limit.size == baked.least for limit in pools)
 
 
 def _merged_batch(facts: Facts, node: Node) -> tuple[InputDim, int] | None:

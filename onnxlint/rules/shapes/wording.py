@@ -33,13 +33,16 @@ def exception(facts: Facts, demand: Demand) -> str:
     """The sizes that run though they do not fit, to follow what is said of the operands."""
     if demand.relation == "broadcast":
         return "; a size of 1 is broadcast, and runs too"
-    if (
-        demand.node.is_op("Reshape")
-        and demand.relation == "equal"
-        and -1 in (fused_target(facts, demand.node) or ())
-    ):
+    if lets_multiples_pass(facts, demand):
         return "; where the optimizer puts a -1 there, multiples get past it, mixed up"
     return ""
+
+
+def lets_multiples_pass(facts: Facts, demand: Demand) -> bool:
+    """Whether the optimizer gives a Reshape a -1 that it did not have."""
+    if not demand.node.is_op("Reshape") or demand.relation != "equal":
+        return False
+    return -1 in (fused_target(facts, demand.node) or ())
 
 
 def shortage(facts: Facts, limit: Limit) -> str:
