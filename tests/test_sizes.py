@@ -101,14 +101,23 @@ def test_a_given_size_is_an_error_just_where_it_fails(nodes):
     [
         "top = ReduceMax(s) on = Equal(s, top) x = Compress(s, on)",
         "x = Unique(s)",
+        "d = Shape(s) ones = ConstantOfShape<value = float[1] {1}>(d) at = NonZero(ones) x = Cast<to = 1>(at)",
         "b = Expand(s, I[1,4,6]) t = Transpose<perm = [0, 2, 1]>(b) c = Reshape(s, I[1,1,6]) "
         "k = NonMaxSuppression(t, c, I[3]) x = Cast<to = 1>(k)",
     ],
 )
 def test_a_selection_that_keeps_something_is_not_reported(select):
-    model = with_constants("float[6] s", f"{select} y = Gather(x, i[0])", 17)
+    model = with_constants("float[6] s", f"{select} flat = Reshape(x, I[-1]) y = Gather(flat, i[0])", 17)
     assert outputs(model, {"s": np.zeros(6, np.float32)})[0].size
     assert not findings(model)
+
+
+def test_a_reshape_is_judged_as_the_optimizer_rewrites_it():
+    model = on_count(cases.HEALTHY["one size computed"])
+    assert failing_sizes(model, range(3), "ORT_DISABLE_ALL") == {0}
+    assert ["selects nothing" in finding.message for finding in findings(model, opt_level="disable")] == [
+        True
+    ]
 
 
 def test_a_kernel_that_has_learnt_to_take_nothing_is_reported_for_older_releases():

@@ -102,26 +102,43 @@ def reshape_fails(facts: Facts, node: Node, symbols: Symbols, *, is_optimized: b
     target = [size_at(size, symbols) for size in formulas.elements(node.input(1)) or []]
     if not target or None in source + target:
         return None
-    asked = f"it then reshapes {source} to {target}"
-    fused = fused_target(facts, node) if is_optimized else None
-    if fused and fused != target:
-        target = list(fused)
-        asked += f", which the optimizer writes as {target}"
     copies = not node.attribute("allowzero", 0)
+    fault, asked = _fault(source, target, copies=copies), f"it then reshapes {source} to {target}"
+    folded = _folded_target(facts, node) if is_optimized else None
+    if (
+        folded
+        and bool(other := _fault(source, folded, copies=True)) != bool(fault)
+        and _is_alone(facts, node)
+    ):
+        fault, asked = other, f"{asked}, which the optimizer writes as {folded}"
+    return f"{asked}, and {fault}" if fault else None
+
+
+def _fault(source: Shape, target: Shape, *, copies: bool) -> str | None:
     if copies and 0 in target[len(source) :]:
-        return f"{asked}, and takes the 0 to mean a size of its input, which has no such axis"
+        return "takes the 0 to mean a size of its input, which has no such axis"
     sizes = [source[axis] if size == 0 and copies else size for axis, size in enumerate(target)]
     if -1 in sizes:
-        return f"{asked}, and cannot work out the -1 beside a size of 0" if 0 in sizes and copies else None
+        return "cannot work out the -1 beside a size of 0" if 0 in sizes and copies else None
     if 0 in target and 0 not in sizes:
-        return f"{asked}, and takes the 0 to mean a size of its input, which gives {sizes}"
+        return f"takes the 0 to mean a size of its input, which gives {sizes}"
     return None
 
 
-def fused_target(facts: Facts, node: Node) -> list[int] | None:
+def gets_an_inferred_size(facts: Facts, node: Node) -> bool:
+    """Whether the optimizer gives a Reshape a constant shape with a -1 in it."""
+    return -1 in (_folded_target(facts, node) or ()) and _is_alone(facts, node)
+
+
+def _is_alone(facts: Facts, reshape: Node) -> bool:
+    """The optimizer leaves a shape that other nodes read too."""
+    return facts.merged_flow.sole_use(facts.flow.source(reshape.input(1))) is not None
+
+
+def _folded_target(facts: Facts, node: Node) -> list[int] | None:
     """The constant that ReshapeFusion makes of a Concat: 0 for each size that is copied, -1 for one other."""
     concat = facts.flow.producer(node.input(1), "Concat")
-    if concat is None or node.attribute("allowzero", 0) or not facts.merged_flow.sole_use(concat.output()):
+    if concat is None or node.attribute("allowzero", 0):
         return None
     target: list[int] = []
     for part in concat.inputs:

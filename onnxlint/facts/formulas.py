@@ -12,7 +12,7 @@ import numpy as np
 from onnxlint.facts import arithmetic
 from onnxlint.facts.arithmetic import Formula, product, written
 from onnxlint.facts.expressions import TO_THE_END
-from onnxlint.facts.known import SYMBOL, Dim, usual
+from onnxlint.facts.known import SYMBOL, Dim, Known, usual
 from onnxlint.facts.shapes import NewSize, Shapes
 from onnxlint.facts.types import Types
 from onnxlint.model.graph import Node, Value
@@ -32,6 +32,7 @@ class SizeFormulas:
         self._shapes, self._types = shapes, types
         self._of_symbol: dict[str, Formula | None] = {}
         self._of_value: dict[Value, Array | None] = {}
+        self._of_shape: dict[Known, Formulas] = {}
         self._depth = 0
         self.totals: dict[str, Node] = {}
         """The symbols for single numbers that are reduced from the data and then serve as a size."""
@@ -47,8 +48,12 @@ class SizeFormulas:
         return written(SYMBOL.sub("{}", text), *map(self._symbol, SYMBOL.findall(text)))
 
     def shape(self, value: Value | None) -> Formulas | None:
-        shape = self._shapes.of(value)
-        return None if shape is None else [self.of_dim(dim) for dim in shape]
+        known = self._shapes.known(value)
+        if known.shape is None:
+            return None
+        if known not in self._of_shape:
+            self._of_shape[known] = [self.of_dim(dim) for dim in known.shape]
+        return self._of_shape[known]
 
     def elements(self, value: Value | None) -> Formulas | None:
         """Of a small tensor that is computed from shapes and constants."""
@@ -57,6 +62,7 @@ class SizeFormulas:
 
     def forget(self, dim: Dim) -> None:
         """From now on the dim has no formula."""
+        self._of_shape = {}
         self._of_symbol |= {symbol: None for symbol in SYMBOL.findall(str(dim)) if symbol.startswith("_d")}
 
     def _symbol(self, symbol: str) -> Formula | None:

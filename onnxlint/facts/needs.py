@@ -60,7 +60,7 @@ def needs(node: Node, shapes: Shapes, formulas: SizeFormulas) -> list[Need]:
 
 def _stretching(one: Formulas, other: Formulas) -> Iterator[Need]:
     for axis in range(-min(len(one), len(other)), 0):
-        if 1 not in (one[axis], other[axis]):
+        if one[axis] != other[axis] and 1 not in (one[axis], other[axis]):
             yield Need("broadcast", [one[axis]], [other[axis]], axis)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from onnxlint.facts import Facts
 from onnxlint.facts.arithmetic import Formula
@@ -14,6 +15,7 @@ from onnxlint.model.graph import Node, Value
 
 _ORDINARY_SIZE = 64
 _MOST_STEPS = 8
+_MOST_SOURCES = 100  # arithmetic on shapes is shorter
 _PASSING_OPS = ("Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Expand")
 
 
@@ -43,13 +45,16 @@ class Selections:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._of_symbol: dict[str, Selection | None] = {}
-        dims = facts.shapes.input_symbols.values()
-        self._ordinary = facts.demands.symbols(facts.demands.fitting(dict.fromkeys(dims, _ORDINARY_SIZE)))
         self.limits = [found for demand in facts.demands.on_counts for found in self._limits(demand)]
+
+    @cached_property
+    def _ordinary(self) -> Symbols:
+        demands, dims = self._facts.demands, self._facts.shapes.input_symbols.values()
+        return demands.symbols(demands.fitting(dict.fromkeys(dims, _ORDINARY_SIZE)))
 
     def deciding(self, sizes: list[Formula | None]) -> Selection | None:
         """The one selection that these sizes depend on. Two may well complement each other."""
-        counts = [symbol for symbol in symbols_in(sizes) if symbol not in self._ordinary]
+        counts = [symbol for symbol in symbols_in(sizes) if symbol not in self._facts.shapes.input_symbols]
         return self._selection(counts[0]) if len(counts) == 1 else None
 
     def at(self, selection: Selection, count: int) -> Symbols:
@@ -88,14 +93,14 @@ class Selections:
             elif isinstance(source, NewSize) and source.node.is_op(*COUNTING_OPS):
                 node = source.node
                 # Old exporters write arange as NonZero of a tensor of ones.
-                if self._facts.origins.of_content(node.input(1 if node.is_op("Compress") else 0)) is None:
+                if self._is_data(node.input(1 if node.is_op("Compress") else 0)):
                     self._of_symbol[symbol] = Selection(
                         node, symbol, self._can_be_empty(node), self._most(node)
                     )
         return self._of_symbol[symbol]
 
     def _total(self, node: Node, symbol: str) -> Selection | None:
-        if self._facts.origins.of_content(node.input(0)) is not None:
+        if not self._is_data(node.input(0)):
             return None
         test, candidates = _maker(node.input(0)), self._facts.shapes.static(node.input(0))
         if (
@@ -106,6 +111,21 @@ class Selections:
             most = None if candidates is None else math.prod(candidates)
             return Selection(node, symbol, not _marks_extreme(node.input(0)), most)
         return Selection(node, symbol, can_be_empty=False, most=None, is_count=False)
+
+    def _is_data(self, value: Value | None) -> bool:
+        """Whether it follows from more than shapes and constants."""
+        pending = [value]
+        seen: set[Value] = set()
+        while pending and len(seen) < _MOST_SOURCES:
+            source = self._facts.flow.source(pending.pop())
+            if source is None or source in seen or self._facts.constants.tensor(source) is not None:
+                continue
+            seen.add(source)
+            if source.producer is None or source.producer.op_type.startswith("Random"):
+                return True
+            if not source.producer.is_op("Shape", "Size"):
+                pending += source.producer.reads()
+        return bool(pending)
 
     def _can_be_empty(self, node: Node) -> bool:
         if node.is_op("Unique") or (node.is_op("NonMaxSuppression") and node.input(4) is None):

@@ -3,7 +3,7 @@
 `x.squeeze()` after a global pool drops the batch when there is one sample, and `mask.nonzero().squeeze()`
 gives a scalar when one element is selected. The nodes after it were traced for the other rank.
 
-Name the axes: `x.squeeze(-1)`.
+Name the axes: `x.squeeze(-1)`. The rule follows the first eight such nodes of a model.
 """
 
 from collections.abc import Iterator

@@ -2,7 +2,7 @@
 
 from onnxlint.facts import Facts
 from onnxlint.facts.demands import Demand
-from onnxlint.facts.empty_operands import fused_target
+from onnxlint.facts.empty_operands import gets_an_inferred_size
 from onnxlint.facts.formulas import Formulas
 from onnxlint.facts.limits import Limit
 from onnxlint.model.graph import Node, Value
@@ -40,9 +40,8 @@ def exception(facts: Facts, demand: Demand) -> str:
 
 def lets_multiples_pass(facts: Facts, demand: Demand) -> bool:
     """Whether the optimizer gives a Reshape a -1 that it did not have."""
-    if not demand.node.is_op("Reshape") or demand.relation != "equal":
-        return False
-    return -1 in (fused_target(facts, demand.node) or ())
+    is_exact = demand.node.is_op("Reshape") and demand.relation == "equal"
+    return is_exact and gets_an_inferred_size(facts, demand.node)
 
 
 def shortage(facts: Facts, limit: Limit) -> str:
