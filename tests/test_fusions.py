@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import onnx
 import pytest
-from fusion_cases import norms, quantized, rewrites
+from fusion_cases import leftovers, norms, quantized, rewrites
 
 from onnxlint.engine.job import Job
 from onnxlint.facts import Facts
@@ -19,7 +19,7 @@ from onnxlint.runtime.session import run_session
 RELEASES = os.environ.get("ONNXLINT_TEST_RELEASES", "1.20 1.26 1.32").split()
 STRIDE = 1 if "ONNXLINT_TEST_RELEASES" in os.environ else 7
 """Every seventh case is tried, unless releases are asked for."""
-FAMILIES = (*quantized.FAMILIES, *norms.FAMILIES, *rewrites.FAMILIES)
+FAMILIES = (*quantized.FAMILIES, *norms.FAMILIES, *rewrites.FAMILIES, *leftovers.FAMILIES)
 
 
 @pytest.fixture(
@@ -48,6 +48,8 @@ def is_close(got, wanted, is_quantized):
     """Integer kernels round otherwise, by design."""
     if got is None or got.shape != wanted.shape:
         return False
+    if wanted.dtype.kind in "OU":
+        return got.tolist() == wanted.tolist()
     if wanted.dtype.kind == "f":
         share = 0.06 if is_quantized else {2: 1e-2, 4: 1e-3, 8: 1e-10}[wanted.itemsize]
         slack = share * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)

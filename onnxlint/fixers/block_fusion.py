@@ -12,6 +12,7 @@ bias is stored in another scale only where it is a whole number of steps of that
 from collections.abc import Callable
 
 import numpy as np
+from onnx import TensorProto
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers import Fixer, Repair
@@ -170,3 +171,25 @@ def emptied_by_tile(facts: Facts, node: Node) -> Repair | None:
     return _rewritten(
         node, f"write {node} as a Tile", lambda build: build.op("Tile", data, build.ints(repeats))
     )
+
+
+def with_named_outputs(node: Node) -> Repair:
+    def apply(editor: Editor) -> None:
+        for position in (at for at, value in enumerate(node.outputs) if value is None):
+            editor.rename_output(node, position, f"{node.name}/unused")
+
+    return Repair(FIXER, f"name the outputs that {node} leaves out", apply, [node])
+
+
+def with_plain_strings(node: Node, tensors: dict[str, TensorProto]) -> Repair:
+    """For a LabelEncoder, which takes keys, values and default as strings or as tensors of them."""
+
+    def apply(editor: Editor) -> None:
+        for name, strings in [(name, list(tensor.string_data)) for name, tensor in tensors.items()]:
+            editor.set_attribute(node, name, None)
+            if name == "default_tensor":
+                editor.set_attribute(node, "default_string", strings[0])
+            else:
+                editor.set_attribute(node, name.replace("_tensor", "_strings"), strings)
+
+    return Repair(FIXER, f"give {node} its strings as plain attributes", apply, [node])

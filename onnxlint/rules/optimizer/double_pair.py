@@ -12,7 +12,7 @@ from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
-from onnxlint.rules.optimizer.qdq import groups
+from onnxlint.rules.optimizer.qdq import groups, parameters
 
 _OPTIMIZERS = ("DoubleQDQPairsRemover",)
 
@@ -45,17 +45,12 @@ def _reader(facts: Facts, node: Node, op_type: str) -> Node | None:
     return use.node if use else None
 
 
-def _parameters(facts: Facts, node: Node) -> tuple[float | None, float | None, str | None]:
-    scale, zero = node.input(1), node.input(2)
-    return facts.flow.scalar(scale), facts.flow.scalar(zero), facts.types.dtype(zero)
-
-
 def _is_rescaled(facts: Facts, first: Node, middle: Node, second: Node) -> bool:
-    one, other = _parameters(facts, first), _parameters(facts, second)
-    if None in (*one, *other) or one == other or one[2] != other[2] or one != _parameters(facts, middle):
+    one, other = parameters(facts, first), parameters(facts, second)
+    if one is None or other is None or one == other or one[2] != other[2] or one != parameters(facts, middle):
         return False
     lasts = [use.node for use in facts.flow.uses(second.output())]
-    is_pair = all(last.op_type == "DequantizeLinear" and _parameters(facts, last) == other for last in lasts)
+    is_pair = all(last.op_type == "DequantizeLinear" and parameters(facts, last) == other for last in lasts)
     return is_pair and not facts.flow.is_returned(second.output())
 
 
@@ -63,8 +58,8 @@ def _mixed_scales(facts: Facts, first: Node, last: Node) -> Iterator[Bug]:
     types = [facts.types.dtype(node.input(1)) for node in (first, last)]
     if types[0] == types[1] or None in types:
         return
-    one, other = _parameters(facts, first), _parameters(facts, last)
-    if None in (*one, *other) or one[1:] != other[1:]:
+    one, other = parameters(facts, first), parameters(facts, last)
+    if one is None or other is None or one[1:] != other[1:]:
         return
     before = facts.flow.producer(first.input(0), "DequantizeLinear")
     is_second = (

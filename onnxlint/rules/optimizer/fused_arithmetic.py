@@ -2,6 +2,7 @@
 
 - QGemm multiplies the bias by `alpha` too.
 - QGemm and QLinearConv leave out the zero point of the bias.
+- From 1.21 a float bias is quantized to int32, which overflows under tiny scales.
 - QLinearAveragePool counts what a window overhangs with `ceil_mode`, where AveragePool does not.
 - QLinearSoftmax overflows if the scale of its result is small for the length of its axis.
 
@@ -10,6 +11,8 @@ Differences of one quantization step are rounding, and are not reported.
 
 import math
 from collections.abc import Iterator
+
+import numpy as np
 
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
@@ -43,6 +46,22 @@ def _bias(facts: Facts, group: Group) -> Iterator[Bug]:
     if zero is not None and zero.any():
         releases = span(24, 27) if node.is_op("Conv") else span(24)
         yield from group.bug("wrong", f"which leaves out the zero point of {bias}", releases)
+    if bias is None and 1 in group.inputs and _bias_overflows(facts, group):
+        yield from group.bug("wrong", "whose int32 cannot hold the bias in the scale of input times weight")
+
+
+def _bias_overflows(facts: Facts, group: Group) -> bool:
+    operands = group.node.input(2), group.inputs[0].input(1), group.inputs[1].input(1)
+    bias, data_scale, weight_scales = (facts.flow.constant(value, _LARGEST_BIAS) for value in operands)
+    if (
+        bias is None
+        or data_scale is None
+        or weight_scales is None
+        or weight_scales.size not in (1, bias.size)
+    ):
+        return False
+    largest = np.abs(data_scale.astype(float) * weight_scales.ravel()) * 2**31
+    return bool((np.abs(bias) > largest).any())
 
 
 def _counts_overhang(facts: Facts, pool: Node) -> bool:

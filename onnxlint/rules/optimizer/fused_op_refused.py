@@ -22,10 +22,10 @@ def find(subject: Subject) -> Iterator[Bug]:
 def _refusals(subject: Subject, group: Group) -> Iterator[Bug]:
     dtype, node, output = subject.facts.types.dtype, group.node, group.output
     if odd := group.not_8_bit(subject.facts):
-        releases = span() if group.fused_op in ("QLinearConv", "QLinearMatMul", "QGemm") else span(fixed=32)
-        yield from group.bug(
-            "load", f"which does not take the {dtype(quantized_value(odd))} of {odd}", releases
-        )
+        stored = dtype(quantized_value(odd))
+        is_checked_later = stored != "int32" or group.fused_op == "MatMulIntegerToFloat"
+        releases = span(fixed=32) if is_checked_later else span()
+        yield from group.bug("load", f"which does not take the {stored} of {odd}", releases)
     if dtype(node.output()) == "float16":
         releases = span() if node.is_op("Concat") else span(29, 30)
         yield from group.bug("load", "which does not take float16 scales", releases)

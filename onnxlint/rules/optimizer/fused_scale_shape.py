@@ -3,7 +3,7 @@
 A node between DequantizeLinear and QuantizeLinear becomes one integer op, such as QLinearConv or
 QLinearAdd. Those take one scale for each activation, and some only as a scalar and not as `[1]`. Weights
 may have one for each output channel. Scales along another axis are refused, or taken for those of the
-output channels if there are as many.
+output channels if there are as many. Older kernels also have demands on the zero points of such weights.
 """
 
 from collections.abc import Iterator
@@ -89,6 +89,17 @@ def _weights(facts: Facts, group: Group) -> Iterator[Bug]:
             yield from group.bug("run", because, checked)
         elif _varies(facts, node):
             yield from group.bug("wrong", because, span() if group.fused_op == "QGemm" else checked)
+    yield from _channel_zero_points(facts, group, node)
+
+
+def _channel_zero_points(facts: Facts, group: Group, weights: Node) -> Iterator[Bug]:
+    zeros = facts.flow.constant(weights.input(2))
+    if group.node.is_op("Gemm") and weights.input(2) is None:
+        because = f"which needs a zero point for each scale, and {weights} has none"
+        yield from group.bug("run", because, span(fixed=28))
+    elif group.node.is_op("Conv") and zeros is not None and np.unique(zeros).size > 1:
+        because = f"which needs the same zero point for all channels, and those of {weights} differ"
+        yield from group.bug("run", because, span(fixed=27))
 
 
 def _varies(facts: Facts, node: Node) -> bool:

@@ -34,13 +34,11 @@ def find(subject: Subject) -> Iterator[Bug]:
     if not facts.nodes_of("Transpose"):
         return
     for node in facts.nodes_of("Resize", "Pad", "QuantizeLinear", "DequantizeLinear"):
-        transpose = _transpose_before(flow, node) if _is_suspect(node) else None
+        if not (_is_suspect(node) and _is_worth_it(facts, flow, node)):
+            continue
+        transpose = _transpose_before(flow, node)
         perm = transpose.attribute("perm") if transpose else None
-        if (
-            not perm
-            or (node.is_op("Resize") and perm not in _IMAGE_PERMS)
-            or not _is_worth_it(facts, flow, node)
-        ):
+        if not perm or (node.is_op("Resize") and perm not in _IMAGE_PERMS):
             continue
         repair = block_fusion.firm_barrier(Use(node, 0))
         bugs = (

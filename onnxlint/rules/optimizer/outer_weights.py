@@ -10,105 +10,41 @@ from collections.abc import Iterator
 from onnxlint.facts import Facts
 from onnxlint.facts.flow import graph_of
 from onnxlint.fixers import block_fusion
-from onnxlint.model.graph import Node, Use, Value
+from onnxlint.model.graph import Node, Value
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, Effect, rule
-from onnxlint.rules.optimizer.qdq import SELECTOR, dequantizer, is_held_by_clamp
-from onnxlint.rules.optimizer.readers import flow_at_fusion
+from onnxlint.rules.optimizer.packing import LARGEST_BLOCK, packings
+from onnxlint.rules.optimizer.qdq import SELECTOR
 from onnxlint.text import quote
-
-_PACKED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2")
-_FOLDED = ("Transpose", "Reshape", "Squeeze", "Unsqueeze", "Cast")
-_SKIPS_SHARED_SINCE = 27
 
 
 def find(subject: Subject) -> Iterator[Bug]:
-    facts, flow = subject.facts, flow_at_fusion(subject)
+    facts = subject.facts
     for node in facts.nodes_of("DequantizeLinear"):
-        if graph_of(node.scope).outer is None or not all(_is_stored(facts, v) for v in node.inputs if v):
+        if graph_of(node.scope).outer is None or node.attribute("block_size", 0) > LARGEST_BLOCK:
             continue
-        # A Transpose after it is folded into the weights, which are then the subgraph's own.
-        turn = flow.sole_use(node.output(), "Transpose")
-        is_turned = turn is not None and turn.node.attribute("perm") == [1, 0]
-        result = turn.node.output() if turn and is_turned else node.output()
-        outer = [value for value in node.inputs[int(is_turned) :] if value and _is_outer(facts, node, value)]
-        uses = [use for use in flow.uses(result) if _is_fused(subject, node, use)]
-        if not outer or not uses or not _can_be_packed(facts, node, is_turned):
-            continue
-        effect: Effect = "load"
-        if outer == [node.input(2)]:
-            effect = "wrong"
-            if _is_default_zero(facts, node):
+        for use, is_turned, first, fixed in packings(subject, node):
+            operands = node.inputs[1:] if is_turned else node.inputs
+            outer = [value for value in operands if value and _is_outer(facts, node, value)]
+            effect: Effect = "wrong" if outer == [node.input(2)] else "load"
+            if not outer or (effect == "wrong" and _is_default_zero(facts, node)):
                 continue
-        is_blocked_int4 = node.attribute("block_size") and "4" in (facts.types.dtype(node.input(0)) or "")
-        fixed = _SKIPS_SHARED_SINCE if _is_shared(facts, node) else None
-        for use in uses:
-            yield Bug(
-                node,
-                effect,
+            because = (
                 f"it is fused with {use.node} into MatMulNBits, which looks for {quote(outer[0].name)} "
-                "only in this subgraph",
-                block_fusion.firm_barrier(use),
-                SELECTOR,
-                "extended",
-                span(19 if is_blocked_int4 and use.node.is_op("MatMul") else 25, fixed),
+                "only in this subgraph"
             )
-
-
-def _is_stored(facts: Facts, value: Value | None) -> bool:
-    """Also for weights that are too large for us to fold."""
-    while (maker := facts.flow.producer(value, *_FOLDED)) and len(maker.inputs) == 1:
-        value = maker.input(0)
-    return facts.flow.is_constant(value)
+            repair = block_fusion.firm_barrier(use)
+            yield Bug(node, effect, because, repair, SELECTOR, "extended", span(first, fixed))
 
 
 def _is_outer(facts: Facts, node: Node, value: Value) -> bool:
     return graph_of((facts.flow.source(value) or value).scope) is not graph_of(node.scope)
 
 
-def _is_fused(subject: Subject, weights: Node, use: Use) -> bool:
-    facts, (node, position) = subject.facts, use
-    if (
-        position != 1
-        or not node.is_op("MatMul", "Gemm")
-        or graph_of(node.scope) is not graph_of(weights.scope)
-    ):
-        return False
-    if dequantizer(facts, Use(node, 0)) or facts.types.dtype(node.output()) not in ("float", "float16"):
-        return False
-    if "QuantizeLinear" in facts.flow.reading_ops(node.output()) or is_held_by_clamp(subject, node):
-        return False
-    if node.attribute("transA") or node.attribute("transB") or node.attribute("alpha", 1) != 1:
-        return False
-    columns = (facts.types.shape(node.input(1)) or ())[-1:]
-    has_plain_bias = node.attribute("beta", 1) == 1 and facts.types.shape(node.input(2)) == columns
-    return node.input(2) is None or has_plain_bias
-
-
-def _can_be_packed(facts: Facts, node: Node, is_turned: bool) -> bool:
-    shape, scales = facts.types.shape(node.input(0)), facts.types.shape(node.input(1))
-    if facts.types.dtype(node.input(0)) not in _PACKED_TYPES or shape is None or len(shape) != 2:
-        return False
-    if block_size := node.attribute("block_size"):
-        return not is_turned and node.attribute("axis") == 0 and block_size in (16, 32, 64, 128, 256)
-    columns = 0 if is_turned else 1
-    return scales == () or (scales == (shape[columns],) and node.attribute("axis", 1) == columns)
-
-
 def _is_default_zero(facts: Facts, node: Node) -> bool:
     zero = facts.flow.constant(node.input(2))
     return zero is not None and not zero.astype(float).any()
-
-
-def _is_shared(facts: Facts, node: Node) -> bool:
-    """Whether its weights or scales have another reader in its own graph, a copy of itself included."""
-    graph = graph_of(node.scope)
-    for value in node.inputs[:2]:
-        uses = facts.flow.uses(facts.flow.source(value))
-        if len({use.node for use in uses if graph_of(use.node.scope) is graph}) > 1:
-            return True
-    return facts.flow.use_count(node.output()) + facts.flow.is_returned(node.output()) > 1
 
 
 RULE = rule("OPT021", "outer-weights", __doc__, find)

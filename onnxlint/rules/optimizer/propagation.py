@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnxlint.facts.flow import graph_of
-from onnxlint.model.graph import Node, Use
+from onnxlint.facts.flow import Flow, graph_of
+from onnxlint.model.graph import Node, Use, Value
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.qdq import MOVES, is_repeated
 from onnxlint.rules.optimizer.readers import flow_at_fusion
@@ -28,10 +28,18 @@ def repeats_after(subject: Subject, node: Node) -> Iterator[Repeat]:
             continue
         since = first_release(move)
         if since is not None and "QuantizeLinear" not in flow.reading_ops(move.output()):
-            if flow.use_count(move.output()) + flow.is_returned(move.output()) > 1:
+            if edge_count(flow, move.output()) > 1:
                 since = max(since, 19)
             if is_repeated(subject.facts, node):
                 yield Repeat(use, since)
+
+
+def edge_count(flow: Flow, value: Value | None) -> int:
+    """All readers inside the subgraphs of one node count once."""
+    if value is None:
+        return 0
+    inner = sum(graph_of(use.node.scope) is not graph_of(value.scope) for use in flow.uses(value))
+    return flow.use_count(value) - inner + len(value.captured_by) + flow.is_returned(value)
 
 
 def first_release(move: Node) -> int | None:

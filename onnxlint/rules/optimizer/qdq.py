@@ -230,3 +230,9 @@ def _types_fit(subject: Subject, group: Group) -> bool:
 def _has_half_kernel(subject: Subject, node: Node) -> bool:
     """Only nodes that the CPU takes as they are get fused, and most float16 ones wait for Casts."""
     return node.is_op("Concat") or (node.is_op("MatMul", "Gemm") and subject.target.release.minor == 29)
+
+
+def parameters(facts: Facts, node: Node) -> tuple[float, float, str | None] | None:
+    """The scale, the zero point and the quantized type, where it has one constant for each."""
+    scale, zero = facts.flow.scalar(node.input(1)), facts.flow.scalar(node.input(2))
+    return None if scale is None or zero is None else (scale, zero, facts.types.dtype(node.input(2)))

@@ -1,8 +1,8 @@
-"""The optimizer repeats a quantization after a Reshape or the like, in the wrong type.
+"""The optimizer repeats a quantization after a Reshape or the like, and gets that wrong.
 
 After a DequantizeLinear and a node that only moves values, it inserts a new QuantizeLinear and
-DequantizeLinear. Without a zero point the new pair is uint8, so negative values become 0. And no
-QuantizeLinear gives int32.
+DequantizeLinear. Without a zero point the new pair is uint8, so negative values become 0. No
+QuantizeLinear gives int32. And it crashes if a subgraph reads the moved value.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,9 @@ from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, one_of, rule
 from onnxlint.rules.optimizer.propagation import PROPAGATION, Repeat, repeats_after
+from onnxlint.rules.optimizer.qdq import MOVES
 
+_MOST_MOVES = 8
 _LARGEST_WEIGHT = 2**22
 _TYPED_SINCE = 27  # from here, constants are left alone, and opset 21 gets `output_dtype`
 
@@ -24,14 +26,33 @@ def find(subject: Subject) -> Iterator[Bug]:
     for node in facts.nodes_of("DequantizeLinear"):
         dtype = facts.types.dtype(node.input(0)) or ""
         is_untyped = node.input(2) is None and dtype in dtypes.INTEGERS and dtype != "uint8"
-        if is_untyped or dtype == "int32":
-            bugs = (
-                bug for repeat in repeats_after(subject, node) for bug in _bugs(facts, node, dtype, repeat)
+        bugs: list[Bug] = []
+        for repeat in repeats_after(subject, node):
+            bugs += _into_subgraph(subject, node, repeat)
+            if is_untyped or dtype == "int32":
+                bugs += _mistyped(facts, node, dtype, repeat)
+        yield from one_of(subject, bugs)
+
+
+def _into_subgraph(subject: Subject, node: Node, repeat: Repeat) -> Iterator[Bug]:
+    flow, move = subject.facts.flow, repeat.use.node
+    fixed = _TYPED_SINCE if flow.is_constant(node.input(0)) else None
+    for _ in range(_MOST_MOVES):
+        result = move.output()
+        if result and result.captured_by:
+            because = (
+                f"a pair is inserted after {move}, whose result a subgraph of {result.captured_by[0]} reads"
             )
-            yield from one_of(subject, bugs)
+            repair = block_fusion.firm_barrier(repeat.use)
+            yield Bug(node, "crash", because, repair, PROPAGATION, releases=span(repeat.since, fixed))
+            return
+        following = flow.sole_use(result, *MOVES)
+        if following is None or following.position:
+            return
+        move = following.node
 
 
-def _bugs(facts: Facts, node: Node, dtype: str, repeat: Repeat) -> Iterator[Bug]:
+def _mistyped(facts: Facts, node: Node, dtype: str, repeat: Repeat) -> Iterator[Bug]:
     move, repair = repeat.use.node, block_fusion.firm_barrier(repeat.use)
     is_stored = facts.flow.is_constant(node.input(0))
     is_transposed = move.is_op("Transpose")

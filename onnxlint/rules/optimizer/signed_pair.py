@@ -11,7 +11,7 @@ from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
-from onnxlint.rules.optimizer.propagation import first_release, repeats_after
+from onnxlint.rules.optimizer.propagation import edge_count, first_release, repeats_after
 from onnxlint.rules.optimizer.qdq import MOVES, is_made_unsigned, is_repeated
 from onnxlint.rules.optimizer.readers import flow_at_fusion
 
@@ -29,7 +29,7 @@ def find(subject: Subject) -> Iterator[Bug]:
         elif not flow.is_constant(node.input(0)):
             for use, since in repeats_after(subject, node):
                 result = use.node.output()
-                if flow.use_count(result) + flow.is_returned(result) == 1:
+                if result and edge_count(flow, result) == 1 and not result.captured_by:
                     because = f"a QuantizeLinear is inserted after {use.node}, and {_CONVERTED}"
                     yield _bug(node, because, block_fusion.firm_barrier(use), max(since, 27))
 

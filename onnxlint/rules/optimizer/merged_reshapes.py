@@ -1,18 +1,22 @@
-"""The optimizer merges a run of Reshapes, and fails if the shape of the first is computed at run time.
+"""The optimizer merges a run of Reshapes into one, and gets that wrong.
 
 From 1.21 it joins a Reshape with a following Reshape, Squeeze or Unsqueeze whose result is static. Until
-1.31 it then tries to connect the computed shape, which the joined node does not read.
+1.31 it fails if the shape of the first is computed at run time. Until 1.27 it writes a dim of 0 as it is,
+which then means the dim of the input.
 """
 
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
+from onnxlint.facts.types import Shape
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Value
 from onnxlint.releases import span
 from onnxlint.rules import Subject
-from onnxlint.rules.optimizer.bug import Bug, rule
+from onnxlint.rules.optimizer.bug import Bug, Effect, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+_OPTIMIZERS = ("ReshapeFusion",)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -20,13 +24,34 @@ def find(subject: Subject) -> Iterator[Bug]:
     for node in facts.nodes_of("Reshape"):
         use = flow.sole_use(node.output(), "Reshape", "Squeeze", "Unsqueeze")
         result = facts.types.shape(use.node.output()) if use else None
-        if use is None or use.position or result is None or not all(result):
+        if use is None or use.position or result is None or None in result:
             continue
-        if _stays_computed(facts, node) and not flow.producer(node.input(0), "Reshape"):
+        if flow.producer(node.input(0), "Reshape"):
+            continue
+        repair = block_fusion.firm_barrier(use)
+        if 0 in result:
+            if effect := _effect_of_zeros(facts, node, result):
+                because = (
+                    f"it is merged with {use.node} into a Reshape that copies a dim where the result has 0"
+                )
+                yield Bug(node, effect, because, repair, _OPTIMIZERS, releases=span(21, 27))
+        elif _stays_computed(facts, node):
             because = f"it is merged with {use.node}, and the node that computes its shape is left dangling"
-            repair = block_fusion.firm_barrier(use)
             fixed = 27 if use.node.attribute("allowzero") else 31
-            yield Bug(node, "load", because, repair, ("ReshapeFusion",), releases=span(21, fixed))
+            yield Bug(node, "load", because, repair, _OPTIMIZERS, releases=span(21, fixed))
+
+
+def _effect_of_zeros(facts: Facts, reshape: Node, result: Shape) -> Effect | None:
+    data = facts.types.shape(reshape.input(0))
+    if data is None or None in data or facts.flow.is_constant(reshape.input(0)):
+        return None
+    zeros = [axis for axis, size in enumerate(result) if size == 0]
+    if zeros[-1] >= len(data):
+        return "load"
+    copied = [data[axis] for axis in zeros]
+    if not any(copied):
+        return None
+    return "wrong" if 0 in copied else "run"
 
 
 def _stays_computed(facts: Facts, reshape: Node) -> bool:
@@ -56,4 +81,4 @@ def _may_be_own_dim(facts: Facts, reshape: Node, part: Value | None, position: i
     return gather is not None and is_dynamic and facts.flow.scalar(gather.input(1)) == position
 
 
-RULE = rule("OPT032", "computed-shape-merged", __doc__, find)
+RULE = rule("OPT032", "merged-reshapes", __doc__, find)
