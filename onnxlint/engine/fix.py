@@ -11,7 +11,7 @@ from pathlib import Path
 from onnxlint.engine import workarounds
 from onnxlint.engine.check import report_on
 from onnxlint.engine.job import Job, label, user_feeds
-from onnxlint.engine.lint import Found, Linter, to_findings
+from onnxlint.engine.lint import Linter, to_findings
 from onnxlint.engine.repair import NoConvergence, Repaired, repair
 from onnxlint.engine.workarounds import Examination, Examined
 from onnxlint.errors import UsageError
@@ -103,7 +103,7 @@ class _Fix:
         """Verification runs a changed model anyway, so that is mostly examined only once it has failed."""
         errors = [found for found in result.linter.find() if found.severity is Severity.ERROR]
         if errors := [found for found in errors if found.rule is not budget_exceeded.RULE]:
-            return all(map(_may_have_workaround, errors))
+            return all(map(workarounds.may_have_workaround, errors))
         return result.model is self._original or is_small(result.linter.facts)
 
     def _concluded(self, final: Repaired) -> FixReport:
@@ -115,7 +115,7 @@ class _Fix:
                 failed = [trial.target for trial in report.trials if trial.status == "failed"]
             except InputsRefused as error:
                 refusal, failed = error, list(self._settings.targets)
-            targets = [t for t in self._settings.targets if _is_among(t, failed)]
+            targets = [t for t in self._settings.targets if workarounds.is_among(t, failed)]
             targets = [t for t in workarounds.ends_of(targets) if t not in self._examined_targets]
             result = self._worked_around(final, targets) if targets and not self.refuted_rewrites else None
             if result is None or (result is final and not self._examined.has_errors):
@@ -345,16 +345,6 @@ def _suspects(claims: Sequence[Claim], tensors: Collection[str]) -> Sequence[Cla
 def _errors_in(report: CheckReport) -> list[Finding]:
     errors = (finding for finding in report.findings if finding.severity is Severity.ERROR)
     return [finding for finding in errors if finding.code != budget_exceeded.RULE.code]
-
-
-def _may_have_workaround(error: Found) -> bool:
-    """Not where its rule has a repair that was not asked for, or the file itself is broken."""
-    return error.problem.repair is None and not error.rule.code.startswith("STR")
-
-
-def _is_among(target: Target, failed: Sequence[Target]) -> bool:
-    """A trial may have had the CPU in its place, and optimizations off."""
-    return any(other.release == target.release and other.ep in ("cpu", target.ep) for other in failed)
 
 
 def _has_errors(linter: Linter) -> bool:

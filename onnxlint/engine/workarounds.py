@@ -70,6 +70,16 @@ def ends_of(targets: Sequence[Target]) -> list[Target]:
     return list(dict.fromkeys(end for own in by_provider.values() for end in (own[0], own[-1])))
 
 
+def may_have_workaround(error: Found) -> bool:
+    """Not where its rule has a repair that was not asked for, or the file itself is broken."""
+    return error.problem.repair is None and not error.rule.code.startswith("STR")
+
+
+def is_among(target: Target, failed: Sequence[Target]) -> bool:
+    """A trial may have had the CPU in its place, and optimizations off."""
+    return any(other.release == target.release and other.ep in ("cpu", target.ep) for other in failed)
+
+
 @dataclass(frozen=True)
 class Examination:
     runtimes: Runtimes

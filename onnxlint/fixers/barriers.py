@@ -77,13 +77,11 @@ def before(barrier: Barrier, node: Node, position: int) -> Repair:
 
 
 def after(barrier: Barrier, node: Node, position: int) -> Repair:
-    """For a result that its graph returns."""
-
     def apply(editor: Editor) -> None:
         build = Builder(editor, node)
         build.after(position, lambda result: barrier.copy(build, result))
 
-    summary = f"copy {quote(node.proto.output[position])} by {barrier.means} on its way out of the graph"
+    summary = f"copy {quote(node.proto.output[position])} by {barrier.means} on its way out of {node}"
     return Repair(block_fusion.FIXER, summary, apply, [node])
 
 

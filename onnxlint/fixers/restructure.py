@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from onnx import helper
 
+from onnxlint.facts import Facts
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Fixer, Repair
 from onnxlint.model.edit import Editor
@@ -67,6 +68,20 @@ def return_a_copy(scope: Scope, position: int) -> Repair:
     return Repair(
         FIXER, f"return {quote(value.name)} through an Identity", apply, scope.owners[-1:], part=position
     )
+
+
+def inline_functions(facts: Facts) -> Repair | None:
+    import onnx.inliner
+
+    try:
+        inlined = onnx.inliner.inline_local_functions(facts.model.proto)
+    except (RuntimeError, ValueError, onnx.checker.ValidationError):
+        return None
+
+    def apply(editor: Editor) -> None:
+        editor.model.proto.CopyFrom(inlined)
+
+    return Repair(FIXER, "replace the calls of local functions by their bodies", apply)
 
 
 def import_domain(domain: str) -> Repair:

@@ -12,7 +12,7 @@ from onnxlint.model.functions import import_standard_ops
 from onnxlint.model.graph import Node, Value, opsets_of
 from onnxlint.model.model import Model
 
-_MOST_TRIALS = 24  # for each of the two passes of `fewest`
+_MOST_TRIALS = 32  # for each of the two passes of `fewest`
 
 Offer = Callable[[Facts, Node], Repair | None]
 

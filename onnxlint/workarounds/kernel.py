@@ -1,6 +1,6 @@
 """Other ways to compute a node whose kernel fails or is wrong."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -19,6 +19,7 @@ from onnxlint.fixers import (
     correct_annotations,
     operand_shapes,
     plain_operands,
+    restructure,
     take_branch,
     unfuse_rotary,
 )
@@ -48,12 +49,12 @@ def candidates(facts: Facts, suspects: Sequence[Node], offers: Offers) -> Iterat
     for node in suspects:
         if not node.is_op("Constant") and not node.body:
             kinds.setdefault((node.domain, node.op_type), node)
-    unsafe = []
+    unsafe, suspected = [], set(suspects)
     for node in list(kinds.values())[:_MOST_KINDS]:
         alike = [other for other in facts.nodes_of(node.op_type) if other.domain == node.domain]
-        alike.sort(key=lambda other: other not in suspects)
+        alike.sort(key=lambda other: other not in suspected)
         for offer in offers(node):
-            edits = _edits(facts, alike, offer, suspects)
+            edits = _edits(facts, alike, offer, suspected)
             if edits and edits[0].repair.safety is Safety.SAFE:
                 yield [edit for edit in edits if edit.repair.safety is Safety.SAFE]
             elif edits:
@@ -61,7 +62,7 @@ def candidates(facts: Facts, suspects: Sequence[Node], offers: Offers) -> Iterat
     yield from unsafe
 
 
-def _edits(facts: Facts, nodes: Sequence[Node], offer: Offer, suspects: Sequence[Node]) -> list[Edit]:
+def _edits(facts: Facts, nodes: Sequence[Node], offer: Offer, suspects: Collection[Node]) -> list[Edit]:
     """No edit unless it fits a suspect. Those come first among the nodes."""
     edits: list[Edit] = []
     for node in nodes:
@@ -100,12 +101,16 @@ def every_way(release: Release, node: Node) -> Iterator[Offer]:
         yield partial(barriers.fold_operand, position=position)
     yield _without_empty_names
     yield from spelled_out(release, node)
-    yield _without_annotations
+    yield _without_own_annotations
     for opset in _other_opsets(node, release):
         yield partial(_at_opset, opset=opset)
     # A kernel takes another path where an operand is no constant, and inference knows less behind a copy.
     for barrier, position in product((barriers.SEQUENCE, barriers.SHAPELESS), range(len(node.inputs))):
         yield partial(_hidden, barrier=barrier, position=position, release=release)
+    yield partial(_with_hidden_result, release=release)
+    yield _without_any_annotations
+    if node.scope.is_in_function:
+        yield lambda facts, node: restructure.inline_functions(facts)
 
 
 def with_guesses(release: Release, node: Node) -> Iterator[Offer]:
@@ -130,7 +135,7 @@ def _without_empty_names(facts: Facts, node: Node) -> Repair | None:
     return plain_operands.drop_empty_names(node) if is_needed else None
 
 
-def _without_annotations(facts: Facts, node: Node) -> Repair | None:
+def _without_own_annotations(facts: Facts, node: Node) -> Repair | None:
     operands = [value for value in (*node.inputs, *node.outputs) if value and value.producer]
     annotated = [value for value in operands if value.declared is not None and not value.is_output]
     if not annotated:
@@ -140,6 +145,19 @@ def _without_annotations(facts: Facts, node: Node) -> Repair | None:
         editor.forget_annotations(annotated)
 
     return Repair(correct_annotations.FIXER, f"drop the annotations around {node}", apply, [node])
+
+
+def _without_any_annotations(facts: Facts, node: Node) -> Repair | None:
+    """ONNX Runtime shares buffers by the names of dims, so one far from the node may be to blame."""
+    values = (value for scope in facts.graph.scopes() for value in scope.values.values())
+    annotated = [value for value in values if value.producer and value.declared and not value.is_output]
+    if not annotated:
+        return None
+
+    def apply(editor: Editor) -> None:
+        editor.forget_annotations(annotated)
+
+    return Repair(correct_annotations.FIXER, "drop the annotations of all inner tensors", apply)
 
 
 def _in_type(facts: Facts, node: Node, dtype: str, release: Release) -> Repair | None:
@@ -208,3 +226,8 @@ def _hidden(facts: Facts, node: Node, barrier: Barrier, position: int, release: 
         return None
     fits = barrier.fits(facts.types.dtype(value), node.scope.opsets[""], release)
     return barriers.before(barrier, node, position) if fits else None
+
+
+def _with_hidden_result(facts: Facts, node: Node, release: Release) -> Repair | None:
+    fits = barriers.SHAPELESS.fits(facts.types.dtype(node.output()), node.scope.opsets[""], release)
+    return barriers.after(barriers.SHAPELESS, node, 0) if fits else None

@@ -36,7 +36,7 @@ def failing_nodes(fault: Fault) -> list[Node]:
     located = locate.failing_nodes(bench, plain, feeds)[::-1]
     words = set(re.findall(r"[A-Z][A-Za-z0-9]+", session.message))
     mentioned = [node for node in bench.facts.nodes if node.op_type in words]
-    return [inner for node in located for inner in _with_inner(node)] or mentioned
+    return [inner for node in located for inner in _with_inner(node)] or mentioned or bench.facts.nodes
 
 
 def wrong_nodes(fault: Fault) -> list[Node]:

@@ -21,7 +21,7 @@ from onnxlint.verify.repairs import is_valid
 from onnxlint.verify.running import Control, Runner
 
 _MOST_OLDER = 3
-_MOST_OPERATIONS = 2e9  # the evaluator computes some ops element by element in Python
+_MOST_OPERATIONS = 2e8  # the evaluator computes some ops element by element in Python
 _CLEARLY_APART = 20  # times the tolerance, which is made for one implementation and not for two
 _LOOSEST = 0.05
 

@@ -85,4 +85,4 @@ def _windows(site: Site, at: int, size: int, before: int, after: int) -> Array:
     if rounds_up and (count - 1) * stride >= size + before:
         count -= 1
     require(steps >= 0 and count * kernel[at] <= _MOST_TAPS)
-    return np.arange(count)[:, None] * stride + np.arange(kernel[at]) * dilation - before
+    return np.asarray(np.arange(count)[:, None] * stride + np.arange(kernel[at]) * dilation - before)
