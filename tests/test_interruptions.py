@@ -71,6 +71,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(is_external, room):
     save(dense(), save_as_external_data=True, location="w.bin") if is_external else save(dense())
     before = files()
     command = [sys.executable, "-B", "-c", FULL, str(room), *FIX, "-o", "out/model.onnx"]
+    command += ["--ignore", "RUN"]  # a session would be the first to find no room
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     [line] = done.stderr.splitlines()
     assert (done.returncode, "cannot write" in line) == (2, True), line

@@ -34,7 +34,6 @@ from onnxlint.target import Target
 from onnxlint.text import plural
 from onnxlint.verify.claims import Claim
 from onnxlint.verify.repairs import InputsRefused, Models, Step, Verifier
-from onnxlint.workarounds.faults import is_small
 
 _MOST_ATTEMPTS = 4
 _Move = Callable[[Search, Model, Plan], State]
@@ -93,18 +92,13 @@ class _Fix:
     def run(self) -> FixReport:
         try:
             final = self._rewrite()
-            if self._is_worth_examining(final):
+            # Verification runs a changed model anyway, so that is examined only once it has failed there.
+            is_unexamined = final.model is self._original and not self._examined_targets
+            if is_unexamined and not workarounds.errors_of(final.linter):
                 final = self._worked_around(final, workarounds.ends_of(self._settings.targets))
             return self._concluded(final)
         except NoConvergence as error:
             return FixReport(label(self._original), report_on(self._job, self._before), failure=str(error))
-
-    def _is_worth_examining(self, result: Repaired) -> bool:
-        """Verification runs a changed model anyway, so that is mostly examined only once it has failed."""
-        errors = [found for found in result.linter.find() if found.severity is Severity.ERROR]
-        if errors := [found for found in errors if found.rule is not budget_exceeded.RULE]:
-            return all(map(workarounds.may_have_workaround, errors))
-        return result.model is self._original or is_small(result.linter.facts)
 
     def _concluded(self, final: Repaired) -> FixReport:
         """Where verification fails on a target, look for a fault there that no rule knows."""
@@ -142,8 +136,7 @@ class _Fix:
         if self._steps and found.faults.in_kernel:
             self._steps = [replace(step, has_errors=True) for step in self._steps]
         linter = self._lint(found.model.copy())
-        result = self._noted(self._repaired(Repaired(found.model, linter), unsafe=self._request.unsafe))
-        return self._for_providers(result)
+        return self._noted(self._repaired(Repaired(found.model, linter), unsafe=self._request.unsafe))
 
     def _judged(self, final: Repaired) -> FixReport:
         remaining = report_on(self._job, final.linter)
@@ -174,15 +167,13 @@ class _Fix:
         result = self._noted(self._safely_repaired(model))
         if self._request.unsafe:
             result = self._noted(self._repaired(result, unsafe=True))
-        result = self._for_providers(result)
-        if self._request.simplify:
-            result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))
-        return result
-
-    def _for_providers(self, result: Repaired) -> Repaired:
+        if workarounds.is_due_early(result.linter):
+            result = self._worked_around(result, workarounds.ends_of(self._settings.targets))
         # Rewrites first; then the repairs that they call for; then what is still not worth a partition.
         for target, move in product(self._modelled, (Search.improve, Search.shed)):
             result = self._noted(self._placed(result, target, move))
+        if self._request.simplify:
+            result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))
         return result
 
     def _noted(self, result: Repaired) -> Repaired:

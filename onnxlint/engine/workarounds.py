@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from onnxlint.config.settings import Settings
 from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.wording import describe_failure, own_words
-from onnxlint.engine.lint import Found
+from onnxlint.engine.lint import Found, Linter
 from onnxlint.errors import ModelError, SetupError
 from onnxlint.facts import Facts
 from onnxlint.findings import Severity
@@ -14,6 +14,7 @@ from onnxlint.model.functions import merge_calls, separate_calls, shared_calls
 from onnxlint.model.model import Model
 from onnxlint.reports import Change, Trial
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.providers import budget_exceeded
 from onnxlint.rules.sessions import results_differ, session_fails
 from onnxlint.rules.sessions.relevance import why_failure_says_nothing
 from onnxlint.runtime.runtimes import Runtimes
@@ -22,7 +23,7 @@ from onnxlint.target import Target
 from onnxlint.verify.claims import Claim
 from onnxlint.verify.repairs import Faults
 from onnxlint.workarounds.edits import Edit
-from onnxlint.workarounds.faults import Fault, find_fault
+from onnxlint.workarounds.faults import Fault, find_fault, is_small
 from onnxlint.workarounds.search import Search, Workaround
 
 RULES = (session_fails.RULE, results_differ.RULE)
@@ -70,9 +71,21 @@ def ends_of(targets: Sequence[Target]) -> list[Target]:
     return list(dict.fromkeys(end for own in by_provider.values() for end in (own[0], own[-1])))
 
 
-def may_have_workaround(error: Found) -> bool:
-    """Not where its rule has a repair that was not asked for, or the file itself is broken."""
-    return error.problem.repair is None and not error.rule.code.startswith("STR")
+def errors_of(linter: Linter) -> list[Found]:
+    """Those that do not depend on the provider."""
+    rules = [rule for rule in linter.settings.rules if not rule.eps and rule is not budget_exceeded.RULE]
+    return [found for found in linter.find(rules) if found.severity is Severity.ERROR]
+
+
+def is_due_early(linter: Linter) -> bool:
+    """Whether to ask sessions before the model is rewritten for providers and verified.
+
+    Verification would not be reached past an error, and does not see a kernel that is silently wrong.
+    """
+    if errors := errors_of(linter):
+        # No workaround stands in for a repair that was not asked for, or mends a broken file.
+        return all(error.problem.repair is None and not error.rule.code.startswith("STR") for error in errors)
+    return is_small(linter.facts)
 
 
 def is_among(target: Target, failed: Sequence[Target]) -> bool:
