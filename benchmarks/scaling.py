@@ -63,6 +63,8 @@ def run(
     flags += ["--opt-level", level] if level else []
     is_of_fixer = example.is_relative_to(ROOT / "fixers")
     command = "fix" if is_of_fixer or fixes else "check"
+    if command == "check" and "--probe" not in flags:
+        flags.append("--static")  # the budget would leave the session out at the large size alone
     with tempfile.TemporaryDirectory() as scratch:
         path, small = Path(scratch, "large.onnx"), onnx.parser.parse_model(text)
         for data in example.parent.glob("*.bin"):

@@ -58,7 +58,9 @@ def test_optimizer_bugs_are_reported_exactly_where_they_happen_and_the_workaroun
             wrong.append((name, seen, [each.rule.code for each in found]))
         elif names := [n for each in found for n in re.findall(r'"(\w+)"', each.problem.advice or "")]:
             cured = target.without(names)
-            if observe(job.runtimes, proto, feeds, cured) != "ok" or findings(job, proto, cured):
+            left = findings(job, proto, cured)  # such as a missing kernel, which is another cause
+            is_gone = not any(each.problem.needs_optimizer for each in left)
+            if not is_gone or (observe(job.runtimes, proto, feeds, cured) == "ok") == bool(left):
                 wrong.append((name, "not cured by", names))
     assert wrong == []
 

@@ -12,6 +12,7 @@ its own.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,7 +45,10 @@ def rename_choice(node: Node, name: str, choices: Sequence[str]) -> Repair | Non
     choice = next((choice for choice in choices if choice.lower() in same), None)
     if choice is None:
         return None
-    return _setting(node, name, choice, "odd padding belongs at the end" if given == "same" else None)
+    if given == "same":
+        # No bound, as nothing computes the original: the reference evaluator just ignores the word.
+        return replace(_setting(node, name, choice, "odd padding belongs at the end"), bound=None)
+    return _setting(node, name, choice, None)
 
 
 def drop_second_padding(facts: Facts, node: Node) -> Repair:

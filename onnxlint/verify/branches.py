@@ -28,7 +28,8 @@ class Opened(NamedTuple):
 
 def open_branches(runner: Runner, pair: Opened, depth: int = _DEEPEST) -> Iterator[Opened]:
     """A pair for each way that the inputs take, and one for the branches that none of them takes."""
-    changed = [node for node in pair.old.graph.nodes if node.is_op("If") and _is_changed(node, pair.new)]
+    ifs = [node for node in pair.old.graph.nodes if node.is_op("If") and not _shadows(node)]
+    changed = [node for node in ifs if _is_changed(node, pair.new)]
     if not changed or not depth:
         yield pair
         return
@@ -62,6 +63,11 @@ def _key(node: Node) -> tuple[str, str]:
 def _counterpart(result: str, facts: Facts) -> Node | None:
     value = facts.graph.values.get(result)
     return value.producer if value and value.producer and value.producer.is_op("If") else None
+
+
+def _shadows(node: Node) -> bool:
+    """A branch that uses a name of the graph around it again cannot take the If's place."""
+    return any(not node.scope.values.keys().isdisjoint(branch.values) for branch in node.subgraphs.values())
 
 
 def _is_changed(node: Node, new: Facts) -> bool:
