@@ -51,7 +51,8 @@ class Worker:
 
     def send_ahead(self, job: str, timeout: float, **arguments: Any) -> None:
         """Start a job whose answer nobody wants, and go on."""
-        self.start().send_ahead({"job": job, "timeout": timeout, **arguments})
+        with suppress(OSError):  # the first real request reports it
+            self.start().send_ahead({"job": job, "timeout": timeout, **arguments})
 
     def ask(self, job: str, timeout: float, **arguments: Any) -> Answer:
         process = self.start()
