@@ -98,6 +98,12 @@ NODES = f"""
 17 SpaceToDepth 1 | blocksize=2 | f[1,2,4,6]
 17 Range 1 | | l=0 l=5 l=1
 17 OneHot 1 | axis=1 | l[2] l=3 f{{0,1}}
+17 Einsum 1 | equation='...ij,jk->...ik' | f[2,3,4] f[4,5]
+17 Split 2 | axis=1 | f[2,4]
+18 GroupNormalization 1 | num_groups=2 | f[2,6,4] f[2] f[2]
+17 Softmax 1 | | f[3]
+17 ArgMin 1 | | f[3]
+17 Concat 1 | axis=1 | f[2,3] f[2,1]
 17 Trilu 1 | | f[3,3] l=0
 17 EyeLike 1 | | f[3,3]
 17 Det 1 | | f[3,3]
@@ -172,6 +178,7 @@ NODES = f"""
 """
 # No single change to a working node gives these.
 BROKEN = """
+17 ml.LabelEncoder 1 | keys_int64s=[0,1], values_floats=[1.,2.] | f[3]
 17 ms.GroupQueryAttention 3 | num_heads=2, kv_num_heads=1 | f[1,2,32] f[1,2,16] f[1,2,16] - - i{1} i=2 - - - - - - - f[16] f[16]
 """
 

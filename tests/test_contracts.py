@@ -17,7 +17,7 @@ from onnxlint import releases
 from onnxlint.facts import Facts
 from onnxlint.facts.contracts.breaches import breaches, first_breach
 from onnxlint.facts.contracts.table import CONTRACTS
-from onnxlint.facts.contracts.terms import Operand, Terms
+from onnxlint.facts.contracts.terms import ABSENT, Operand, Terms
 from onnxlint.findings import Safety
 from onnxlint.fixers import fit_operands
 from onnxlint.model.model import Model
@@ -25,7 +25,8 @@ from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 
 OTHER_RELEASES = os.environ.get("ONNXLINT_TEST_RELEASES", "1.18 1.23").split()
-NEED_A_GRAPH = {"ConstantOfShape", "If"}  # the examples' first operand is never a constant
+DTYPES = {"float32": "float"}
+NEED_A_GRAPH = {"ConstantOfShape", "If", "Loop", "Scan"}  # the examples' first operand is never a constant
 
 
 def contract_of(case):
@@ -43,16 +44,24 @@ def quick_terms(case):
         for name, value in case.attributes.items()
         if value is not None
     }
-    for position, (name, array) in enumerate(zip(contract.inputs.split(), case.operands, strict=False)):
-        if array is not None:
-            given[name] = Operand(
-                array.shape, array if position else None, array.dtype.name.removesuffix("32")
-            )
+    operands = [
+        ABSENT
+        if array is None
+        else Operand(array.shape, array if at else None, DTYPES.get(array.dtype.name, array.dtype.name))
+        for at, array in enumerate(case.operands)
+    ]
+    given |= {name: each for name, each in zip(contract.inputs.split(), operands, strict=False) if each}
     blanks = sum(array is None for array in case.operands)
     return Terms(
         contract,
         given
-        | {"opset": case.opset, "inputs": len(case.operands), "outputs": case.outputs, "blanks": blanks},
+        | {
+            "opset": case.opset,
+            "inputs": operands,
+            "is_refused": True,
+            "outputs": case.outputs,
+            "blanks": blanks,
+        },
     )
 
 
@@ -151,8 +160,9 @@ def test_properties_a_repaired_node_runs_and_a_safe_repair_restores_its_values()
         repairs += 1
         with failing_as(f"{case}; {repair.summary}"):
             results = outputs(model, case.feeds)
-        changed = [at for at, array in enumerate(example.operands) if array is not case.operands[at]]
-        is_undone = len(changed) == 1 and repair.summary.startswith(f"reshape 'in{changed[0]}'")
+        pairs = enumerate(zip(example.operands, case.operands, strict=False))
+        changed = [at for at, (before, after) in pairs if before is not after]
+        is_undone = len(changed) == 1 and f": reshape 'in{changed[0]}'" in repair.summary
         if repair.safety is Safety.SAFE and is_undone:
             restored += 1
             with failing_as(f"{case}; {repair.summary}"):
@@ -207,6 +217,22 @@ GRAPHS = {
     ),
     "a condition of two elements": (
         "g (bool[2] c, float[1] x) => (float[] y) { y = If(c) <then_branch = t () => (float[] a) { a = Neg(x) }, else_branch = e () => (float[] b) { b = Abs(x) }> }",
+        [("KRN005", "error")],
+    ),
+    "a Loop with two counts": (
+        'g (float[2] x) => (float[] y) <int64[2] n = {2,2}> { y = Loop(n, "", x) <body = b (int64 i, bool c, float[] v) => (bool d, float[] a) { d = Identity(c) a = Neg(v) }> }',
+        [("KRN005", "error")],
+    ),
+    "a Scan over different lengths": (
+        "g (float[2] x, float[4,2] s, float[3,2] r) => (float[] y) { y = Scan<num_scan_inputs = 2, body = b (float[] v, float[] e, float[] f) => (float[] a) { a = Sum(v, e, f) }>(x, s, r) }",
+        [("KRN005", "error")],
+    ),
+    "a Scan over an axis past the rank": (
+        "g (float[2] x, float[4,2] s) => (float[] y) { y = Scan<num_scan_inputs = 1, scan_input_axes = [2], body = b (float[] v, float[] e) => (float[] a) { a = Add(v, e) }>(x, s) }",
+        [("KRN005", "error")],
+    ),
+    "a branch that does not load": (
+        "g (bool c, float[2,3] x) => (float[] y) { y = If(c) <then_branch = t () => (float[] p) { p = Softmax<axis = 2>(x) }, else_branch = e () => (float[] q) { q = Abs(x) }> }",
         [("KRN005", "error")],
     ),
     "a dynamic size may fit": (

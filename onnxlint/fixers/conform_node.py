@@ -30,4 +30,5 @@ def respell(facts: Facts, node: Node, signature: Signature) -> Repair | None:
             for entry in getattr(function, "opset_import", ()):
                 entry.version = node.scope.opsets.get(entry.domain, entry.version)
 
-    return Repair(FIXER, f"spell {node} as opset {node.opset} does", apply, [node])
+    speller = f"opset {node.opset}" if signature.schema else "this release"
+    return Repair(FIXER, f"spell {node} as {speller} does", apply, [node])

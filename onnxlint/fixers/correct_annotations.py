@@ -19,9 +19,15 @@ from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Fixer, Repair, casting
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Scope, Value
-from onnxlint.text import plural, quote
+from onnxlint.text import listing, plural, quote
 
 FIXER = Fixer("correct-annotations", __doc__)
+
+TYPED_BY_ATTRIBUTE = (
+    *("Cast", "ConstantOfShape", "EyeLike", "Bernoulli"),
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+)
+"""Ops that a conversion to float16 leaves at their old type, unless it knows their attribute."""
 
 
 def correct_type(facts: Facts, value: Value, declared: str, actual: str) -> Repair | None:
@@ -32,13 +38,17 @@ def correct_type(facts: Facts, value: Value, declared: str, actual: str) -> Repa
     is_wanted = is_interface or readers_expect(facts, value, declared)
     if is_wanted and (retargeted := _retargeted_cast(facts, node, declared, actual)):
         return retargeted
-    if is_interface:
-        repair = Repair(
-            FIXER,
-            f"cast output {name} to the declared {declared}",
-            lambda editor: _cast_output(editor, value, actual, declared),
-            [node],
-        )
+    is_left_over = is_wanted and node.is_op(*TYPED_BY_ATTRIBUTE) and not node.is_op("Cast")
+    if is_interface or is_left_over:
+
+        def apply(editor: Editor) -> None:
+            if is_interface:
+                _cast_output(editor, value, actual, declared)
+            else:
+                casting.convert_result(editor, value, actual, declared)
+
+        what = f"output {name}" if is_interface else name
+        repair = Repair(FIXER, f"cast {what} to the declared {declared}", apply, [node])
         return repair if casting.is_lossless(facts, value, declared) else _lossy(repair, actual, declared)
     proto = facts.types.of(value)
     assert proto is not None
@@ -127,3 +137,16 @@ def forget_shapes(stale: Sequence[tuple[Value, Sequence[int]]]) -> Repair:
             editor.forget_annotations([value])
 
     return Repair(FIXER, f"drop the stale sizes of {plural(len(stale), 'tensor')}", apply)
+
+
+def forget_ranks(stale: Sequence[Value]) -> Repair:
+    """Their element types stay declared."""
+
+    def apply(editor: Editor) -> None:
+        for value in stale:
+            if value.declared is not None:
+                value.declared.tensor_type.ClearField("shape")
+            if not value.is_input and not value.is_output:
+                editor.forget_annotations([value])
+
+    return Repair(FIXER, f"drop the declared shape of {listing(quote(value.name) for value in stale)}", apply)

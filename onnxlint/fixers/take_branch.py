@@ -4,11 +4,13 @@ Exporters leave an If wherever the code tested a size. Once the dims are pinned 
 a provider can take the branch's nodes, which it does not inside a subgraph.
 
 Precondition: the condition follows from constants and fixed input sizes alone, so every run has the same.
+Dropping a branch only because it does not load needs `--unsafe-fixes`.
 """
 
 from onnx import GraphProto, NodeProto, TensorProto
 
 from onnxlint.facts import Facts
+from onnxlint.findings import Safety
 from onnxlint.fixers import Fixer, Repair
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Scope
@@ -37,7 +39,7 @@ def known_branches(facts: Facts) -> Repair | None:
 
 
 def without(facts: Facts, untaken: Scope) -> Repair | None:
-    """For one If at any depth, whose condition is known to be against this branch."""
+    """For one If at any depth, with a branch that cannot run. It is unsafe unless that is never taken."""
     node = untaken.owner
     if node is None or node.scope.is_in_function:
         return None
@@ -48,7 +50,10 @@ def without(facts: Facts, untaken: Scope) -> Repair | None:
     def apply(editor: Editor) -> None:
         hoist(editor, node, role, {other.proto.name for other in node.scope.nodes})
 
-    return Repair(FIXER, f"replace {node} by the branch that always runs", apply, [node])
+    if untaken in facts.shapes.dead:
+        return Repair(FIXER, f"replace {node} by the branch that always runs", apply, [node])
+    summary = f"replace {node} by its {role}, if the other is never taken"
+    return Repair(FIXER, summary, apply, [node], Safety.UNSAFE)
 
 
 def hoist(editor: Editor, node: Node, role: str, taken: set[str]) -> None:

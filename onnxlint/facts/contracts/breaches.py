@@ -9,7 +9,8 @@ from onnx import AttributeProto
 from onnxlint.facts import Facts
 from onnxlint.facts.contracts.clauses import Axes, Clause, Contract, Holds, Length, Shape
 from onnxlint.facts.contracts.table import CONTRACTS
-from onnxlint.facts.contracts.terms import UNKNOWN, Operand, Size, Terms, differ
+from onnxlint.facts.contracts.terms import ABSENT, UNKNOWN, Operand, Size, Terms, differ
+from onnxlint.facts.objections import unfit_branch
 from onnxlint.model.graph import Node, Value
 from onnxlint.releases import Release
 from onnxlint.text import listing
@@ -31,7 +32,7 @@ def breaches(facts: Facts, release: Release) -> Iterator[tuple[Node, Terms, Brea
     """The first breach of each node.
 
     Only constants count where the other shapes may mean nothing: after a fault, and in a branch or a loop
-    body, which the graph may keep from running on such shapes.
+    body, which the graph may keep from running on such shapes. Inference at load time does not ask that.
     """
     if not facts.nodes_of(*{op_type for _, op_type in CONTRACTS}):
         return
@@ -42,7 +43,10 @@ def breaches(facts: Facts, release: Release) -> Iterator[tuple[Node, Terms, Brea
         is_faulty = node in conflicts
         contract = CONTRACTS.get((node.domain, node.op_type))
         if contract and not node.body and node.scope not in facts.shapes.dead:
-            hidden = set(node.inputs) if may_not_run(node) else spoiled
+            is_refused = node in facts.types.errors
+            if is_refused and unfit_branch(facts, node):
+                continue
+            hidden = set(node.inputs) if may_not_run(node) and not is_refused else spoiled
             question = _question(facts, node, hidden)
             if question not in kept:
                 terms = terms_of(facts, node, contract, hidden)
@@ -63,7 +67,8 @@ def _question(facts: Facts, node: Node, hidden: Collection[Value | None]) -> Has
         is_weight = dtype == "float" and known.array is not None and known.array.size > _MOST_SETTINGS
         operands.append(value and (known.expressions, dtype, is_weight or known.content, value in hidden))
     attributes = [attribute.SerializeToString() for attribute in node.attributes.values()]
-    return node.domain, node.op_type, node.opset, len(node.outputs), *attributes, *operands
+    is_refused = node in facts.types.errors
+    return node.domain, node.op_type, node.opset, len(node.outputs), is_refused, *attributes, *operands
 
 
 def may_not_run(node: Node) -> bool:
@@ -89,11 +94,10 @@ def terms_of(facts: Facts, node: Node, contract: Contract, hidden: Collection[Va
             given[name] = node.attribute(name)
     # An attribute that the op does not have must not stand in for a term.
     given = {name: value for name, value in given.items() if name not in contract.terms}
-    for name, value in zip(contract.inputs.split(), node.inputs, strict=False):
-        if value and not value.is_omitted:
-            given[name] = operand(value)
-    given |= {"inputs": len(node.inputs), "outputs": len(node.outputs), "blanks": node.inputs.count(None)}
-    return Terms(contract, given | {"opset": node.opset})
+    operands = [operand(value) if value and not value.is_omitted else ABSENT for value in node.inputs]
+    given |= {name: each for name, each in zip(contract.inputs.split(), operands, strict=False) if each}
+    given |= {"inputs": operands, "outputs": len(node.outputs), "blanks": node.inputs.count(None)}
+    return Terms(contract, given | {"opset": node.opset, "is_refused": node in facts.types.errors})
 
 
 def first_breach(terms: Terms, release: Release) -> Breach | None:
@@ -151,11 +155,12 @@ def _axes_outside(terms: Terms, clause: Axes) -> Iterator[tuple[str, str]]:
         for axis in axes:
             if isinstance(axis, int) and not -rank <= axis < rank:
                 limits = f"its axes are {-rank} to {rank - 1}" if rank else "a scalar has none"
-                data = terms[terms.contract.inputs.split()[0]]
+                data = terms["inputs"][0]
                 yield clause.name, f"it is given axis {axis} for {data}, and {limits}"
 
 
 def _its(name: str, operand: Operand) -> str:
+    name = {"X": "input", "W": "weights"}.get(name, name)
     return f"its {name}" if operand.name is None else f"its {name} '{operand.name}'"
 
 

@@ -181,7 +181,15 @@ CONTRACTS = [
     Contract(
         "ml.LabelEncoder",
         "X",
-        [Holds("keys == values", "it has {keys} keys and {values} values", when="opset >= 2")],
+        [
+            Holds("keys == values", "it has {keys} keys and {values} values", when="opset >= 2"),
+            Holds(
+                "X.dtype == ('int64' if keys_int64s else 'float')",
+                "its input {X} is {X.dtype}, and its keys are not",
+                when="keys_int64s or keys_floats",
+                guesses=("cast_to_keys",),
+            ),
+        ],
         terms={
             "keys": "keys_strings.size + keys_int64s.size + keys_floats.size + keys_tensor.size",
             "values": "values_strings.size + values_int64s.size + values_floats.size + values_tensor.size",
@@ -206,5 +214,5 @@ CONTRACTS = [
             ),
         ],
     ),
-    Contract("ml.FeatureVectorizer", "X", [Length("inputdimensions", "inputs")]),
+    Contract("ml.FeatureVectorizer", "X", [Length("inputdimensions", "len(inputs)")]),
 ]

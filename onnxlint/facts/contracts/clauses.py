@@ -1,8 +1,15 @@
 """The notation of the contracts.
 
 An expression is Python over the names of a node's inputs and attributes, and over the contract's own `terms`.
-`inputs` and `outputs` are counts, `blanks` counts empty input names, `opset` is the node's, and `_` is any
-size. A clause that needs something that is not proven says nothing.
+A clause that needs something that is not proven says nothing. There are also these names:
+
+    _           any size
+    inputs      the list of all inputs
+    blanks      how many of them have an empty name
+    outputs     how many outputs there are
+    opset       of the node
+    is_refused  whether shape inference objects to the node at load time
+    Y           the first output as it is declared; only in a guess
 """
 
 from collections.abc import Mapping

@@ -5,7 +5,14 @@ from onnxlint.releases import span
 
 _HAS_FIXED_PADS = "not auto_pad or auto_pad in ('NOTSET', 'VALID')"
 _FOR_EACH_AXIS = ("it = (it.values * spatial_axes)[-spatial_axes:]",)
-_PADS = Length("pads", "2 * spatial_axes", guesses=("pads = pads.values * (2 * spatial_axes // pads.size)",))
+_PADS = Length(
+    "pads",
+    "2 * spatial_axes",
+    guesses=(
+        "pads = pads.values * (2 * spatial_axes // pads.size)",
+        "pads = [pads.low] * 2 * spatial_axes if pads.low == pads.high else _",
+    ),
+)
 _WINDOW: list[Clause] = [
     Length("strides dilations", "spatial_axes", guesses=_FOR_EACH_AXIS),
     _PADS,
@@ -13,7 +20,7 @@ _WINDOW: list[Clause] = [
     Holds("dilations.low > 0", "its dilations {dilations.values} must be positive", checked_since=26),
 ]
 _KERNEL: list[Clause] = [
-    Holds("X.rank == W.rank", "its input {X} and its weights {W} differ in rank"),
+    Holds("X.rank == W.rank", "its input {X} and its weights {W} differ in rank", guesses=("as_batch",)),
     Holds(
         "not differ(kernel_shape.values, W.dims[2:])",
         "its kernel_shape is {kernel_shape.values}, and its weights are {W}",
@@ -41,6 +48,7 @@ POOL: list[Clause] = [
         "X.rank == spatial_axes + 2",
         "its kernel_shape {kernel_shape.values} is for rank {spatial_axes + 2}, and its input is {X}",
         when="kernel_shape",
+        guesses=("as_batch",),
     ),
     *_WINDOW,
     Holds(
@@ -52,7 +60,11 @@ POOL: list[Clause] = [
 
 
 PRODUCT: list[Clause] = [
-    Holds("A.rank in (1, 2)", "it multiplies matrices, and gets {A}", guesses=("matmul",)),
+    Holds(
+        "A.rank == 2 or (A.rank == 1 and not is_refused)",
+        "it multiplies matrices, and gets {A}",
+        guesses=("matmul",),
+    ),
     Shape("B", "[_, _]"),
     Holds(
         "A[0 if transA else -1] == B[1 if transB else 0]",
@@ -140,14 +152,15 @@ def _normalized(name: str, broadcasts_since: int) -> list[Clause]:
 
 
 def _skip_norm(op: str, inputs: str) -> Contract:
+    unfuse = ("add_then_normalize",)
     return Contract(
         op,
         inputs,
         [
-            Shape("X", "[_, _] | [_, _, _]"),
-            Shape("skip", "X.dims", releases=span(fixed=16)),
-            Shape("skip", "X.dims", when="X.rank == 2"),
-            Shape("skip", "[X[1], hidden_size] | [_, X[1], hidden_size]", when="X.rank == 3"),
+            Shape("X", "[_, _] | [_, _, _]", guesses=unfuse),
+            Shape("skip", "X.dims", releases=span(fixed=16), guesses=unfuse),
+            Shape("skip", "X.dims", when="X.rank == 2", guesses=unfuse),
+            Shape("skip", "[X[1], hidden_size] | [_, X[1], hidden_size]", when="X.rank == 3", guesses=unfuse),
             Shape("gamma beta bias", "[hidden_size]"),
         ],
         terms={"hidden_size": "X[-1]"},
@@ -239,6 +252,13 @@ CONTRACTS = [
                 "scale.size in (1, channels) and bias.size in (1, channels)",
                 "from opset 21, {scale} and {bias} need an entry for each of {channels} channels",
                 when="opset >= 21",
+                guesses=("scale_afterwards",),
+            ),
+            Holds(
+                "scale.size in (1, num_groups) and bias.size in (1, num_groups)",
+                "before opset 21, {scale} and {bias} need an entry for each of {num_groups} groups",
+                when="opset < 21 and num_groups > 1",
+                guesses=("scale_afterwards",),
             ),
         ],
         terms={"channels": "X[1]"},

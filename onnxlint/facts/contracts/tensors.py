@@ -5,13 +5,14 @@ from onnxlint.releases import span
 
 _REDUCTIONS = """ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum
 ReduceLogSumExp ReduceSumSquare"""
-_AXIS = Axes("axis", "X.rank")
+_AXIS = Axes("axis", "X.rank", guesses=("as_vector",))
+_AXES = Axes("axes", "X.rank", guesses=("as_vector",))
 _INDICES_FIT = Holds(
     "-X[axis] <= indices.low and indices.high < X[axis]",
     "it takes index {max(indices.values, key=abs)} on axis {axis} of {X}",
 )
 _ELEMENT_INDICES: list[Clause] = [
-    _AXIS,
+    Axes("axis", "X.rank"),
     Holds("indices.rank == X.rank", "its indices {indices} and its data {X} differ in rank"),
     Holds(
         "not exceeds(replaced(indices.dims, axis, _), X.dims)",
@@ -35,24 +36,30 @@ def _index_tuples(first_axis: str) -> list[Clause]:
 
 
 CONTRACTS = [
-    Contract("Softmax LogSoftmax Hardmax", "X", [Axes("axis", "X.rank", when="opset >= 11")]),
-    Contract("ArgMax ArgMin LpNormalization Compress Unique", "X", [_AXIS]),
+    Contract(
+        "Softmax LogSoftmax Hardmax",
+        "X",
+        [Axes("axis", "X.rank", when="opset >= 11", guesses=("as_vector",))],
+        {"axis": -1},
+    ),
+    Contract("ArgMax ArgMin", "X", [_AXIS], {"axis": 0}),
+    Contract("LpNormalization Compress Unique", "X", [Axes("axis", "X.rank")]),
     Contract(
         "Concat",
-        "X second third fourth",
+        "X",
         [
+            Holds("0 not in ranks(inputs)", "it cannot join scalars", guesses=("add_joined_axis",)),
             Holds(
-                "0 not in known([X.rank, second.rank, third.rank, fourth.rank])",
-                "it cannot join scalars",
-                guesses=("as_vectors",),
+                "len(ranks(inputs)) < 2",
+                "its inputs have the ranks {sorted(ranks(inputs))}",
+                when="is_refused",
+                guesses=("drop_empty_parts", "add_joined_axis"),
             ),
             no_blanks(),
-            _AXIS,
+            Axes("axis", "X.rank", guesses=("add_joined_axis",)),
         ],
     ),
-    Contract(
-        _REDUCTIONS, "X axes", [no_blanks(span(fixed=17)), Shape("axes", "[_]"), Axes("axes", "X.rank")]
-    ),
+    Contract(_REDUCTIONS, "X axes", [no_blanks(span(fixed=17)), Shape("axes", "[_]"), _AXES]),
     Contract(
         "Flatten", "X", [Holds("-X.rank <= axis <= X.rank", "it is given axis {axis} for {X}")], {"axis": 1}
     ),
@@ -72,7 +79,7 @@ CONTRACTS = [
     Contract(
         "ScatterElements Scatter",
         "X indices updates",
-        [*_ELEMENT_INDICES, Shape("updates", "indices.dims")],
+        [*_ELEMENT_INDICES, Shape("updates", "indices.dims", guesses=("crop_updates",))],
         {"axis": 0},
     ),
     Contract(
@@ -139,7 +146,7 @@ CONTRACTS = [
         [
             no_blanks(),
             Shape("axes", "[_]"),
-            Axes("axes", "X.rank"),
+            _AXES,
             Holds(
                 "set(known(picked(X.dims, axes.values))) <= set([1])",
                 "it removes axes {axes.values} of {X}, which are not all of size 1",
@@ -160,13 +167,25 @@ CONTRACTS = [
         "Transpose",
         "X",
         [
-            Length("perm", "X.rank"),
+            Length(
+                "perm",
+                "X.rank",
+                guesses=tuple(
+                    f"perm = {perm} if not differ(picked(X.dims, {perm}), Y.dims) else _"
+                    for perm in ("appended", "shifted")
+                ),
+            ),
             Holds(
                 "sorted(perm.values) == list(range(perm.size))",
                 "its perm {perm.values} does not name each axis once, counting from 0",
                 guesses=("perm = picked(range(perm.size), perm.values)",),
             ),
         ],
+        terms={
+            "appended": "perm.values + list(range(perm.size, X.rank))",
+            "shifted": "list(range(missing)) + (perm.array + missing).tolist()[-X.rank :]",
+            "missing": "X.rank - perm.size",
+        },
     ),
     Contract(
         "Slice",
@@ -187,7 +206,12 @@ CONTRACTS = [
         "Split",
         "X split",
         [
-            _AXIS,
+            Axes("axis", "X.rank"),
+            Holds(
+                "split or num_outputs or X[axis] % outputs == 0",
+                "axis {axis} of {X} does not divide into {outputs} equal parts",
+                guesses=("split = [part] * (outputs - 1) + [X[axis] - part * (outputs - 1)]",),
+            ),
             Shape("split", "[outputs] | [0]"),
             Holds(
                 "split.low >= 0",
@@ -198,13 +222,16 @@ CONTRACTS = [
             ),
         ],
         {"axis": 0},
+        {"part": "ceil(X[axis], outputs)"},
     ),
     Contract(
         "Tile",
         "X repeats",
         [
             Shape(
-                "repeats", "[X.rank]", guesses=("repeats = [1] * (X.rank - repeats.size) + repeats.values",)
+                "repeats",
+                "[X.rank]",
+                guesses=("repeats = [1] * (X.rank - repeats.size) + repeats.values", "as_many_axes"),
             ),
             Holds("repeats.low >= 0", "its repeats {repeats.values} are negative"),
         ],
@@ -315,6 +342,31 @@ CONTRACTS = [
             Holds("sequence_lens.high <= X[1 - batch_axis]", "its sequence_lens are longer than {X}"),
         ],
         {"batch_axis": 1},
+    ),
+    Contract(
+        "Einsum",
+        "X",
+        [
+            Holds(
+                "not clashing_labels(equation, inputs)",
+                "in '{equation}', '{clashing_labels(equation, inputs)[0]}' has different sizes in {inputs}",
+            )
+        ],
+    ),
+    Contract("Loop", "count condition", [Length("count condition", "1")]),
+    Contract(
+        "Scan",
+        "",
+        [
+            Length("scan_input_axes", "num_scan_inputs"),
+            Holds(
+                "-scanned[0].rank <= scan_input_axes.values[0] < scanned[0].rank",
+                "it scans axis {scan_input_axes.values[0]} of {scanned[0]}",
+            ),
+            Holds("len(lengths(scanned, scan_input_axes)) < 2", "it scans {scanned}, which differ in length"),
+        ],
+        terms={"scanned": "inputs[-num_scan_inputs:]"},
+        when="opset >= 9",
     ),
     Contract("If", "condition", [Length("condition", "1")]),
     Contract(

@@ -158,6 +158,24 @@ def _room(data: Operand, kernel: Sequence[Size], pads: Operand, dilations: Opera
     return [size for size in spare if isinstance(size, int)]
 
 
+def _clashing_labels(equation: str, operands: Sequence[Operand]) -> list[str]:
+    """The letters of an Einsum that stand for several sizes. A size of 1 broadcasts."""
+    sizes: dict[str, set[int]] = {}
+    for term, operand in zip(equation.replace(" ", "").split("->")[0].split(","), operands, strict=True):
+        before, _, after = term.partition("...")
+        axes = [*enumerate(before), *enumerate(after, -len(after))]
+        for axis, label in axes:
+            if isinstance(size := operand[axis], int) and size != 1:
+                sizes.setdefault(label, set()).add(size)
+    return [label for label, found in sizes.items() if len(found) > 1]
+
+
+def _lengths(operands: Sequence[Operand], axes: Operand) -> list[int]:
+    """The distinct sizes of the operands, each on its own axis, or on axis 0."""
+    pairs = zip(operands, axes.values if axes else [0] * len(operands), strict=True)
+    return sorted({size for operand, axis in pairs if isinstance(size := operand[axis], int)})
+
+
 _BUILT_IN: dict[str, object] = {
     "_": UNKNOWN,
     "ceil": _ceil,
@@ -165,6 +183,9 @@ _BUILT_IN: dict[str, object] = {
     "stretches": _stretches,
     "replaced": _replaced,
     "exceeds": _exceeds,
+    "lengths": _lengths,
+    "clashing_labels": _clashing_labels,
+    "ranks": lambda operands: {len(each.shape) for each in operands if each.shape is not None},
     "room": _room,
     "needed_sizes": _needed_sizes,
     "known": lambda sizes: [size for size in sizes if size is not UNKNOWN],

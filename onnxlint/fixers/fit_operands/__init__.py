@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from onnxlint.facts import Facts
 from onnxlint.facts.contracts.breaches import Breach, first_breach
 from onnxlint.facts.contracts.clauses import Length, Shape
-from onnxlint.facts.contracts.terms import Terms
+from onnxlint.facts.contracts.terms import UNKNOWN, Operand, Terms, Undecided
+from onnxlint.facts.types import shape_of
 from onnxlint.fixers import Fixer, Repair, safe_if
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.fit_operands import changes
@@ -33,7 +34,14 @@ def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair |
     breach = first_breach(terms, release)
     if breach is None or node.scope.is_in_function:
         return None  # another call of the function may need the node as it is
-    found = _search(facts, node, terms, release, breach, _MOST_CHANGES)
+    result = node.output()
+    declared = shape_of(result.declared) if result else None
+    if declared is not None:
+        terms = terms.changed("Y", Operand([UNKNOWN if size is None else size for size in declared]))
+    try:
+        found = _search(facts, node, terms, release, breach, _MOST_CHANGES)
+    except Undecided:
+        return None  # a change hangs on something that is not proven
     if found is None:
         return None
 
@@ -43,7 +51,7 @@ def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair |
             change.apply(build)
 
     is_safe = all(change.is_safe for change in found)
-    summary = f"{listing(change.summary for change in found)} in {node}"
+    summary = f"change {node}: {listing(dict.fromkeys(change.summary for change in found))}"
     return Repair(
         FIXER,
         summary if is_safe else f"{summary}, if that is what was meant",

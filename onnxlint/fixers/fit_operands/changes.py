@@ -126,10 +126,11 @@ def _assigned(site: Site, name: str, value: Any) -> Change | None:
 
         term = Operand([len(value)], value) if isinstance(value, list) else value
         return Change(f"set {name}={value}", apply, site.terms.changed(name, term))
-    like = before or site.terms[site.terms.contract.inputs.split()[0]]
+    like = before or site.terms["inputs"][0]
     if site.position(name) is None or not isinstance(like.dtype, str):
         return None
-    array = dtypes.convert(np.array(value), like.dtype)
+    is_sizes = not before and np.array(value).dtype.kind == "i"
+    array = dtypes.convert(np.array(value), "int64" if is_sizes else like.dtype)
     if before and before.shape == [] and array.size == 1:
         array = array.reshape(())
     return stored(site, name, array, f"give {name} as {value if len(value) <= 12 else 'zeros'}")

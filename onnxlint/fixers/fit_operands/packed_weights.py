@@ -46,7 +46,7 @@ def pack_zero_points(site: Site) -> Change | None:
         build.editor.set_input(site.node, _ZERO_POINTS, build.constant(packed))
 
     after = site.terms.changed("zero_points", Operand(packed.shape, None, "uint8"))
-    return Change(f"pack the zero points, {8 // layout.bits} to a byte,", apply, after)
+    return Change(f"pack the zero points, {8 // layout.bits} to a byte", apply, after)
 
 
 def split_blocks(site: Site) -> Change | None:
@@ -98,7 +98,7 @@ def unpack(site: Site) -> Change | None:
 
     # From level 2 the kernel may round its input, which a MatMul does not.
     is_exact = site.node.attribute("accuracy_level", 0) <= 1
-    return Change(f"multiply by the weights in {dtype}, which takes more memory,", apply, None, is_exact)
+    return Change(f"multiply by the weights in {dtype}, which takes more memory", apply, None, is_exact)
 
 
 def _can_be_read(site: Site) -> bool:

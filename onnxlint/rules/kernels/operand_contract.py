@@ -7,7 +7,7 @@ of these pass. The session does not load or fails every run; where a release doe
 wrong elements.
 
 Only sizes that are the same in every run count. In a branch or a loop body only constants do, and the finding
-is a warning.
+is a warning, unless the model does not even load.
 """
 
 from collections.abc import Iterator
@@ -24,9 +24,8 @@ def check(subject: Subject) -> Iterator[Problem]:
     facts, release = subject.facts, subject.target.release
     for node, terms, breach in breaches(facts, release):
         outcome = "so the model does not run" if breach.is_checked else "so its results are wrong"
-        if may_not_run(node):
-            if node in facts.types.errors:
-                continue  # the model does not even load, which the rules about inference report
+        is_conditional = may_not_run(node) and node not in facts.types.errors
+        if is_conditional:
             outcome = "so it fails whenever it is reached"
         problem = Problem(
             f"{node} cannot work on its operands, {outcome}",
@@ -34,7 +33,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             because=breach.why,
             repair=fit_operands.repair(facts, node, terms, release),
             fixed_in=first_after(release, lambda other: first_breach(terms, other) is None),  # noqa: B023
-            severity=Severity.WARNING if may_not_run(node) else None,
+            severity=Severity.WARNING if is_conditional else None,
             cause=(node.op_type, breach.clause, breach.name),
         )
         # The standard binds every provider. For a contrib op, each kernel sets its own terms.

@@ -18,6 +18,7 @@ from onnxlint.facts.provenance import describe_type_source, type_source
 from onnxlint.facts.types import TypeConflict
 from onnxlint.findings import Severity
 from onnxlint.fixers import insert_casts
+from onnxlint.fixers.correct_annotations import TYPED_BY_ATTRIBUTE
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import listing, quote
 
@@ -49,7 +50,9 @@ def _is_left_over_cast(conflict: TypeConflict) -> bool:
     """TYP005 names that cause."""
     names = {operand.dtype for operand in conflict.operands}
     return any(
-        value.producer and value.producer.is_op("Cast") and type_name(value.declared) in names - {name}
+        value.producer
+        and value.producer.is_op(*TYPED_BY_ATTRIBUTE)
+        and type_name(value.declared) in names - {name}
         for value, name, _ in conflict.operands
     )
 

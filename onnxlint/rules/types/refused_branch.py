@@ -7,33 +7,25 @@ does not load.
 
 from collections.abc import Iterator
 
-from onnxlint.facts import Facts
-from onnxlint.facts.objections import objections
+from onnxlint.facts.objections import objections, unfit_branch
 from onnxlint.findings import Severity
 from onnxlint.fixers import take_branch
-from onnxlint.model.graph import Node, Scope
 from onnxlint.rules import Problem, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     for node, objection in objections(facts, subject.target.release):
-        branch = _untaken_branch(facts, node)
+        branch = unfit_branch(facts, node)
         if branch and branch.owner:
+            runs = "never runs" if branch in facts.shapes.dead else "is there for other sizes"
             yield Problem(
-                f"{node} never runs, but does not fit its inputs, so the model does not load",
+                f"{node} {runs}, but does not fit its inputs, so the model does not load",
                 node,
                 because=objection,
                 repair=take_branch.without(facts, branch),
                 cause=(node.op_type, objection),
             )
-
-
-def _untaken_branch(facts: Facts, node: Node) -> Scope | None:
-    """The outermost one around the node."""
-    owners = node.scope.owners
-    scopes = [*(owner.scope for owner in owners), node.scope]
-    return next((scope for scope in scopes if scope in facts.shapes.dead), None) if owners else None
 
 
 RULE = Rule(

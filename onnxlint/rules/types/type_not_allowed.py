@@ -13,7 +13,7 @@ from onnxlint.facts.provenance import describe_type_source
 from onnxlint.facts.schemas import Signature, find_signature, signature_of
 from onnxlint.facts.violations import forbidden_types
 from onnxlint.findings import Safety, Severity
-from onnxlint.fixers import Repair, cast_around, convert_opset, widen_integer_op
+from onnxlint.fixers import Repair, cast_around, cast_operand, convert_opset, widen_integer_op
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
@@ -34,7 +34,8 @@ def check(subject: Subject) -> Iterator[Problem]:
         if repair is None or repair.safety is Safety.UNSAFE:
             if cause not in conversions:
                 conversions[cause] = _conversion(facts, node, release)
-            repair = conversions[cause] or repair or widen_integer_op.spell_out(facts, node)
+            repair = conversions[cause] or repair
+        repair = repair or widen_integer_op.spell_out(facts, node) or cast_operand.to_wanted(facts, node)
         allowed = [kind for kind in dtypes.BY_WIDTH if kind in signature.allowed(formal.type)]
         takes = listing(allowed or sorted(signature.allowed(formal.type)), limit=8, last="or")
         yield Problem(
@@ -72,6 +73,6 @@ RULE = Rule(
     Severity.ERROR,
     __doc__,
     check,
-    fixers=(cast_around.FIXER, convert_opset.FIXER, widen_integer_op.FIXER),
+    fixers=(cast_around.FIXER, cast_operand.FIXER, convert_opset.FIXER, widen_integer_op.FIXER),
     effect="load",
 )
