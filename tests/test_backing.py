@@ -141,8 +141,13 @@ def test_a_loop_that_may_never_end_is_not_run():
             "warning",
             "ReverseSequence 'turn' fails when dim 'batch' of input 'x' is 2 or 3; it runs at 1",
         ),
+        (
+            "g (float[1,n] x) => (float[1,n] y) <int64[1] k = {3}> { [turn] y = ReverseSequence<batch_axis = 0, time_axis = 1>(x, k) }",
+            "info",
+            "ReverseSequence 'turn' fails when dim 'n' of input 'x' is 1",
+        ),
     ],
-    ids=["attribute", "constant", "index", "shape", "flag", "threshold", "batch"],
+    ids=["attribute", "constant", "index", "shape", "flag", "threshold", "batch", "length"],
 )
 def test_a_failed_run_is_as_grave_as_it_is_independent_of_our_inputs(model, severity, words):
     [finding] = observed(model).findings

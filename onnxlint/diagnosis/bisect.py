@@ -87,6 +87,8 @@ def _nodes_that_fail(bench: Bench, found: Diagnosis, seen: Observation, named: N
         failed = [run.feeds for run in seen.session.failed_runs] or bench.feeds[len(seen.session.feeds) :]
         feeds = failed[0] if failed else None
     nodes = failing_nodes(bench, found.target, feeds)
+    if named and not set(nodes).isdisjoint(named.scope.owners):
+        return [named]  # the search does not look into a branch or a body
     return [named, *nodes] if named and named not in nodes else nodes
 
 

@@ -1,7 +1,7 @@
 """Whether a run that fails on made-up inputs is the model's fault, or may be that of the inputs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,6 +39,8 @@ class RunFailure:
     """Whether no input avoids it."""
     condition: str | None = None
     """When it happens, where that is known."""
+    is_capacity: bool = False
+    """Whether the model runs at several other sizes, and may not be meant for this one."""
 
 
 def failure_of_every_run(bench: Bench, target: Target) -> RunFailure | None:
@@ -70,7 +72,19 @@ def failures_of_some_runs(bench: Bench) -> list[RunFailure]:
         node = _common_node(bench, target, gap.failed_runs) if gap.failed_runs else None
         if node and (condition := _condition(bench, gap, node)):
             found.append(RunFailure(node, gap.failed_runs[0], condition=condition))
-    return found
+    return found or list(_at_one_size(bench, runs.result.failed_runs))
+
+
+def _at_one_size(bench: Bench, runs: Sequence[FailedRun]) -> Iterator[RunFailure]:
+    for run in runs:
+        node = named_node(bench.facts, run.message)
+        if node is None or blame(bench.facts, node, [run]) != "sizes":
+            continue
+        sizes = {dim: sizes_of(dim, [run.feeds])[0] for dim in _dims_behind(bench.facts, node)}
+        new = [f"{dim} is {size}" for dim, size in sizes.items() if size not in sizes_of(dim, bench.feeds)]
+        if new:
+            yield RunFailure(node, run, condition=f"when {listing(new)}", is_capacity=True)
+            return
 
 
 def _condition(bench: Bench, gap: Gap, node: Node) -> str | None:

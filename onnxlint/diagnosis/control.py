@@ -13,6 +13,7 @@ from onnxlint.runtime.instrument import exposing, is_random, measurable
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
+from onnxlint.verify.roles import steering
 
 RUNS = 3
 _MOST_GROWTH = 8
@@ -72,11 +73,14 @@ def run_made_up(
     runtimes: Runtimes, facts: Facts, model: Model, target: Target, candidates: Sequence[Feeds]
 ) -> ControlRuns:
     sets = list(candidates)
+    enough = RUNS
     if sets and len(facts.nodes) <= _MOST_NODES_FOR_HARSH:
-        sets.insert(1, {name: _harsher(value) for name, value in sets[0].items()})
+        # The last candidate has the smallest sizes.
+        sets = [sets[0], _harsher(facts, sets[0]), sets[1], sets[-1], *sets[2:-1]]
+        enough += 1
     small = _of_like_size(sets)
-    result = run_candidates(runtimes, model, target, small, RUNS)
-    if result.loaded and len(result.feeds) < 2 and result.status != "hang":
+    result = run_candidates(runtimes, model, target, small, enough)
+    if result.loaded and len(result.feeds) < RUNS - 1 and result.status != "hang":
         large = [feeds for feeds in sets if not _is_among(feeds, small)]
         if large:
             result = _joined(result, run_candidates(runtimes, model, target, large, RUNS - 1))
@@ -126,10 +130,15 @@ def _is_among(feeds: Feeds, sets: Sequence[Feeds]) -> bool:
     return any(each is feeds for each in sets)
 
 
-def _harsher(value: object) -> object:
-    """Larger numbers and some zeros, which reach the clamps and guards that ordinary ones do not."""
-    if not isinstance(value, np.ndarray) or value.dtype.kind != "f" or value.size < 2:
-        return value
-    harsh = value * value.dtype.type(6)
-    harsh.flat[::5] = 0
+def _harsher(facts: Facts, feeds: Feeds) -> Feeds:
+    """Larger numbers, zeros and negative integers reach the clamps and guards that ordinary ones do not."""
+    indices, harsh = {value.name for value in steering(facts)}, dict(feeds)
+    for name, value in feeds.items():
+        if not isinstance(value, np.ndarray) or value.size < 2:
+            continue
+        if value.dtype.kind == "f":
+            harsh[name] = value * value.dtype.type(6)
+            harsh[name].flat[::5] = 0
+        elif value.dtype in (np.int32, np.int64) and name not in indices and np.ptp(value):  # else a mask
+            harsh[name] = value * 37 - 60
     return harsh

@@ -9,9 +9,10 @@ from onnxlint.model.graph import Node
 from onnxlint.runtime.child.jobs import LEVELS
 from onnxlint.runtime.session import SessionResult
 from onnxlint.target import OptLevel
-from onnxlint.text import listing
+from onnxlint.text import listing, quote, quoted_in
 
 _QUOTED = re.compile(r"(?:[Nn]ame:? ?|[Nn]ode,? ?|input |arg )[('\"]+(.*?)[)'\"]")
+_BARE = re.compile(r"(?:[Nn]ode|initializer):? ([^\s'\"(]+?)[.,]?(?:\s|$)")
 _OP_TYPE = re.compile(r"while running (\w+) node|implementation for (\w+)\(|Op \((\w+)\)")
 _ADDED_TO_A_NAME = re.compile(r"_nchwc$|_token_\d+$|/\w+Fusion/?$")
 _WRAPPING = re.compile(
@@ -44,7 +45,7 @@ _CAUSES = (
 def named_node(facts: Facts, message: str) -> Node | None:
     """The optimizer names what it makes after a node or tensor that it replaced."""
     names: set[str] = set()
-    for name in filter(None, _QUOTED.findall(message)):
+    for name in filter(None, _QUOTED.findall(message) + _BARE.findall(message)):
         names |= {name, _ADDED_TO_A_NAME.sub("", name)}
     op_types = ["".join(groups) for groups in _OP_TYPE.findall(message)]
     named = [node for node in facts.nodes if node.name in names or not names.isdisjoint(node.proto.output)]
@@ -76,7 +77,14 @@ def describe_failure(session: SessionResult, nodes: Sequence[Node]) -> str:
         "crash": f"{stage} crashes ({session.message})",
         "hang": f"{stage} hangs ({session.message})",
     }[session.status]
-    return f"{what} at {listing(map(str, nodes), limit=6)}" if nodes else what
+    if not nodes:
+        return what
+    place = listing(map(str, nodes), limit=6)
+    words = {*_QUOTED.findall(session.message), *_BARE.findall(session.message), *quoted_in(session.message)}
+    operands = [value.name for value in nodes[-1].reads() if value.name in words]
+    return (
+        f"{what} at {place}, which reads {quote(operands[0])}" if len(operands) == 1 else f"{what} at {place}"
+    )
 
 
 def session_code(optimizers: Sequence[str], level: OptLevel | None) -> str | None:

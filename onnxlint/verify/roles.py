@@ -36,11 +36,11 @@ _HIGHEST_BIAS = 100
 
 def freedoms(facts: Facts, ranges: Mapping[str, Range], *, is_moderate: bool) -> dict[str, Freedom]:
     """For those of the inputs in `ranges` that may be given hard values."""
-    steering, moderate, masks = _steering(facts), _moderate(facts), _masks(facts)
+    fixed, moderate, masks = steering(facts), _moderate(facts), _masks(facts)
     found = {}
     for name, allowed in ranges.items():
         value = facts.graph.values.get(name)
-        if value not in steering:
+        if value not in fixed:
             high = min(allowed.high, _HIGHEST_BIAS) if value in masks else allowed.high
             found[name] = Freedom(
                 Range(allowed.low, max(high, allowed.low)), is_moderate or value in moderate
@@ -48,7 +48,7 @@ def freedoms(facts: Facts, ranges: Mapping[str, Range], *, is_moderate: bool) ->
     return found
 
 
-def _steering(facts: Facts) -> set[Value]:
+def steering(facts: Facts) -> set[Value]:
     """The tensors whose values end up as sizes, indices or the count of a loop. They stay as they are."""
     return _upstream(value for node in facts.nodes for value in _steering_operands(facts, node))
 

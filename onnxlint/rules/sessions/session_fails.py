@@ -65,11 +65,9 @@ def _of_made_up_inputs(failure: RunFailure) -> Problem:
     if failure.is_certain:
         return problem
     if failure.condition:
+        severity = Severity.INFO if failure.is_capacity else Severity.WARNING
         return replace(
-            problem,
-            message=f"{who} {verb} {failure.condition}",
-            severity=Severity.WARNING,
-            cause=failure.node,
+            problem, message=f"{who} {verb} {failure.condition}", severity=severity, cause=failure.node
         )
     return replace(
         problem,
