@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import standard
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
-ML = "ai.onnx.ml"
+from onnxlint.runtime.child.standard import evaluator
+
+ML, CONTRIB = "ai.onnx.ml", "com.microsoft"
 _chance = np.random.default_rng(0)
 
 
@@ -34,7 +34,7 @@ class Case:
             list(map(helper.make_empty_tensor_value_info, results)),
             constants,
         )
-        opsets = [helper.make_opsetid("", opset), helper.make_opsetid(ML, 3)]
+        opsets = [helper.make_opsetid("", opset), helper.make_opsetid(ML, 3), helper.make_opsetid(CONTRIB, 1)]
         self.model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
         self._gives = gives
         self.name = f"{op_type} {[np.shape(getattr(each, 'array', each)) for each in operands]} {attributes}"
@@ -43,7 +43,7 @@ class Case:
     def truth(self):
         if self._gives is not None:
             return [np.asarray(each) for each in self._gives]
-        return [np.asarray(each) for each in ReferenceEvaluator(self.model).run(None, self.feeds)]
+        return [np.asarray(each) for each in evaluator(self.model).run(None, self.feeds)]
 
 
 def _declared(name, array):
@@ -67,14 +67,13 @@ def f32(*values):
 
 
 def pool(op_type, sizes, opset=18, **attributes):
-    x = floats(1, 2, *sizes)
-    return Case(op_type, x, opset=opset, gives=[standard.pool(op_type, x.array, **attributes)], **attributes)
+    return Case(op_type, floats(1, 2, *sizes), opset=opset, **attributes)
 
 
 def transposed(rank, **attributes):
-    operands = floats(1, 2, *[4] * rank), floats(2, 2, *[3] * rank), floats(2)
-    truth = standard.conv_transpose(*(operand.array for operand in operands), **attributes)
-    return Case("ConvTranspose", *operands, gives=[truth], **attributes)
+    return Case(
+        "ConvTranspose", floats(1, 2, *[4] * rank), floats(2, 2, *[3] * rank), floats(2), **attributes
+    )
 
 
 def windows():
@@ -129,6 +128,7 @@ def integers():
     yield Case("Clip", fed([1, 2, 3, 4]), 0, 2**32 - 1)
     yield Case("ReduceMax", [1, 2**32 - 1, 3, 5, 7, 2, 2, 2])
     yield Case("Mod", fed([2**53 + 1, -(2**62) - 3]), 10, fmod=1)
+    yield Case("ReduceSum", [[2**60 + 1, 2], [1, 5]], [0])
     yield Case("Pow", fed([3, 7]), 21)
     yield Case("BitShift", fed([1, 5], "uint32"), np.uint32([32, 3]), direction="LEFT")
 
@@ -168,12 +168,18 @@ def layout():
     yield Case("STFT", floats(1, 16, 2), 4, floats(8), onesided=0)
     yield Case("DFT", floats(2, 5, 2), inverse=1, onesided=1)
     yield Case("DFT", floats(4, 1), axis=0)
+    for length in (100, 12):
+        yield Case("DFT", floats(2, length, 1), 6)
+    yield Case("Col2Im", floats(1, 4, 5), [5], [2], opset=18, pads=[1, 0])
+    yield Case("Col2Im", floats(1, 16, 27), [5, 5, 5], [2, 2, 2], opset=18, dilations=[2, 2, 2])
+    yield Case("Col2Im", floats(1, 4, 4), [5], [2], opset=18)
+    yield Case("EyeLike", floats(2, 2), dtype=10)
 
 
 def quantized():
     a, b, rows, one = small(2, 3), small(3, 4), np.uint8([1, 2]), np.uint8(1)
     product = (a.array.astype(np.int32) - rows[:, None]) @ (b.array.astype(np.int32) - 1)
-    yield Case("MatMulInteger", a, b, rows, one, gives=[product])
+    yield Case("MatMulInteger", a, b, rows, one)
     scale, middle = np.float32(1), np.uint8(100)
     steps = np.clip(np.round(product * f32(0.11, 0.21)[:, None]) + 100, 0, 255).astype(np.uint8)
     yield Case("QLinearMatMul", a, f32(0.11, 0.21), rows, b, scale, one, scale, middle, gives=[steps])
@@ -204,6 +210,22 @@ def layers():
     yield Case("Attention", two, three, three, None, two, two, opset=23)
     yield Case("Attention", two, three, three, opset=23, outputs=3)
     yield Case("RotaryEmbedding", three, floats(2, 3, 1), floats(2, 3, 1), opset=23, rotary_embedding_dim=2)
+
+
+def fused_attention():
+    q, k, v = (floats(2, 2, 3, 4).array for _ in range(3))
+    flat = [Fed(each.swapaxes(1, 2).reshape(2, 3, 8)) for each in (q, k, v)]
+
+    def attended(bias):
+        weights = np.exp(q @ k.swapaxes(2, 3) / 2 + bias)
+        return [(weights / weights.sum(3, keepdims=True) @ v).swapaxes(1, 2).reshape(2, 3, 8)]
+
+    packed = Fed(np.stack([q, k, v], axis=3).swapaxes(1, 2).copy())
+    yield Case("MultiHeadAttention", packed, domain=CONTRIB, num_heads=2, gives=attended(0))
+    bias = floats(1, 2, 3, 3)
+    yield Case(
+        "MultiHeadAttention", *flat, None, None, bias, domain=CONTRIB, num_heads=2, gives=attended(bias.array)
+    )
 
 
 def _tree(modes, values, yes, no):
@@ -256,4 +278,4 @@ def classical():
     yield Case("LabelEncoder", fed([np.nan, 1], "float32"), domain=ML, gives=[[1, 2]], **keys)
 
 
-FAMILIES = (windows, resizing, integers, reductions, layout, quantized, layers, classical)
+FAMILIES = (windows, resizing, integers, reductions, layout, quantized, layers, fused_attention, classical)

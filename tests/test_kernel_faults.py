@@ -124,3 +124,12 @@ def test_a_long_sum_is_made_in_double(runtimes):
     tenths = np.full(2**22, 0.1, np.float32)
     assert run(fixed, x=tenths)[0] == pytest.approx(2**22 / 10, rel=1e-6)
     assert run(model, x=tenths)[0] != pytest.approx(2**22 / 10, rel=1e-4)
+
+
+def test_a_long_transform_is_made_in_double(runtimes):
+    model = parse("g (float[1,16000,1] x) => (float[1,16000,2] y) { y = DFT(x) }")
+    fixed, _ = repaired(model, first_repair(runtimes, Target("cpu", installed())))
+    x = np.random.default_rng(0).standard_normal((1, 16000, 1), np.float32)
+    wanted = np.fft.fft(x[0, :, 0].astype(float)).real
+    before, after = (abs(run(each, x=x)[0][0, :, 0] - wanted).max() / wanted.std() for each in (model, fixed))
+    assert after < 1e-5 < 1e-3 < before

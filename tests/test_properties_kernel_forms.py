@@ -4,21 +4,20 @@ from itertools import count, islice
 
 import numpy as np
 import pytest
-import standard
 from drawn_graphs import Drawn, drawn
 from form_cases import window
 from hypothesis import assume, note
 from onnx import printer
-from onnx.reference import ReferenceEvaluator
 from properties import assert_same, outputs, repaired
 
 from onnxlint.fixers.kernel_forms import repairs_for
+from onnxlint.runtime.child.standard import evaluator
 
 
 def assert_forms_give(g, wanted=None, only=""):
     """`only` is part of the summaries of the forms that are meant."""
     note(f"{printer.to_text(g.model())}\n{g.feeds}")
-    wanted = wanted or [np.asarray(each) for each in ReferenceEvaluator(g.model()).run(None, g.feeds)]
+    wanted = wanted or [np.asarray(each) for each in evaluator(g.model()).run(None, g.feeds)]
     for number in count():
 
         def choose(facts, number=number):
@@ -43,10 +42,8 @@ def test_pools(op, data):
     attributes["ceil_mode"] = None if attributes["auto_pad"] else g.flag()
     if op == "AveragePool":
         attributes["count_include_pad"] = g.flag()
-    wanted = standard.pool(op, x, kernel, **attributes)
-    assume(wanted is not None)
     g.node(op, g.feed(x), kernel_shape=kernel, **attributes)
-    assert_forms_give(g, [wanted])
+    assert_forms_give(g)
 
 
 @drawn
@@ -68,7 +65,7 @@ def test_transposed_convolution(data):
     x, weights, bias = g.array([1, 2, *g.numbers(len(kernel), 5, 6)]), g.array([2, 3, *kernel]), g.array([3])
     attributes = window(g, kernel) | {"output_padding": g.maybe(g.numbers(len(kernel), 0, 2))}
     g.node("ConvTranspose", g.feed(x), g.constant(weights), g.constant(bias), **attributes)
-    assert_forms_give(g, [standard.conv_transpose(x, weights, bias, **attributes)])
+    assert_forms_give(g)
 
 
 @drawn
@@ -149,3 +146,35 @@ def test_einsum(data):
     equation = ",".join(f"...{term}" for term in terms) + g.pick("", f"->...{kept}")
     g.node("Einsum", *map(g.feed, arrays), equation=equation)
     assert_forms_give(g, [np.asarray(np.einsum(equation, *arrays))])
+
+
+@drawn
+def test_columns_to_image(data):
+    g = Drawn(data)
+    g.start(18, ("float32",))
+    rank = g.number(1, 3)
+    sizes, block, strides, dilations = (
+        g.numbers(rank, 3, 4),
+        *(np.array(g.numbers(rank, 1, 2)) for _ in range(3)),
+    )
+    pads = np.reshape(g.numbers(2 * rank, 0, 1), (2, rank))
+    count = np.prod((sizes + pads.sum(0) - (block - 1) * dilations - 1) // strides + 1)
+    attributes = {"pads": pads.ravel().tolist(), "strides": strides.tolist(), "dilations": dilations.tolist()}
+    columns = g.input([2, 2 * int(block.prod()), int(count)], special="sums")
+    g.node("Col2Im", columns, g.ints(sizes), g.ints(block), **attributes)
+    assert_forms_give(g)
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "ConvTranspose"])
+@drawn
+def test_the_evaluators_own_ops_agree_with_the_kernels_where_those_are_right(op, data):
+    g = Drawn(data)
+    g.start(19, ("float32",), "none")
+    kernel = g.numbers(g.number(1, 2), 1, 3)
+    attributes = window(g, kernel, dilated=False) | {"auto_pad": None, "kernel_shape": kernel}
+    x = g.input([2, 4, *g.numbers(len(kernel), 5, 7)])
+    if op == "ConvTranspose":
+        g.node(op, x, g.weight([4, 3, *kernel]), g.weight([6]), group=2, **attributes)
+    else:
+        g.node(op, x, ceil_mode=g.flag(), **attributes)
+    assert_same(evaluator(g.model()).run(None, g.feeds), outputs(g.model(), g.feeds))

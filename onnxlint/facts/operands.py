@@ -57,3 +57,10 @@ def scales_of(facts: Facts, node: Node) -> list[float] | None:
         b / a if isinstance(a, int) and isinstance(b, int) and a else 1
         for a, b in zip(before, after, strict=True)
     ]
+
+
+def signal_axis(facts: Facts, node: Node) -> int | None:
+    """Of a DFT, counted from the front."""
+    given = integers(facts, node, "", 2) if node.opset >= 20 else [node.attribute("axis", 1)]
+    rank = len(facts.shapes.of(node.input(0)) or ())
+    return None if given is None or rank < 2 else int((given or [-2])[0] % rank)

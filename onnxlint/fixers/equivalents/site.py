@@ -37,7 +37,7 @@ class Site(Builder):
         self.facts, self._is_alone = facts, is_alone
         self.inputs = list(node.proto.input)
         self.x = self.inputs[0] if self.inputs else ""
-        self.dtype = facts.types.dtype(node.input(0)) or ""
+        self.dtype = facts.types.dtype(node.input(0) if node.inputs else node.output()) or ""
         self.summary: str | None = None
         """For a form to set where it makes something else than its docstring says."""
 

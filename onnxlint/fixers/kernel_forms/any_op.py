@@ -1,9 +1,10 @@
 """Forms that only change the type in which a node computes."""
 
-from onnxlint.facts import Facts
+from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import Binding
 from onnxlint.fixers import Repair, cast_around
-from onnxlint.fixers.kernel_forms.offers import offer
+from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.kernel_forms.offers import form, offer
 from onnxlint.model.graph import Node
 
 
@@ -13,3 +14,13 @@ def in_float(facts: Facts, node: Node) -> Repair | None:
         return "float" in bound.values() and {"double", "float16", "bfloat16"}.isdisjoint(bound.values())
 
     return cast_around.retype(facts, node, is_all_float)
+
+
+@form("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "EyeLike")
+def made_in_float(site: Site) -> str:
+    """the same op in float32, with a Cast
+
+    Precondition: its dtype is float16.
+    """
+    require(site.get("dtype") == dtypes.number_of("float16"))
+    return site.cast(site.same_op(*site.inputs, dtype=dtypes.number_of("float")), "float16")

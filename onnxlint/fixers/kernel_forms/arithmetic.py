@@ -143,3 +143,19 @@ def summed_in_double(site: Site) -> str:
     """
     require(site.dtype == "float")
     return site.cast(site.same_op(site.cast(site.x, "double"), *site.inputs[1:]), "float")
+
+
+@form("ReduceSum")
+def by_running_sums(site: Site) -> str:
+    """the last element of a CumSum
+
+    Precondition: int64 of a known rank, and constant axes.
+    """
+    require(site.dtype == "int64" and site.opset >= 11)
+    axes, result = reduced_axes(site), site.x
+    for axis in axes:
+        pads = [0] * 2 * site.rank
+        pads[axis] = 1  # so that an empty axis has a last element too
+        sums = site.op("CumSum", site.pad(result, pads, np.array(0, np.int64)), site.ints(axis))
+        result = site.op("Gather", sums, site.ints([-1]), axis=axis)
+    return result if site.get("keepdims", 1) else site.squeeze(result, axes)

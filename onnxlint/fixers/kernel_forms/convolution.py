@@ -1,12 +1,16 @@
 """Forms of the convolutions."""
 
+import math
+
 import numpy as np
 
 from onnxlint.facts import dtypes
 from onnxlint.facts.windows import Axis, axes_of
 from onnxlint.fixers.equivalents.site import Site, require
-from onnxlint.fixers.kernel_forms.offers import form
+from onnxlint.fixers.kernel_forms.offers import LOSES_INFINITY, form
 from onnxlint.fixers.kernel_forms.pooling import plain_pads
+
+_MOST_PLACES = 2**20
 
 
 @form("Conv", "ConvInteger", "QLinearConv")
@@ -20,7 +24,7 @@ def with_explicit_pads(site: Site) -> str:
     return site.same_op(*site.inputs, auto_pad=None, pads=plain_pads(axes))
 
 
-@form("Conv", caveat="an infinity in its input may become NaN")
+@form("Conv", caveat=LOSES_INFINITY)
 def with_spread_weights(site: Site) -> str:
     """a Conv whose weights have zeros in place of the dilations
 
@@ -72,3 +76,33 @@ def _crops(axis: Axis, extra: int, wanted: int | None) -> tuple[int, int]:
     if wanted is not None:
         before = max(before, 0)  # an output_shape grows at the end
     return before, total - before - extra
+
+
+@form("Col2Im")
+def columns_by_scatter(site: Site) -> str:
+    """ScatterElements
+
+    Precondition: a constant image_shape and block_shape, and static sizes of the columns.
+    """
+    sizes, block = site.array(1), site.array(2)
+    rank, (rows, count) = len(sizes), (site.dims()[1:] + [None] * 2)[:2]
+    require(rows and count and math.prod(block) * count <= _MOST_PLACES)
+    strides, dilations = (np.array(site.get(name, [1] * rank)) for name in ("strides", "dilations"))
+    starts, ends = np.reshape(site.get("pads", [0] * 2 * rank), (2, rank))
+    counts = (sizes + starts + ends - (block - 1) * dilations - 1) // strides + 1
+    require(counts.min() > 0 and math.prod(counts) == count)
+    taps, corners = (np.indices(shape).reshape(rank, -1).T for shape in (block, counts))
+    places = (taps[:, None] * dilations + corners * strides - starts).reshape(-1, rank)
+    # What falls in the padding goes to one more place at the end, which is then cut off.
+    total, is_inside = int(math.prod(sizes)), ((places >= 0) & (places < sizes)).all(axis=1)
+    indices = np.where(is_inside, np.ravel_multi_index(tuple(places.T), sizes, mode="clip"), total)
+    channels = int((rows or 0) // math.prod(block))
+    updates = site.reshape(site.x, [0, channels, len(indices)])
+    shape = site.op("Shape", updates)
+    image_shape = site.op("Concat", site.slice(shape, 0, 0, 2), site.ints([total + 1]), axis=0)
+    operands = (
+        site.op("Expand", site.number(0), image_shape),
+        site.op("Expand", site.ints(indices.tolist()), shape),
+    )
+    flat = site.op("ScatterElements", *operands, updates, axis=2, reduction="add")
+    return site.reshape(site.slice(flat, 2, 0, total), [0, 0, *sizes.tolist()])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnxlint.facts import Facts
 from onnxlint.fixers import Repair, convert_opset, rewrite_for_kernel
-from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.equivalents.site import CONTRIB, Site, require
 from onnxlint.fixers.kernel_forms.offers import form, offer
 from onnxlint.model.graph import Node
 
@@ -77,3 +77,34 @@ def with_number_of_heads(site: Site) -> str:
     """
     require(site.rank == 4 and site.dims()[1])
     return site.same_op(*site.inputs, num_heads=site.dims()[1])
+
+
+@form("MultiHeadAttention", "Attention", domain=CONTRIB)
+def with_whole_bias(site: Site) -> list[str]:
+    """the same op with an attention bias for each batch entry and head
+
+    Precondition: it has such a bias.
+    """
+    require(site.has(5) and site.get("num_heads"))
+    batch = site.slice(site.op("Shape", site.x), 0, 0, 1)
+    shape = site.op("Concat", batch, site.ints([site.get("num_heads"), 1, 1]), axis=0)
+    return _attention(site, [*site.inputs[:5], site.op("Expand", site.inputs[5], shape), *site.inputs[6:]])
+
+
+@form("MultiHeadAttention", domain=CONTRIB)
+def unpacked(site: Site) -> list[str]:
+    """the same op with its query, key and value apart
+
+    Precondition: they are packed in the query, or the last two in the key, and there is no bias.
+    """
+    is_in_query = site.rank == 5
+    require((is_in_query or len(site.dims(1)) == 5) and not site.has(3))
+    packed = site.x if is_in_query else site.inputs[1]
+    parts = [site.op("Gather", packed, site.ints(at), axis=3) for at in range(3 if is_in_query else 2)]
+    flat = [site.reshape(part, [0, 0, -1]) for part in parts]
+    return _attention(site, [*(flat if is_in_query else [site.x, *flat]), *site.inputs[3:]])
+
+
+def _attention(site: Site, inputs: list[str]) -> list[str]:
+    attributes = {name: site.get(name) for name in site.node.attributes}
+    return site.ops(site.node.op_type, len(site.node.outputs), *inputs, domain=CONTRIB, **attributes)

@@ -12,6 +12,9 @@ from onnxlint.model.graph import Node
 Offer = Callable[[Facts, Node], Repair | None]
 """None where the form does not apply to the node."""
 
+LOSES_INFINITY = "an infinity in its input may become NaN"
+"""The usual caveat of a form that multiplies by 0, or adds in another order."""
+
 OFFERS: dict[tuple[str, str], list[Offer]] = {}
 """By domain and op type."""
 

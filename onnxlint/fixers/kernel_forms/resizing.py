@@ -10,12 +10,12 @@ from onnxlint.facts.operands import scales_of
 from onnxlint.facts.sampling import ResizedAxis, has_sizes, resized_axes
 from onnxlint.fixers import Bound, rewrite_for_kernel
 from onnxlint.fixers.equivalents.site import Site, require
-from onnxlint.fixers.kernel_forms.offers import form, offer
+from onnxlint.fixers.kernel_forms.offers import LOSES_INFINITY, form, offer
 
 offer("Resize")(rewrite_for_kernel.resize_at_rank_5)
 
 
-@form("Resize")
+@form("Resize", caveat=LOSES_INFINITY)
 def axis_by_axis(site: Site) -> str:
     """one Resize for each axis
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from onnxlint.facts.operands import integers
-from onnxlint.fixers.equivalents.site import Site, require
-from onnxlint.fixers.kernel_forms.offers import form
+from onnxlint.facts.operands import signal_axis
+from onnxlint.fixers.equivalents.site import NotHere, Site, require
+from onnxlint.fixers.kernel_forms.offers import LOSES_INFINITY, form
 
 
-@form("STFT")
+@form("STFT", caveat=LOSES_INFINITY)
 def parts_apart(site: Site) -> str:
     """one STFT of the real part and one of the imaginary part
 
@@ -22,9 +22,10 @@ def parts_apart(site: Site) -> str:
 
 
 def _signal_axis(site: Site) -> int:
-    given = integers(site.facts, site.node, "", 2) if site.opset >= 20 else [site.get("axis", 1)]
-    require(given is not None and site.rank > 1)
-    return int((given or [-2])[0] % site.rank)
+    axis = signal_axis(site.facts, site.node)
+    if axis is None:
+        raise NotHere
+    return axis
 
 
 def _transform(site: Site, signal: str, length: str, axis: int, **changes: Any) -> str:
@@ -33,7 +34,7 @@ def _transform(site: Site, signal: str, length: str, axis: int, **changes: Any) 
     return site.same_op(signal, *filter(None, [length]), axis=axis, **changes)
 
 
-@form("DFT")
+@form("DFT", caveat=LOSES_INFINITY)
 def inverse_of_both_sides(site: Site) -> str:
     """the real part of an inverse DFT of the mirrored spectrum
 
@@ -62,3 +63,29 @@ def with_a_batch(site: Site) -> str:
     require(site.rank == 2 and _signal_axis(site) == 0)
     length = site.inputs[1] if site.has(1) else ""
     return site.squeeze(_transform(site, site.unsqueeze(site.x, [0]), length, 1), [0])
+
+
+@form("DFT")
+def of_the_first_samples(site: Site) -> str:
+    """a Slice to its dft_length, and the same op
+
+    Precondition: a constant dft_length, and no inverse of one side, whose input has another length.
+    """
+    require(site.has(1) and not (site.get("inverse") and site.get("onesided")))
+    return site.same_op(
+        site.slice(site.x, _signal_axis(site), 0, int(site.array(1).item())), *site.inputs[1:]
+    )
+
+
+@form("DFT", "STFT")
+def in_double(site: Site) -> str:
+    """the same op in double
+
+    Precondition: float32.
+    """
+    require(site.dtype == "float")
+    signals = (0, 2) if site.node.op_type == "STFT" else (0,)
+    inputs = [
+        site.cast(name, "double") if at in signals and name else name for at, name in enumerate(site.inputs)
+    ]
+    return site.cast(site.same_op(*inputs), "float")

@@ -117,9 +117,9 @@ def _runs(
 
 
 def reference(model: str, feeds: list[dict[str, Any]], enough: int | None) -> Iterator[dict[str, Any]]:
-    from onnx.reference import ReferenceEvaluator
+    from . import standard  # imports onnx, which only onnxlint's own environment has
 
-    evaluator = ReferenceEvaluator(model)
+    evaluator = standard.evaluator(model)
     yield {"providers": []}
     yield from _runs(lambda feed: dict(zip(evaluator.output_names, evaluator.run(None, feed))), feeds, enough)
 

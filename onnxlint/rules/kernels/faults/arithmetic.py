@@ -4,12 +4,13 @@ import math
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers import rewrite_for_kernel
-from onnxlint.fixers.kernel_forms import arithmetic
+from onnxlint.fixers.kernel_forms import any_op, arithmetic
 from onnxlint.model.graph import Node, Value
 from onnxlint.releases import EVERY_RELEASE, span
 from onnxlint.rules.kernels.faults.table import Sometimes, fault
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Where")
+_GENERATORS = ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "EyeLike")
 _SENTINEL = 2**62  # from here on, a constant stands for "no limit"
 _EXACT_IN_DOUBLE = 2**53
 _MOST_STEPS = 3
@@ -97,3 +98,23 @@ def _shift_by_the_width(facts: Facts, node: Node) -> str | None:
     if dtype in ("uint32", "uint64") and most >= int(dtype.removeprefix("uint")):
         return f"a shift of {dtype} by {most} wraps around, where it should give 0"
     return None
+
+
+@fault("ReduceSum", wrong=span(27), repair=arithmetic.by_running_sums)
+@fault("ReduceProd", "ReduceMean", wrong=span(27))
+def _total_in_double(facts: Facts, node: Node) -> Sometimes | None:
+    if facts.types.dtype(node.input(0)) == "int64" and _shows_large(facts, node.input(0), 2**40):
+        return Sometimes("it keeps the total of int64 values in a double", "where that total is above 2^53")
+    return None
+
+
+@fault(*_GENERATORS, load=EVERY_RELEASE, repair=any_op.made_in_float)
+def _makes_float16(facts: Facts, node: Node) -> str | None:
+    if (
+        node.attribute("dtype") != dtypes.number_of("float16")
+        or facts.types.dtype(node.input(0)) == "float16"
+    ):
+        return None
+    return (
+        "no kernel makes float16, and ONNX Runtime falls back on float32 only for a node that reads float16"
+    )

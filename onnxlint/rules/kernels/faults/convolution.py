@@ -1,6 +1,7 @@
 """Convolutions."""
 
 from onnxlint.facts import Facts
+from onnxlint.facts.operands import integers
 from onnxlint.facts.windows import axes_of
 from onnxlint.fixers import explicit_attributes, rewrite_for_kernel
 from onnxlint.fixers.kernel_forms import convolution
@@ -9,6 +10,7 @@ from onnxlint.model.graph import Node
 from onnxlint.releases import EVERY_RELEASE, span
 from onnxlint.rules.kernels.faults.sizes import shifted_windows
 from onnxlint.rules.kernels.faults.table import Sometimes, fault
+from onnxlint.text import plural
 
 _CONVS = ("Conv", "ConvInteger", "QLinearConv", "FusedConv")
 _DOMAINS = ("", "com.microsoft")
@@ -93,3 +95,28 @@ def _same_with_short_kernel(facts: Facts, node: Node) -> str | None:
             "with SAME padding and a kernel shorter than the stride, the result is not stride times the input"
         )
     return None
+
+
+def _not_an_image(node: Node, *names: str) -> str | None:
+    """For a Col2Im. Two spatial axes have their own code, which is right."""
+    for name in names:
+        plain = 0 if name == "pads" else 1
+        given = node.attribute(name, [])
+        rank = len(given) // 2 if name == "pads" else len(given)
+        if rank != 2 and any(number != plain for number in given):
+            return f"with {plural(rank, 'spatial dim')} and {name}, it reads its columns at the wrong places"
+    return None
+
+
+@fault("Col2Im", wrong=span(fixed=28), repair=convolution.columns_by_scatter)
+def _columns_with_steps(facts: Facts, node: Node) -> str | None:
+    return _not_an_image(node, "pads", "strides")
+
+
+@fault("Col2Im", wrong=EVERY_RELEASE, repair=convolution.columns_by_scatter)
+def _dilated_columns(facts: Facts, node: Node) -> str | None:
+    block = integers(facts, node, "", 2) or []
+    is_spread = any(
+        size > 1 and step > 1 for size, step in zip(block, node.attribute("dilations", []), strict=False)
+    )
+    return _not_an_image(node, "dilations") if is_spread else None

@@ -1,10 +1,13 @@
 """DFT and STFT."""
 
 from onnxlint.facts import Facts
+from onnxlint.facts.operands import integers, signal_axis
 from onnxlint.fixers.kernel_forms import signals
 from onnxlint.model.graph import Node
-from onnxlint.releases import span
-from onnxlint.rules.kernels.faults.table import fault
+from onnxlint.releases import EVERY_RELEASE, span
+from onnxlint.rules.kernels.faults.table import Sometimes, fault
+
+_LONG = 4096
 
 
 @fault("STFT", wrong=span(fixed=31), repair=signals.parts_apart)
@@ -31,3 +34,31 @@ def _no_batch(facts: Facts, node: Node) -> str | None:
         if len(shape) == 2 and is_first_axis
         else None
     )
+
+
+def _length_and_size(facts: Facts, node: Node) -> tuple[int, int]:
+    """Of the transform, and of a DFT's input on its axis. 0 where that is not known."""
+    if node.op_type == "STFT":
+        return (integers(facts, node, "", 3) or facts.shapes.static(node.input(2)) or [0])[0], 0
+    axis = signal_axis(facts, node)
+    dim = 0 if axis is None else (facts.shapes.of(node.input(0)) or ())[axis]
+    size, given = dim if isinstance(dim, int) else 0, integers(facts, node, "", 1)
+    return 0 if given is None else (given or [size])[0], size
+
+
+@fault("DFT", wrong=span(fixed=29), repair=signals.of_the_first_samples)
+def _excess_samples(facts: Facts, node: Node) -> str | None:
+    length, size = _length_and_size(facts, node)
+    buffer = 2 ** (2 * length - 2).bit_length()
+    if length.bit_count() > 1 and size > buffer:
+        return f"for a dft_length of {length} it copies all {size} samples, past the end of its buffer"
+    return None
+
+
+@fault("DFT", "STFT", wrong=EVERY_RELEASE, repair=signals.in_double)
+def _long_chirp(facts: Facts, node: Node) -> Sometimes | None:
+    length, _ = _length_and_size(facts, node)
+    if length >= _LONG and length.bit_count() > 1 and facts.types.dtype(node.input(0)) == "float":
+        because = f"{length} is no power of 2, and it works out the phases for such a length in float32"
+        return Sometimes(because, "by a thousandth or more")
+    return None
