@@ -23,7 +23,7 @@ STATIC = {"static": True, "config": False}
 
 
 def problems(runtimes, facts, target):
-    return list(faults.problems(Subject(target, runtimes, facts), "load", "run", "crash", "wrong"))
+    return list(faults.problems(Subject(target, runtimes, facts), *faults.REFUSALS, "wrong"))
 
 
 def is_right(runtimes, model, case, target):

@@ -16,7 +16,7 @@ from onnxlint.facts.violations import forbidden_types, form_errors
 from onnxlint.model.model import Model
 from onnxlint.reports import Trial
 from onnxlint.runtime.inputs import candidate_feeds
-from onnxlint.runtime.instrument import measurable
+from onnxlint.runtime.instrument import is_random, measurable
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult, run_session, why_unavailable
 from onnxlint.target import Target
@@ -166,6 +166,8 @@ class Verifier:
             return None  # the inputs are at fault, and the evaluator checks them less
         if self._faults.in_kernel and None not in self._faults.witnesses:
             return None
+        if is_random(self._original.model):
+            return None  # the evaluator draws other numbers
         if not is_valid(self._original):
             return None  # the evaluator would run it by numpy's rules, which are not the model's
         result = Runner(self._runtimes, None).run(self._original.model, self._candidates, self._runs)

@@ -1,12 +1,14 @@
 """The CPU kernel of an op exists, and rejects these attributes, ranks or types.
 
 Examples: Conv with both SAME padding and dilation, a pool whose padding is not smaller than its
-kernel, a linear Resize that scales the channels, a recurrent op with `layout=1` or doubles. The session
-fails to load or fails every run.
+kernel, a linear Resize that scales the channels, a recurrent op with `layout=1` or doubles, a zero point
+for each row of a MatMulInteger. The session fails to load, fails every run or crashes. Where that depends on
+a dynamic size or on the machine, it is a warning that names the condition.
 """
 
 from collections.abc import Iterator
 
+from onnxlint.facts.contracts.breaches import breaches
 from onnxlint.findings import Severity
 from onnxlint.fixers import cast_around, explicit_attributes, rewrite_for_kernel
 from onnxlint.rules import Problem, Rule, Subject
@@ -14,7 +16,10 @@ from onnxlint.rules.kernels import faults
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    return faults.problems(subject, "load", "run", "crash")
+    refused = list(faults.problems(subject, *faults.REFUSALS))
+    # Where a node also breaks an operand contract, that rule reports it, with the repair from here.
+    breaking = {node for node, *_ in breaches(subject.facts, subject.target.release)} if refused else set()
+    return (problem for problem in refused if problem.node not in breaking)
 
 
 RULE = Rule(

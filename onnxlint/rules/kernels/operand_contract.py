@@ -14,9 +14,10 @@ from collections.abc import Iterator
 
 from onnxlint.facts.contracts.breaches import breaches, first_breach, may_not_run
 from onnxlint.findings import Severity
-from onnxlint.fixers import fit_operands
+from onnxlint.fixers import fit_operands, rewrite_for_kernel
 from onnxlint.releases import first_after
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.kernels import faults
 from onnxlint.rules.placement import if_on_cpu
 
 
@@ -31,7 +32,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             f"{node} cannot work on its operands, {outcome}",
             node,
             because=breach.why,
-            repair=fit_operands.repair(facts, node, terms, release),
+            repair=faults.repair_of(subject, node) or fit_operands.repair(facts, node, terms, release),
             fixed_in=first_after(release, lambda other: first_breach(terms, other) is None),  # noqa: B023
             severity=Severity.WARNING if is_conditional else None,
             cause=(node.op_type, breach.clause, breach.name),
@@ -44,5 +45,11 @@ def check(subject: Subject) -> Iterator[Problem]:
 
 
 RULE = Rule(
-    "KRN005", "operand-contract", Severity.ERROR, __doc__, check, fixers=(fit_operands.FIXER,), vagueness=1
+    "KRN005",
+    "operand-contract",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(fit_operands.FIXER, rewrite_for_kernel.FIXER),
+    vagueness=1,
 )

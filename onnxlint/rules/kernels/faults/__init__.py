@@ -5,24 +5,39 @@ Each file of this folder adds entries with `table.fault`; none needs to be named
 
 import importlib
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from onnxlint.facts.versions import highest_opset
 from onnxlint.findings import Severity
+from onnxlint.fixers import Repair
+from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Subject
-from onnxlint.rules.kernels.faults.table import FAULTS, Effect, Fault, problem_of
+from onnxlint.rules.kernels.faults.table import FAULTS, Effect, problem_of
 from onnxlint.rules.placement import if_on_cpu
+
+REFUSALS: tuple[Effect, ...] = ("load", "run", "crash")
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 
 def problems(subject: Subject, *effects: Effect) -> Iterator[Problem]:
-    """For each node, the first entry with one of these effects that holds; a certain one comes first."""
-    facts, release = subject.facts, subject.target.release
-    for op_type, entries in FAULTS.items():
-        faults: list[Fault] = [f for f in entries if f.effect in effects and release in f.releases]
-        for node in facts.nodes_of(op_type) if faults else ():
-            found = [problem for fault in faults if (problem := problem_of(fault, facts, node))]
-            if found:
-                certain = [problem for problem in found if problem.severity is not Severity.WARNING]
-                yield from if_on_cpu(subject, (certain or found)[0])
+    for node in subject.facts.nodes_of(*FAULTS):
+        if problem := _first(subject, node, effects):
+            yield from if_on_cpu(subject, problem)
+
+
+def repair_of(subject: Subject, node: Node) -> Repair | None:
+    """For a node that its kernel refuses."""
+    problem = _first(subject, node, REFUSALS)
+    return problem.repair if problem else None
+
+
+def _first(subject: Subject, node: Node, effects: Sequence[Effect]) -> Problem | None:
+    """Of the entries with these effects that hold. A certain one comes before a warning."""
+    release = subject.target.release
+    faults = [f for f in FAULTS.get(node.op_type, ()) if f.effect in effects and release in f.releases]
+    if not faults or node.opset > (highest_opset(release, node.domain) or node.opset):
+        return None
+    found = [problem for fault in faults if (problem := problem_of(fault, subject.facts, node))]
+    return min(found, key=lambda problem: problem.severity is Severity.WARNING, default=None)
