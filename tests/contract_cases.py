@@ -160,6 +160,15 @@ NODES = f"""
 17 ms.EmbedLayerNormalization 2 | | i[2,3] i[2,3] f[9,4] f[3,4] f[2,4] f[4] f[4] i[2,3]
 17 ms.EmbedLayerNormalization 2 | | i[2,3] - f[9,4] f[3,4] - f[4] f[4] - i[1,3]
 17 ms.MoE 1 | k=1, activation_type='relu' | f[3,4] f[3,2] f[2,6,4] f[2,6] f[2,4,6] f[2,4]
+17 ms.QMoE 1 | k=1, activation_type='swiglu', swiglu_fusion=1, expert_weight_bits=4 | f[3,8] f[3,2] u[2,12,4] f[2,12] f[2,12] u[2,8,3] f[2,8] f[2,8]
+17 ms.CausalConvWithState 2 | ndim=1 | f[2,3,5] f[3,1,4] f[3] f[2,3,3]
+17 ms.LinearAttention 2 | q_num_heads=2, kv_num_heads=2, update_rule='gated_delta' | f[1,3,8] f[1,3,8] f[1,3,6] f[1,2,4,3] f[1,3,2] f[1,3,2]
+24 TensorScatter 1 | axis=-2 | f[2,5,3] f[2,3,3] l{{0,1}}
+17 ms.FusedMatMul 1 | transB=1 | f[2,3,4] f[5,4]
+17 ms.CDist 1 | metric='euclidean' | f[2,3] f[4,3]
+18 Col2Im 1 | | f[1,4,9] l{{4,4}} l{{2,2}}
+17 SplitToSequence 1 | axis=1 | f[2,5] l{{2,3}}
+17 TfIdfVectorizer 1 | mode='TFIDF', min_gram_length=1, max_gram_length=1, max_skip_count=0, ngram_counts=[0], ngram_indexes=[0,1], pool_int64s=[0,1], weights=[1.,1.] | l[2,3]
 17 ml.Scaler 1 | scale=[1.,2.,3.], offset=[0.,0.,0.] | f[2,3]
 17 ml.Normalizer 1 | norm='L1' | f[2,3]
 17 ml.Imputer 1 | imputed_value_floats=[1.,1.,1.], replaced_value_float=0. | f[2,3]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
+import onnx
 import pytest
 from contract_cases import DOMAINS, broken_examples, examples, mutants, parse_case
 from properties import assert_same, outputs, repaired
@@ -14,7 +15,7 @@ from support import CPU, ROOT, parse
 
 import onnxlint
 from onnxlint import releases
-from onnxlint.facts import Facts
+from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.contracts.breaches import breaches, first_breach
 from onnxlint.facts.contracts.table import CONTRACTS
 from onnxlint.facts.contracts.terms import ABSENT, Operand, Terms
@@ -26,7 +27,14 @@ from onnxlint.target import Target
 
 OTHER_RELEASES = os.environ.get("ONNXLINT_TEST_RELEASES", "1.18 1.23").split()
 DTYPES = {"float32": "float"}
-NEED_A_GRAPH = {"ConstantOfShape", "If", "Loop", "Scan"}  # the examples' first operand is never a constant
+NEED_A_GRAPH = {
+    "ConstantOfShape",
+    "If",
+    "Loop",
+    "Scan",
+    "StringNormalizer",
+    "TreeEnsemble",
+}  # the examples' first operand is never a constant
 
 
 def contract_of(case):
@@ -209,6 +217,29 @@ def test_zero_points_of_a_byte_each_are_packed():
     assert_same(outputs(model, case.feeds), outputs(as_floats.model(), case.feeds))
 
 
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "bits"), [("uint8", 2), ("uint8", 4), ("uint8", 8), ("int4", 4), ("uint4", 4)]
+)
+def test_properties_a_plain_gather_gives_the_same_rows(dtype, bits, has_zero_points):
+    rng, in_byte = np.random.default_rng(bits), 8 // bits if dtype == "uint8" else 1
+
+    def stored(*shape):
+        return rng.integers(0, 256, shape).astype(dtypes.numpy_type(dtype))
+
+    case = parse_case(
+        f"21 ms.GatherBlockQuantized 1 | block_size=16, bits={bits} | u[1] l{{{{2,0}},{{-1,1}}}} f[3,3]"
+    )
+    case.operands[0] = stored(3, 48 // in_byte)
+    case.operands += [stored(3, -(-3 // in_byte))] if has_zero_points else []
+    model = case.model()
+    del model.graph.input[:]
+    model.graph.initializer.append(onnx.numpy_helper.from_array(case.operands[0], "in0"))
+    plain, _ = repaired(model, lambda facts: fit_operands.without_contrib_op(facts, facts.nodes[0]))
+    assert not any(node.domain for node in plain.graph.node)
+    assert_same(outputs(plain, {}), outputs(model, {}))
+
+
 BIAS = "<float[2,1,1] w = {1,2}, float[3] b = {1,2,3}>"
 GRAPHS = {
     "a size that only follows from Shape": (
@@ -235,6 +266,16 @@ GRAPHS = {
         "g (bool c, float[2,3] x) => (float[] y) { y = If(c) <then_branch = t () => (float[] p) { p = Softmax<axis = 2>(x) }, else_branch = e () => (float[] q) { q = Abs(x) }> }",
         [("KRN005", "error")],
     ),
+    "rows of text": (
+        "g (string[2,1] x) => (string[] y) { y = StringNormalizer(x) }",
+        [("KRN005", "error")],
+    ),
+    "a tree of opset 5": (
+        """<ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 5]> g (float[1,2] x) => (float[1,1] y) { y = ai.onnx.ml.TreeEnsemble<
+        n_targets = 1, tree_roots = [0], nodes_featureids = [2], nodes_modes = uint8[1] {0}, nodes_splits = float[1] {0.5}, nodes_truenodeids = [0],
+        nodes_trueleafs = [1], nodes_falsenodeids = [1], nodes_falseleafs = [1], leaf_targetids = [0, 0], leaf_weights = float[2] {1, 2}>(x) }""",
+        [("KRN005", "error")],
+    ),
     "a dynamic size may fit": (
         "g (float[n,c,4] x) => (float[] y) <float[3] s = {1,2,3}> { y = InstanceNormalization(x, s, s) }",
         [],
@@ -258,8 +299,19 @@ GRAPHS = {
 }
 
 
+def ones_for(declared):
+    tensor = declared.type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return declared.name, np.full(
+        [dim.dim_value or 1 for dim in tensor.shape.dim], "a" if dtype.kind == "O" else 1, dtype
+    )
+
+
 @pytest.mark.parametrize("name", GRAPHS)
 def test_in_a_graph(name):
     text, wanted = GRAPHS[name]
-    report = onnxlint.check(parse(text), select=["KRN005"], config=False)
+    report = onnxlint.check(parse(text), select=["KRN005"], static=True, config=False)
     assert [(finding.code, finding.severity) for finding in report.findings] == wanted
+    if ("KRN005", "error") in wanted:
+        with pytest.raises(Exception, match="ONNXRuntimeError"):
+            outputs(parse(text), dict(map(ones_for, parse(text).graph.input)))

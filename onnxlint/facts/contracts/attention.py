@@ -284,15 +284,13 @@ CONTRACTS = [
         terms={"hidden_size": "word_embedding[1]"},
     ),
     Contract(
-        "ms.MoE",
-        "X router_probs fc1_weights fc1_bias fc2_weights fc2_bias",
+        "TensorScatter",
+        "cache update write_indices",
         [
-            Shape("X", "[_, _] | [_, _, _]"),
-            Shape("router_probs", "[prod(X.dims[:-1]), _]"),
-            Shape("fc1_weights fc2_weights", "[experts, _, hidden_size] | [experts, hidden_size, _]"),
-            Shape("fc1_bias", "[experts, fc1_weights.size // (experts * hidden_size)]"),
-            Shape("fc2_bias", "[experts, hidden_size]"),
+            Shape("update", "replaced(cache.dims, axis, _)"),
+            Holds("update[axis] <= cache[axis]", "its update {update} is longer than its cache {cache}"),
+            Shape("write_indices", "[cache[0]]"),
         ],
-        terms={"experts": "router_probs[1]", "hidden_size": "X[-1]"},
+        {"axis": -2},
     ),
 ]

@@ -1,4 +1,4 @@
-"""The contracts of ai.onnx.ml: the lengths of attributes against each other and against the features."""
+"""The contracts of ai.onnx.ml and of the ops on text: attributes against each other and against the features."""
 
 from onnxlint.facts.contracts.clauses import Clause, Contract, Holds, Length, Shape
 from onnxlint.releases import span
@@ -22,6 +22,12 @@ def _trees(prefix: str, results: str) -> list[Clause]:
             "nodes_treeids and nodes_featureids and nodes_modes and nodes_truenodeids and nodes_falsenodeids",
             "one of the attributes that list its nodes is missing",
             when="nodes_nodeids",
+        ),
+        Holds(
+            f"{prefix}_weights or {prefix}_weights_as_tensor",
+            "it has no weights for its leaves",
+            when="leaf_count",
+            checked_since=26,
         ),
         Holds(
             "highest_feature < features",
@@ -211,6 +217,30 @@ CONTRACTS = [
                 "it does not count columns from the end, and takes {indices.low}",
                 checked_since=24,
                 guesses=("indices = picked(range(X[-1]), indices.values)",),
+            ),
+        ],
+    ),
+    Contract(
+        "ml.TreeEnsemble",
+        "X",
+        [
+            Holds(
+                "nodes_featureids.high < X[-1]",
+                "its trees read feature {nodes_featureids.high}, and its input {X} has {X[-1]}",
+            )
+        ],
+    ),
+    Contract("ms.CDist", "A B", [Shape("A", "[_, _]"), Shape("B", "[_, A[1]]")]),
+    Contract("StringNormalizer", "X", [Shape("X", "[_] | [1, _]")]),
+    Contract(
+        "TfIdfVectorizer",
+        "X",
+        [
+            _ROWS,
+            Length("weights", "ngram_indexes.size"),
+            Holds(
+                "0 < min_gram_length <= max_gram_length <= ngram_counts.size",
+                "it looks for grams of {min_gram_length} to {max_gram_length} items, and lists {ngram_counts.size}",
             ),
         ],
     ),

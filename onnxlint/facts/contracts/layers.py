@@ -218,6 +218,12 @@ CONTRACTS = [
         "Gemm ms.FusedGemm", "A B C", PRODUCT, {"transA": 0, "transB": 0}, PRODUCT_TERMS, when="opset < 29"
     ),
     Contract(
+        "ms.FusedMatMul",
+        "A B",
+        [Holds("A[-2 if transA else -1] == B[-1 if transB else -2]", "{A} cannot be multiplied by {B}")],
+        when="not (transBatchA or transBatchB)",
+    ),
+    Contract(
         "PRelu",
         "X slope",
         [
@@ -302,6 +308,18 @@ CONTRACTS = [
             Holds("sampling_ratio >= 0", "its sampling_ratio is negative", guesses=("sampling_ratio = 0",)),
         ],
         terms={"region_count": "rois[0]"},
+    ),
+    Contract(
+        "Col2Im",
+        "X image_shape block_shape",
+        [
+            Shape("block_shape", "[image_shape[0]]"),
+            Holds(
+                "X[1] % prod(block_shape.values) == 0",
+                "{X} does not divide into blocks of {block_shape.values}",
+                checked_since=28,
+            ),
+        ],
     ),
     Contract("MaxRoiPool", "X rois", [Shape("rois", "[_, 5]")]),
     Contract(

@@ -258,7 +258,12 @@ CONTRACTS = [
                 "block_size >= 16 and block_size & (block_size - 1) == 0",
                 "its block_size {block_size} is no power of 2 from 16 up",
             ),
-            Holds("bits in (4, 8)", "this release takes bits=4 or 8, not {bits}", releases=span(fixed=27)),
+            Holds(
+                "bits in (4, 8)",
+                "this release takes bits=4 or 8, not {bits}",
+                releases=span(fixed=27),
+                guesses=("gather_unpacked",),
+            ),
             Shape("scales", "replaced(X.dims, quantize_axis, ceil(X[quantize_axis] * in_byte, block_size))"),
             Shape("zero_points", "scales.dims", when="in_byte == 1"),
             Shape(

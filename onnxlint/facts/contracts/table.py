@@ -1,6 +1,6 @@
 """The contracts of all op families, by domain and op type."""
 
-from onnxlint.facts.contracts import attention, classical, layers, quantized, tensors
+from onnxlint.facts.contracts import attention, classical, layers, mixers, quantized, tensors
 from onnxlint.facts.contracts.clauses import Contract
 
 _DOMAINS = {"": "", "ms": "com.microsoft", "ml": "ai.onnx.ml"}
@@ -8,7 +8,7 @@ _DOMAINS = {"": "", "ms": "com.microsoft", "ml": "ai.onnx.ml"}
 
 def _by_op() -> dict[tuple[str, str], Contract]:
     found = {}
-    for family in (attention, classical, layers, quantized, tensors):
+    for family in (attention, classical, layers, mixers, quantized, tensors):
         for contract in family.CONTRACTS:
             for op in contract.ops.split():
                 prefix, _, op_type = op.rpartition(".")

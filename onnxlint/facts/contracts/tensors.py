@@ -225,6 +225,18 @@ CONTRACTS = [
         {"part": "ceil(X[axis], outputs)"},
     ),
     Contract(
+        "SplitToSequence",
+        "X split",
+        [
+            Axes("axis", "X.rank"),
+            Holds(
+                "split.rank == 0 or sum(split.values) == X[axis]",
+                "its split {split.values} does not add up to axis {axis} of {X}",
+            ),
+        ],
+        {"axis": 0},
+    ),
+    Contract(
         "Tile",
         "X repeats",
         [

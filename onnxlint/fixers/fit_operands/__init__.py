@@ -11,8 +11,9 @@ readings, such as another axis, needs `--unsafe-fixes`.
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
-from onnxlint.facts.contracts.breaches import Breach, first_breach
+from onnxlint.facts.contracts.breaches import Breach, first_breach, terms_of
 from onnxlint.facts.contracts.clauses import Length, Shape
+from onnxlint.facts.contracts.table import CONTRACTS
 from onnxlint.facts.contracts.terms import UNKNOWN, Operand, Terms, Undecided
 from onnxlint.facts.types import shape_of
 from onnxlint.fixers import Fixer, Repair, safe_if
@@ -28,6 +29,7 @@ from onnxlint.text import listing
 FIXER = Fixer("fit-operands", __doc__)
 
 _MOST_CHANGES = 6
+_IN_STANDARD_OPS = {"MatMulNBits": REWRITES["unpack"], "GatherBlockQuantized": REWRITES["gather_unpacked"]}
 
 
 def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair | None:
@@ -42,9 +44,19 @@ def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair |
         found = _search(facts, node, terms, release, breach, _MOST_CHANGES)
     except Undecided:
         return None  # a change hangs on something that is not proven
-    if found is None:
-        return None
+    return None if found is None else _as_repair(node, found, is_miscomputed=not breach.is_checked)
 
+
+def without_contrib_op(facts: Facts, node: Node) -> Repair | None:
+    """For an op on packed weights that a release does not have, or not in this form."""
+    rewrite = _IN_STANDARD_OPS.get(node.op_type) if node.domain == "com.microsoft" else None
+    if rewrite is None or node.scope.is_in_function or node.attribute("weight_prepacked"):
+        return None
+    change = rewrite(changes.Site(facts, node, terms_of(facts, node, CONTRACTS[node.domain, node.op_type])))
+    return None if change is None else _as_repair(node, [change])
+
+
+def _as_repair(node: Node, found: list[Change], *, is_miscomputed: bool = False) -> Repair:
     def apply(editor: Editor) -> None:
         build = Builder(editor, node)
         for change in found:
@@ -58,7 +70,7 @@ def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair |
         apply,
         [node],
         safe_if(is_safe),
-        is_miscomputed=not breach.is_checked,
+        is_miscomputed=is_miscomputed,
     )
 
 

@@ -1,4 +1,4 @@
-"""Lay out the weights of a MatMulNBits anew. They are read only when the repair is applied."""
+"""Lay out block-quantized weights anew. They are read only when the repair is applied."""
 
 import math
 from typing import NamedTuple
@@ -99,6 +99,43 @@ def unpack(site: Site) -> Change | None:
     # From level 2 the kernel may round its input, which a MatMul does not.
     is_exact = site.node.attribute("accuracy_level", 0) <= 1
     return Change(f"multiply by the weights in {dtype}, which takes more memory", apply, None, is_exact)
+
+
+def gather_unpacked(site: Site) -> Change | None:
+    """For a GatherBlockQuantized on a table of rows. The file keeps a byte for each weight."""
+    node, terms, facts = site.node, site.terms, site.facts
+    is_table = (
+        "X.rank == 2 and gather_axis == 0 and quantize_axis in (1, -1) and bits in (2, 4, 8)"
+        " and scales[0] == X[0] and scales[1] * block_size == X[1] * in_byte"
+    )
+    dtype = facts.types.dtype(node.input(_SCALES))
+    stored = [facts.constants.tensor(value) for value in (node.input(0), node.input(_ZERO_POINTS)) if value]
+    if dtype is None or any(tensor is None for tensor in stored) or not terms.decide(is_table):
+        return None
+    rows, blocks = terms["scales"].dims
+    is_packed = terms["X"].dtype == "uint8"
+
+    def as_bytes(position: int) -> Array:
+        array = _read(site, position)
+        return _unpacked(array, terms["bits"]) if is_packed else array.astype(np.int8)
+
+    def apply(build: Builder) -> None:
+        def picked(table: str) -> str:
+            return build.op("Gather", table, node.proto.input[1])
+
+        steps = build.cast(picked(build.constant(as_bytes(0).reshape(rows, blocks, -1))), dtype)
+        if terms["zero_points"]:
+            zero_points = np.ascontiguousarray(as_bytes(_ZERO_POINTS)[:, :blocks, None])
+            steps = build.op("Sub", steps, build.cast(picked(build.constant(zero_points)), dtype))
+        elif is_packed:
+            steps = build.op("Sub", steps, build.constant(1 << (terms["bits"] - 1), dtype))
+        values = build.op("Mul", steps, picked(build.reshape(node.proto.input[_SCALES], [rows, blocks, 1])))
+        # A 0 keeps the size of an axis of the indices, even of an empty one.
+        build.instead(build.reshape(values, [0] * terms["indices"].rank + [blocks * terms["block_size"]]))
+
+    if terms["indices"].shape is None:
+        return None
+    return Change("gather from a table of bytes, which takes more memory", apply, None, is_safe=True)
 
 
 def _can_be_read(site: Site) -> bool:

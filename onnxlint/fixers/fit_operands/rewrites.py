@@ -63,6 +63,7 @@ def _cast_to_keys(site: Site) -> Change | None:
 _ALL = (
     *(_cast_to_keys, _drop_blanks, _drop_empty_sizes, _pad_mask),
     *(packed_weights.pack_zero_points, packed_weights.split_blocks, packed_weights.unpack),
+    packed_weights.gather_unpacked,
     *(ranks.add_joined_axis, ranks.as_batch, ranks.as_many_axes, ranks.as_vector, ranks.crop_updates),
     *(ranks.drop_empty_parts, ranks.leading_sizes, ranks.squeeze_ones),
     *(unfusing.add_then_normalize, unfusing.matmul, unfusing.min_max, unfusing.repeat_parameters),

@@ -12,7 +12,7 @@ from onnxlint.facts import Facts
 from onnxlint.facts.schemas import find_signature, signature_of
 from onnxlint.facts.versions import highest_opset
 from onnxlint.findings import Severity
-from onnxlint.fixers import Repair, convert_opset
+from onnxlint.fixers import Repair, convert_opset, fit_operands
 from onnxlint.model.graph import Node
 from onnxlint.releases import NEWEST, Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
@@ -66,7 +66,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             advice="register its library with the session, and name it with --custom-op-library"
             if is_custom
             else None,
-            repair=explained[cause][1],
+            repair=explained[cause][1] or fit_operands.without_contrib_op(facts, node),
             fixed_in=first_after(target.release, lambda other: signature_of(node, other) is not None),  # noqa: B023
             severity=Severity.WARNING
             if target.release.minor > NEWEST.minor and node.domain == "com.microsoft"
@@ -93,5 +93,11 @@ def _explain(facts: Facts, node: Node, release: Release, *, is_custom: bool) -> 
 
 
 RULE = Rule(
-    "KRN002", "unknown-op", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,), effect="load"
+    "KRN002",
+    "unknown-op",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(convert_opset.FIXER, fit_operands.FIXER),
+    effect="load",
 )

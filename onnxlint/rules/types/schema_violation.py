@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.violations import form_errors
 from onnxlint.findings import Severity
-from onnxlint.fixers import conform_node
+from onnxlint.fixers import conform_node, fit_operands
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
@@ -28,7 +28,8 @@ def check(subject: Subject) -> Iterator[Problem]:
             f"{node} does not fit its schema, so the model does not load",
             node,
             because=f"{where}, {node.op_type} {listing(errors)}",
-            repair=conform_node.respell(facts, node, signature),
+            repair=conform_node.respell(facts, node, signature)
+            or fit_operands.without_contrib_op(facts, node),
             fixed_in=first_after(release, lambda other: _fits(node, other)),  # noqa: B023
             cause=(node.op_type, *errors),
         )
@@ -40,5 +41,11 @@ def _fits(node: Node, release: Release) -> bool:
 
 
 RULE = Rule(
-    "TYP006", "schema-violation", Severity.ERROR, __doc__, check, fixers=(conform_node.FIXER,), effect="load"
+    "TYP006",
+    "schema-violation",
+    Severity.ERROR,
+    __doc__,
+    check,
+    fixers=(conform_node.FIXER, fit_operands.FIXER),
+    effect="load",
 )

@@ -13,7 +13,7 @@ from onnxlint.facts.provenance import describe_type_source
 from onnxlint.facts.schemas import Signature, find_signature, signature_of
 from onnxlint.facts.violations import forbidden_types
 from onnxlint.findings import Safety, Severity
-from onnxlint.fixers import Repair, cast_around, cast_operand, convert_opset, widen_integer_op
+from onnxlint.fixers import Repair, cast_around, cast_operand, convert_opset, fit_operands, widen_integer_op
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
@@ -30,7 +30,10 @@ def check(subject: Subject) -> Iterator[Problem]:
             continue
         value, name, formal = found[0]
         cause = (node.op_type, formal.name, name)
-        repair = cast_around.retype(facts, node, lambda bound: _runs(node, signature, bound, release))  # noqa: B023
+        repair = fit_operands.without_contrib_op(facts, node) if name == "uint8" else None
+        repair = repair or cast_around.retype(
+            facts, node, lambda bound: _runs(node, signature, bound, release)
+        )  # noqa: B023
         if repair is None or repair.safety is Safety.UNSAFE:
             if cause not in conversions:
                 conversions[cause] = _conversion(facts, node, release)
@@ -73,6 +76,12 @@ RULE = Rule(
     Severity.ERROR,
     __doc__,
     check,
-    fixers=(cast_around.FIXER, cast_operand.FIXER, convert_opset.FIXER, widen_integer_op.FIXER),
+    fixers=(
+        cast_around.FIXER,
+        cast_operand.FIXER,
+        convert_opset.FIXER,
+        fit_operands.FIXER,
+        widen_integer_op.FIXER,
+    ),
     effect="load",
 )
