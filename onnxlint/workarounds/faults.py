@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from onnxlint.diagnosis.bench import Bench, Observation
 from onnxlint.diagnosis.blame import blame
 from onnxlint.diagnosis.wording import named_node
@@ -19,6 +21,7 @@ from onnxlint.workarounds.witnesses import Witnesses, apart
 _MOST_NODES = 100
 _MOST_OPERATIONS = 2e6
 _HARD_SETS = 24
+_FAR_APART = 0.1  # hard values bring out rounding too, as a small spread does in a normalization
 # In float, these are in nearly every model, and a fault in their kernels would not have been released.
 _WELL_TRIED = frozenset(
     """Abs Add Concat Constant Div Flatten Gather Gemm Identity MatMul Mul Neg Relu Reshape Shape Sigmoid
@@ -101,27 +104,30 @@ def _on_hard_inputs(bench: Bench, target: Target, witnesses: Witnesses) -> Fault
     if bench.has_real_inputs:
         return None
     plain = target.at_level("disable")
-    attempts = with_hard_values(bench.facts, bench.feeds[0], (), _HARD_SETS, is_moderate=True)
+    usual = bench.feeds[0]
+    # Kernels and fusions differ at will on infinities, but must agree on the largest integers.
+    has_floats = any(isinstance(value, np.ndarray) and value.dtype.kind == "f" for value in usual.values())
+    attempts = with_hard_values(bench.facts, usual, (), _HARD_SETS, is_moderate=has_floats)
     sets = [attempt.feeds for attempt in attempts]
     own = Runner(bench.runtimes, plain).accepted(bench.model, sets) if sets else None
     if own is None or not own.ok:
         return None
-    if target != plain and (feeds := _first_apart(bench, target, own, witnesses)):
+    if target != plain and (feeds := _first_apart(bench, target, own)):
         hard = Bench(bench.runtimes, bench.facts, [target], feeds)
         if not (seen := hard.observe(target)).ok and hard.control:
             return Fault("optimizer", hard, target, seen, Witnesses(hard, target), is_doubtful=True)
     newest = witnesses.newest_target if _has_rare_kernels(bench.facts) and witnesses.newest else None
-    if newest and (feeds := _first_apart(bench, newest, own, witnesses)):
+    if newest and (feeds := _first_apart(bench, newest, own)):
         return _wrong_values(Bench(bench.runtimes, bench.facts, [target], feeds), target, is_hard=True)
     return None
 
 
-def _first_apart(bench: Bench, other: Target, own: SessionResult, witnesses: Witnesses) -> Feeds | None:
+def _first_apart(bench: Bench, other: Target, own: SessionResult) -> Feeds | None:
     """The first set of inputs on which the other target fails, or gives clearly other values."""
     got = Runner(bench.runtimes, other).run(bench.model, own.feeds)
     for number, (feeds, wanted) in enumerate(zip(own.feeds, own.outputs, strict=True)):
         if number == len(got.outputs):
             return feeds
-        if not witnesses.is_close(compare([got.outputs[number]], [wanted], free="not finite")):
+        if not compare([got.outputs[number]], [wanted], free="not finite").is_within(_FAR_APART):
             return feeds
     return None

@@ -38,7 +38,7 @@ from onnxlint.workarounds.edits import Edit, Offer, outline
 
 _MOST_KINDS = 8
 _MOST_OPSETS = 3
-_OTHER_TYPES = ("float", "int32", "int64", "double", "uint8")
+_OTHER_TYPES = ("float", "int32", "int64", "uint8")
 
 Offers = Callable[[Node], Iterator[Offer]]
 
@@ -116,6 +116,8 @@ def every_way(release: Release, node: Node) -> Iterator[Offer]:
 def with_guesses(release: Release, node: Node) -> Iterator[Offer]:
     """For a node that fails, and so may not mean what it says."""
     yield from every_way(release, node)
+    # Only against a failure, since wrong values that double cures are rounding.
+    yield partial(_in_type, dtype="double", release=release)
     settings = range(1, len(node.inputs))
     choices: list[Sequence[int]] = [[position] for position in settings]
     if len(settings) > 1:
