@@ -25,7 +25,7 @@ def find(subject: Subject) -> Iterator[Bug]:
         if not path or any(norm.outputs[1:]):
             continue
         matmul, *moves = path
-        data, weights = (facts.types.shape(value) for value in matmul.inputs)
+        data, weights = (facts.types.shape(matmul.input(at)) for at in (0, 1))
         stored = [matmul.input(1), *norm.inputs[1:]]
         if not data or not weights or weights[1:] != facts.types.shape(norm.input(1)):
             continue

@@ -54,7 +54,7 @@ def _bugs(facts: Facts, matmul: Node, factor: Use, between: Use) -> Iterator[Bug
         return
     repair = block_fusion.barrier(facts, between)
     if facts.types.dtype(node.output()) == "float":
-        ranks = [len(facts.types.shape(value) or ()) for value in matmul.inputs]
+        ranks = [len(facts.types.shape(matmul.input(at)) or ()) for at in (0, 1)]
         is_hidden = between.node is matmul and len(other) > 1 and ranks[1 - between.position] >= len(own)
         if len(own) > len(other) and not is_hidden:
             because = f"it is moved into {matmul}, without the dims that its factor adds"

@@ -102,8 +102,8 @@ def _subtracted_mean(flow: Flow, squared: Value | None, divided: Value | None) -
     one, other = flow.producer(squared, "Sub"), flow.producer(divided, "Sub")
     if one is None or other is None or flow.is_returned(squared):
         return None
-    operands = [flow.source(value) for value in one.inputs]
-    if operands != [flow.source(value) for value in other.inputs] or flow.use_count(squared) > 2:
+    operands = [flow.source(one.input(at)) for at in (0, 1)]
+    if operands != [flow.source(other.input(at)) for at in (0, 1)] or flow.use_count(squared) > 2:
         return None
     for centre, data in (operands[::-1], operands):
         mean = flow.producer(centre, "ReduceMean")

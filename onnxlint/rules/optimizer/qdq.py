@@ -85,7 +85,7 @@ def _group(subject: Subject, node: Node) -> Group | None:
     positions = [at for at, value in enumerate(node.inputs) if value and (at or node.op_type != "Where")]
     found = {at: dequantizer(facts, Use(node, at)) for at in positions}
     inputs = {at: maker for at, maker in found.items() if maker}
-    if not positions or positions[0] not in inputs:
+    if (1 if node.is_op("Where") else 0) not in inputs:
         return None
     output = quantizer(subject, node)
     if output is None and not (node.is_op("MatMul", "Gemm") and _stays_float(subject, node)):
