@@ -94,7 +94,7 @@ class Builder(Choices):
         long = self.pick("long axis", (None, *range(rank)), 0.08)
         if long is not None:
             shape[long] = self.pick("size of the long axis", (64, 33, 130, 257))
-        empty = self.pick("empty axis", (None, *range(rank)), 0.05)
+        empty = self.pick("empty axis", (None, *range(rank)), 0.025)
         if empty is not None:
             shape[empty] = 0
         return tuple(shape)

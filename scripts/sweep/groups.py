@@ -63,6 +63,10 @@ class Findings:
         draft.write_text(json.dumps({"next_seed": self.next_seed, "totals": self.totals, "groups": groups}))
         draft.replace(self.folder / "findings.json")
 
+    def crashing_optimizers(self) -> list[str]:
+        crashes = [group.symptom for group in self.groups if group.symptom.effect == "crash"]
+        return sorted({name for symptom in crashes for name in symptom.optimizers})
+
     def like(self, generator: str, symptom: Symptom) -> Iterator[Group]:
         """A symptom that names no optimizers is like one that names any."""
         for group in self.groups:

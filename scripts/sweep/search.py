@@ -15,6 +15,8 @@ from .trials import Sessions, Symptom, Trial
 
 # More groups than this with one symptom are mostly one cause in many guises.
 _MOST_GROUPS_ALIKE = 12
+# Each step of shrinking a crash starts a process, which costs as much as a hundred sessions.
+_MOST_CRASHES_ALIKE = 2
 
 
 class Search:
@@ -61,9 +63,10 @@ class Search:
             if rules and group.rules == rules:
                 group.count += 1
                 return None
-        symptom = trial.blame(release, symptom)
+        suspects = findings.crashing_optimizers() if symptom.effect == "crash" else []
+        symptom = trial.blame(release, symptom, suspects)
         alike = list(findings.like(case.generator.name, symptom))
-        if sum(not group.rules for group in alike) >= _MOST_GROUPS_ALIKE:
+        if self._has_enough(alike, symptom):
             findings.totals["faults not shrunk"] += 1
             return None
         smallest = self._shrink(trial, symptom, release)
@@ -75,6 +78,13 @@ class Search:
                 group.count += 1
                 return None
         return self._new_group(smallest, symptom, release)
+
+    def _has_enough(self, alike: Sequence[Group], symptom: Symptom) -> bool:
+        if symptom.effect != "crash":
+            return sum(not group.rules for group in alike) >= _MOST_GROUPS_ALIKE
+        if symptom.optimizers:
+            alike = [group for group in self._findings.groups if group.symptom == symptom]
+        return sum(not group.rules for group in alike) >= _MOST_CRASHES_ALIKE
 
     def _shrink(self, trial: Trial, symptom: Symptom, release: Release) -> Trial:
         """Take back each choice that the fault does not need, until none is left to take back."""

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -56,11 +57,12 @@ class Sessions:
     def __init__(self) -> None:
         self._runtimes = Runtimes()
         self._workers: dict[Path, Worker] = {}
+        self._evaluator = Worker(Path(sys.executable))  # on its own, as it is slow to restart after a crash
         self.count = 0
 
     def close(self) -> None:
         self._runtimes.close()
-        for worker in self._workers.values():
+        for worker in (self._evaluator, *self._workers.values()):
             worker.close()
 
     def run(self, case: Case, release: Release, level: OptLevel, without: tuple[str, ...] = ()) -> Outcome:
@@ -84,8 +86,9 @@ class Sessions:
 
     def reference(self, case: Case) -> Outcome:
         model = case.model.SerializeToString()
-        worker = self._worker(Path(sys.executable))
-        return _outcome(worker.ask("reference", _TIMEOUT, model=model, feeds=[case.feeds], enough=None))
+        return _outcome(
+            self._evaluator.ask("reference", _TIMEOUT, model=model, feeds=[case.feeds], enough=None)
+        )
 
     def rules_against(self, case: Case, release: Release, least: Severity = Severity.WARNING) -> list[str]:
         """The codes of the static rules that object to the case."""
@@ -140,10 +143,16 @@ class Trial:
             return replace(symptom, message="releases disagree")
         return symptom
 
-    def blame(self, release: Release, symptom: Symptom) -> Symptom:
+    def blame(self, release: Release, symptom: Symptom, suspects: Sequence[str]) -> Symptom:
+        """`suspects` are tried first."""
+
+        def cures(names: Sequence[str]) -> bool:
+            return self._is_cured(release, tuple(names))
+
         if symptom.part != "optimizer":
             return symptom
-        return replace(symptom, optimizers=_fewest(NAMES, lambda names: self._is_cured(release, (*names,))))
+        optimizers = _fewest(suspects, cures) if suspects else ()
+        return replace(symptom, optimizers=optimizers or _fewest(NAMES, cures))
 
     def shows(self, symptom: Symptom, release: Release, newest: Release) -> bool:
         if not self.loads_on(release):
