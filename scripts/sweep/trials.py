@@ -179,6 +179,9 @@ class Trial:
         if got.outputs is None:
             return Symptom("kernel", got.effect, _without_names(got.message))
         slack = dict.fromkeys(expected.outputs, self.case.slack)
+        for name, value in expected.outputs.items():
+            if self.case.slack and value.dtype.kind in "iu":
+                slack[name] = max(self.case.slack, 1)  # it counts in quantization steps
         difference = compare([got.outputs], [expected.outputs], free="NaN", slack=slack)
         if difference.is_within(self.case.tolerance):
             return None
