@@ -42,12 +42,22 @@ def list_groups(sessions: Sessions, findings: Findings, only: Sequence[str], *, 
         verdict = next((verdict for verdict, entries in settled.items() if _is_among(group, entries)), None)
         if verdict and not everything:
             continue
-        rules = []
-        if group.symptom.part != "rules":
-            rules = sessions.rules_against(_smallest(findings, group), _RELEASES[group.release])
-        if everything or not rules:
-            print(line(replace(group, rules=rules)) + (f" settled: {verdict}" if verdict else ""))
+        rules, unknown_on = _ask_rules(sessions, _smallest(findings, group), group)
+        if everything or unknown_on:
+            note = f", not on {describe(unknown_on)}" if rules and unknown_on else ""
+            note += f" settled: {verdict}" if verdict else ""
+            print(line(replace(group, rules=rules)) + note)
     print(totals(findings))
+
+
+def _ask_rules(sessions: Sessions, case: Case, group: Group) -> tuple[list[str], list[Release]]:
+    """The rules that object to the case, and the releases on which the rules are wrong about it."""
+    releases = [_RELEASES[minor] for minor in group.fails_on or [group.release]]
+    if group.symptom.part == "rules":
+        return [], [r for r in releases if Trial(sessions, case).false_alarm(r, KNOWN[-1])]
+    by_release = {release: sessions.rules_against(case, release) for release in releases}
+    codes = sorted(set().union(*by_release.values()))
+    return codes, [release for release in releases if not by_release[release]]
 
 
 def _is_among(group: Group, entries: Sequence[dict[str, str]]) -> bool:
