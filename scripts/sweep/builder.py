@@ -242,7 +242,7 @@ class Builder(Choices):
         """A reader that no optimizer takes an interest in."""
         if x.dtype in FLOATS:
             return self.plain("Neg", x)
-        return self.plain("Cast", x, to=onnx.TensorProto.DOUBLE)
+        return self.plain("Cast", x, to=dtypes.number_of("int32" if x.dtype == "int64" else "int64"))
 
     def _with_side_effect(self, op_type: str, result: Tensor) -> Tensor:
         if result.dtype not in TYPES:
@@ -292,6 +292,10 @@ class Builder(Choices):
                 raise Unfit(f"{op_type} has no {name}")
         while inputs and inputs[-1] is None:
             inputs.pop()
+        # Some exporters write an empty name for each optional input that they leave out.
+        is_optional = schema.inputs[-1].option == defs.OpSchema.FormalParameterOption.Optional
+        if is_optional and len(inputs) < len(formals) and self.flag(f"empty names in {op_type}", 0.06):
+            inputs += [None] * (len(formals) - len(inputs))
         names = [f"{op_type.lower()}{len(self.nodes)}_{number}" for number in range(count)]
         node = self._append(op_type, [x.name if x else "" for x in inputs], names, attributes)
         types = self._infer(schema, node)

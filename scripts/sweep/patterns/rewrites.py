@@ -172,10 +172,13 @@ def gather_range(g: Builder) -> None:
     size = x.shape[axis]
     bounds = {"all": (0, size, 1), "odd": (1, size, 2), "tail": (-min(size, 2), 0, 1), "across": (-1, 1, 1)}
     bounds |= {"backwards": (size - 1, -1, -1), "none": (0, 0, 1), "crossed": (0, -1, 1)}
-    first, limit, delta = bounds[g.pick("range", list(bounds))]
-    fed = g.fed("limit", np.array(limit, dtype))
-    indices = g.op("Range", g.constant("first", first, dtype), fed, g.constant("delta", delta, dtype))
-    g.op("Gather", x, indices, axis=axis)
+    numbers = dict(zip(("first", "limit", "delta"), bounds[g.pick("range", list(bounds))], strict=True))
+    fed = g.pick("fed bound", ("first", "limit"))
+    operands = [
+        g.fed(name, np.array(number, dtype)) if name == fed else g.constant(name, number, dtype)
+        for name, number in numbers.items()
+    ]
+    g.op("Gather", x, g.op("Range", *operands), axis=axis)
 
 
 @pattern(10)
