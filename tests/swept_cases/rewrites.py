@@ -24,18 +24,12 @@ def norm_without_bias():
     for name, body in readers.items():
         yield case(name, "float[2,4,8] x", f"n = LayerNormalization(x, g) {body}", **constants)
     twice = readers["two readers"]
-    for name, operands in (("bias", "x, g, b"), ("empty bias", 'x, g, ""')):
-        yield case(name, "float[2,4,8] x", f"n = LayerNormalization({operands}) {twice}", **constants)
-    yield case(
-        "empty bias, one reader", "float[2,4,8] x", 'n = LayerNormalization(x, g, "") y = Neg(n)', **constants
-    )
+    yield case("bias", "float[2,4,8] x", f"n = LayerNormalization(x, g, b) {twice}", **constants)
     body = f"n = LayerNormalization(x, g) {branch('y', 'inner = Mul(n, n)')}"
     yield case("only a branch", "float[2,4,8] x, bool flag", body, **constants)
     body = f"n = LayerNormalization(x, g) {readers['static Shape']}"
     yield case("dynamic Shape", "float[N,4,8] x", body, **constants)
     for dtype in ("float16", "double"):
-        body = 'y = LayerNormalization(x, g, "")'
-        yield case(f"empty bias, {dtype}", f"{dtype}[2,4,8] x", body, g=floats(8, dtype=dtype))
         yield case(
             dtype, f"{dtype}[2,4,8] x", f"n = LayerNormalization(x, g) {twice}", g=floats(8, dtype=dtype)
         )

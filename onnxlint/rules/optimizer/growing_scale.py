@@ -22,7 +22,8 @@ class _Steps(NamedTuple):
 
 
 def find(subject: Subject) -> Iterator[Bug]:
-    facts, seen = subject.facts, set()
+    facts = subject.facts
+    seen: set[Node] = set()
     for first in facts.nodes_of("QuantizeLinear"):
         if first in seen:
             continue

@@ -2,12 +2,10 @@
 
 Before 1.19 it does so while it looks for BERT's attention after each normalization with two to six readers.
 Transformers without biases meet this where one normalization feeds the query, the key and the value.
-In every release it does so where the bias is left out as an empty name, while it looks for a residual Add.
 """
 
 from collections.abc import Iterator
 
-from onnxlint.facts.kernels import has_kernel
 from onnxlint.fixers import written_out
 from onnxlint.model.graph import Value
 from onnxlint.releases import span
@@ -15,19 +13,13 @@ from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.edges import edge_count
 
-_RESIDUAL = ("SkipLayerNormFusion",)
-
 
 def find(subject: Subject) -> Iterator[Bug]:
     facts = subject.facts
     for node in facts.nodes_of("LayerNormalization"):
         result = node.output()
-        dtype, is_on_cpu = facts.types.dtype(result), has_kernel(node, facts.types, subject.target.release)
-        if node.proto.input[2:] == [""] and dtype != "double" and is_on_cpu:
-            because = "its bias is an empty name, and the search for a residual Add reads the bias"
-            yield Bug(node, "crash", because, written_out.zero_bias(facts, node), _RESIDUAL, "extended")
         # A float16 node is not on the CPU yet at that time.
-        if len(node.inputs) != 2 or result is None or dtype not in ("float", "double"):
+        if len(node.inputs) != 2 or result is None or facts.types.dtype(result) not in ("float", "double"):
             continue
         if 2 <= edge_count(subject, result) - _folded_readers(subject, result) <= 6:
             because = "it has several readers and no bias, and the search for attention reads the bias"

@@ -138,7 +138,7 @@ def attention(g: Builder, op: str, query: Tensor) -> Tensor:
     keys, value_width = g.size("keys", length), g.size("values", width)
     if 0 in query.shape or (query.rank == 3 and hidden % 2):
         raise Unfit("the heads do not divide the width")
-    shapes = [(batch, kv_heads, keys, size) for size in (width, value_width)]
+    shapes: list[tuple[int, ...]] = [(batch, kv_heads, keys, size) for size in (width, value_width)]
     arguments: dict[str, Any] = {
         "is_causal": g.pick("is_causal", (None, 1)),
         "scale": g.pick("scale", (None, 0.25), 0.3),

@@ -52,8 +52,10 @@ def convolution(g: Builder, op: str, x: Tensor) -> tuple[tuple[int, ...], dict[s
     groups = {"one": 1, "depthwise": channels, "two": 2}[g.pick("group", ("one", "depthwise", "two"), 0.4)]
     if not channels or channels % groups:
         raise Unfit("the groups do not divide the channels")
-    attributes = window(g, op, x) | {"group": groups if groups > 1 else None}
-    kernel, per_group = attributes["kernel_shape"], g.size("filters", 4, (1, 1, 2, 3, 8, 16))
+    attributes = window(g, op, x)
+    attributes["group"] = groups if groups > 1 else None
+    kernel: list[int] = attributes["kernel_shape"]
+    per_group = g.size("filters", 4, (1, 1, 2, 3, 8, 16))
     if g.flag("no kernel_shape", 0.2):
         attributes["kernel_shape"] = None
     if op == "ConvTranspose":
