@@ -30,16 +30,21 @@ def find(subject: Subject) -> Iterator[Bug]:
         if scaling is None or facts.types.dtype(scaling.node.output()) != "float":
             continue
         scales = flow.producer(scaling.node.input(1 - scaling.position), "Mul")
-        if scales is None or not flow.sole_use(scales.output()) or flow.is_constant(scales.output()):
+        if scales is None or not flow.sole_use(scales.output()):
             continue
         add = flow.sole_use(scaling.node.output(), "Add")
         if [facts.types.dtype(value) for value in node.inputs[:2]] == ["int8", "uint8"]:
             because = f"{_FUSED}, which has no kernel for int8 data with uint8 weights"
             repair = block_fusion.barrier(facts, scaling)
-            yield Bug(node, "load", because, repair, _OPTIMIZERS, "extended", span(24))
+            bug = Bug(node, "load", because, repair, _OPTIMIZERS, "extended", span(24))
         elif add and _is_applied_late(facts, node, scales) and _is_fused_bias(facts, add):
             because = f"{_FUSED}, which applies scales of these shapes after the bias of {add.node}"
-            yield Bug(node, "wrong", because, block_fusion.barrier(facts, add), _OPTIMIZERS, "extended")
+            bug = Bug(node, "wrong", because, block_fusion.barrier(facts, add), _OPTIMIZERS, "extended")
+        else:
+            continue
+        # A product of constants is folded first. This is asked last, as it takes the symbolic shapes.
+        if not flow.is_constant(scales.output()):
+            yield bug
 
 
 def _is_applied_late(facts: Facts, product: Node, scales: Node) -> bool:

@@ -7,7 +7,7 @@ that Cast into the weight, and reads through a null pointer where a caller may o
 
 from collections.abc import Iterator
 
-from onnxlint.facts import kernels
+from onnxlint.facts import dtypes, kernels
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release, span
@@ -26,7 +26,7 @@ def find(subject: Subject) -> Iterator[Bug]:
     for value in facts.graph.inputs:
         if value.initializer is None or facts.constants.tensor(value) is not None:
             continue
-        if facts.types.dtype(value) != "float16":
+        if {dtypes.name_of(value.initializer.data_type), dtypes.type_name(value.declared)} != {"float16"}:
             continue
         uses = facts.flow.uses(value)
         casting = [use for use in uses if _reads_as_float(subject, use.node, release)]
