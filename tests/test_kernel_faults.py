@@ -81,8 +81,8 @@ def test_a_dynamic_size_makes_a_warning_that_names_sizes_which_fail():
     [
         ("s = Shape(x) p = Mul(s, s) y = Max(p, s)", []),
         ("y = Clip(x, zero, largest)", []),
-        ("h = Mul(x, prime) y = Max(h, x)", ["KRN010"]),
-        ("h = Mul(x, prime) m = Mod(h, prime) y = Sign(m)", ["KRN010"]),
+        ("h = Mul(x, prime) y = Max(h, x)", ["KRN006"]),
+        ("h = Mul(x, prime) m = Mod(h, prime) y = Sign(m)", ["KRN006"]),
     ],
 )
 def test_int64_comparisons_are_reported_only_where_the_graph_shows_large_values(nodes, codes):
@@ -106,7 +106,7 @@ def test_a_race_needs_enough_updates_and_indices_that_can_repeat(rows, indices, 
         f'g ({inputs}) => (float[4,64] y) {{ {indices} y = ScatterND<reduction = "add">(x, at, u) }}'
     )
     findings = onnxlint.check(model, **STATIC).findings
-    assert [finding.severity for finding in findings if finding.code == "KRN011"] == severities
+    assert [finding.severity for finding in findings if finding.code == "KRN007"] == severities
 
 
 def test_weights_that_overflow_in_pairs_become_unsigned():

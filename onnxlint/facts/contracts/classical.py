@@ -1,4 +1,4 @@
-"""The contracts of ai.onnx.ml and of the ops on text: attributes against each other and against the features."""
+"""The contracts of ai.onnx.ml and of the ops on text: attributes against each other and the features."""
 
 from onnxlint.facts.contracts.clauses import Clause, Contract, Holds, Length, Shape
 from onnxlint.releases import span
@@ -240,7 +240,7 @@ CONTRACTS = [
             Length("weights", "ngram_indexes.size"),
             Holds(
                 "0 < min_gram_length <= max_gram_length <= ngram_counts.size",
-                "it looks for grams of {min_gram_length} to {max_gram_length} items, and lists {ngram_counts.size}",
+                "it wants grams of {min_gram_length} to {max_gram_length}, and lists {ngram_counts.size}",
             ),
         ],
     ),

@@ -1,4 +1,4 @@
-"""The contracts of the layers that newer language models have beside attention: experts and recurrent mixers."""
+"""The contracts of what newer language models have beside attention: experts and recurrent mixers."""
 
 from onnxlint.facts.contracts.clauses import Clause, Contract, Holds, Shape
 from onnxlint.releases import span

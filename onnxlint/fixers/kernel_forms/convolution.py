@@ -91,7 +91,7 @@ def columns_by_scatter(site: Site) -> str:
     starts, ends = np.reshape(site.get("pads", [0] * 2 * rank), (2, rank))
     counts = (sizes + starts + ends - (block - 1) * dilations - 1) // strides + 1
     require(counts.min() > 0 and math.prod(counts) == count)
-    taps, corners = (np.indices(shape).reshape(rank, -1).T for shape in (block, counts))
+    taps, corners = (np.indices(shape.tolist()).reshape(rank, -1).T for shape in (block, counts))
     places = (taps[:, None] * dilations + corners * strides - starts).reshape(-1, rank)
     # What falls in the padding goes to one more place at the end, which is then cut off.
     total, is_inside = int(math.prod(sizes)), ((places >= 0) & (places < sizes)).all(axis=1)

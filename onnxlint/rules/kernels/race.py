@@ -18,7 +18,7 @@ def check(subject: Subject) -> Iterator[Problem]:
 
 
 RULE = Rule(
-    "KRN011",
+    "KRN007",
     "kernel-race",
     Severity.ERROR,
     __doc__,

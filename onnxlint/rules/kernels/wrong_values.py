@@ -19,7 +19,7 @@ def check(subject: Subject) -> Iterator[Problem]:
 
 
 RULE = Rule(
-    "KRN010",
+    "KRN006",
     "kernel-wrong-values",
     Severity.ERROR,
     __doc__,

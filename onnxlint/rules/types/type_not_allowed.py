@@ -6,6 +6,7 @@ operator (Clip) is invalid". The repair is a lossless Cast, else a later opset, 
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import Binding, binding_of, runs_on_cpu
@@ -31,9 +32,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         value, name, formal = found[0]
         cause = (node.op_type, formal.name, name)
         repair = fit_operands.without_contrib_op(facts, node) if name == "uint8" else None
-        repair = repair or cast_around.retype(
-            facts, node, lambda bound: _runs(node, signature, bound, release)
-        )  # noqa: B023
+        repair = repair or cast_around.retype(facts, node, partial(_runs, node, signature, release=release))
         if repair is None or repair.safety is Safety.UNSAFE:
             if cause not in conversions:
                 conversions[cause] = _conversion(facts, node, release)

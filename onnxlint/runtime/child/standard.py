@@ -104,13 +104,13 @@ class ConvTranspose(OpRun):
         result = np.zeros((len(x), groups, weights.shape[1], *(full + 2 * margin)))
         grouped = x.reshape(len(x), groups, len(weights) // groups, *x.shape[2:]).astype(float)
         for tap in np.ndindex(*weights.shape[2:]):
-            first, matrices = (
-                margin + tap * dilations,
-                weights[(..., *tap)].reshape(groups, -1, weights.shape[1]),
-            )
+            first = margin + np.array(tap) * dilations
+            matrices = weights[(..., *tap)].reshape(groups, -1, weights.shape[1])
             products = np.einsum("ngc...,gcm->ngm...", grouped, matrices.astype(float))
-            result[(..., *map(slice, first, first + spans, strides))] += products
-        kept = result[(..., *map(slice, margin + starts, margin + starts + sizes))]
+            places: Any = (..., *map(slice, first, first + spans, strides))
+            result[places] += products
+        window: Any = (..., *map(slice, margin + starts, margin + starts + sizes))
+        kept = result[window]
         kept = kept.reshape(len(x), groups * weights.shape[1], *sizes)
         return ((kept if bias is None else kept + bias.reshape(-1, *[1] * rank)).astype(x.dtype),)
 
