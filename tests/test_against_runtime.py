@@ -21,8 +21,8 @@ from onnxlint.runtime.session import run_session
 
 RELEASES = os.environ.get("ONNXLINT_TEST_RELEASES", "1.18 1.23 1.32").split()
 SEEDS = int(os.environ.get("ONNXLINT_TEST_SEEDS", "150"))
-# It runs, and its outputs are wrong; the catalogue has that case.
-SILENTLY_WRONG = {"stale batch, measured later"}
+# These run, and their outputs are wrong; the catalogue and kernel_cases.py compare the values.
+SILENTLY_WRONG = re.compile(r"stale batch, measured later|\w+Pool .*SAME_UPPER.*dilations")
 
 
 @pytest.fixture(
@@ -96,7 +96,8 @@ def test_broken_models_are_reported_and_those_that_run_are_not(job, family):
     results = {
         name: (session(job, proto).ok, findings(job, proto, target_of(job))) for name, proto in family()
     }
-    assert {name for name, (runs, found) in results.items() if runs == bool(found)} <= SILENTLY_WRONG
+    misjudged = [name for name, (runs, found) in results.items() if runs == bool(found)]
+    assert [name for name in misjudged if not SILENTLY_WRONG.match(name)] == []
 
 
 @pytest.mark.parametrize("module", [optimizer_cases, hazard_cases], ids=["optimizer", "hazards"])

@@ -216,8 +216,9 @@ def test_a_model_with_custom_ops_is_not_blamed_for_the_missing_library():
 
 def test_what_the_user_ignores_does_not_come_back_as_an_error_of_the_session():
     mixed = parse("g (float[4] x, double[4] z) => (float[4] y) { y = Add(x, z) }")
-    [note] = onnxlint.check(mixed, ignore="TYP001").findings
-    assert (note.code, note.severity) == ("RUN001", "info")
+    report = onnxlint.check(mixed, ignore="TYP001")
+    assert report.findings == ()
+    assert "stops at an error that the settings ignore" in report.backing[0].note
     assert onnxlint.check(parse(FUSED_WRONGLY), ignore="OPT").findings == ()
     assert alarms(onnxlint.check(mixed, ignore="OPT,TYP005", select="RUN")) == ["RUN001"]
 

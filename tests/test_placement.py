@@ -289,14 +289,16 @@ def test_a_result_that_the_release_miscomputes_is_not_excused_as_amplified_round
 
 @pytest.mark.parametrize("ep", ["coreml", "openvino", "qnn", "webgpu"])
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
-def test_a_window_of_another_rank_than_its_input_gets_no_repair(ep, op):
+def test_a_window_of_another_rank_than_its_input_is_not_rewritten_for_a_provider(ep, op):
     node = (
         f'y = {op}<kernel_shape = [2, 2, 2], strides = [2, 2, 2], auto_pad = "SAME_UPPER", ceil_mode = 1>(x)'
     )
     options = ML_PROGRAM if ep == "coreml" else {"ep": ep}
     report = onnxlint.check(parse(f"g (float[1,1,5,5] x) => (float[?,?,?,?] y) {{ {node} }}"), **options)
     assert not report.ok
-    assert not any(finding.fix for finding in report.findings)
+    assert [(finding.code, finding.fix.safety) for finding in report.findings if finding.fix] == [
+        ("KRN005", "unsafe")
+    ]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from onnxlint.diagnosis.budget import why_not_load
 from onnxlint.engine.job import Job
-from onnxlint.engine.lint import SESSION_RULES, Linter
+from onnxlint.engine.lint import SESSION_RULES, STOPS_AT_IGNORED, Linter
 from onnxlint.errors import ModelError, SetupError
 from onnxlint.releases import NEWEST
 from onnxlint.reports import Backing
-from onnxlint.rules import Subject
 from onnxlint.rules.sessions.relevance import why_failure_says_nothing
 from onnxlint.runtime.instrument import measurable
 from onnxlint.runtime.session import create_ahead
@@ -51,11 +50,14 @@ def _oldest_and_newest(targets: Sequence[Target]) -> list[Target]:
     return [target for target in targets if target in ends]
 
 
-def backing(subject: Subject, why_skipped: str | None) -> Backing:
-    target, session = subject.target, subject.session if subject.has_session else None
+def backing(linter: Linter, target: Target, why_skipped: str | None) -> Backing:
+    subject = linter.subject(target)
+    session = subject.session if subject.has_session else None
     if session is None:
         return Backing(target, "rules", note=why_skipped)
     ep, bench = subject.probed_target.ep, subject.bench
+    if target in linter.stopped_at_ignored:
+        return Backing(target, "loaded", ep, STOPS_AT_IGNORED)
     if reason := why_failure_says_nothing(subject):
         return (
             Backing(target, "loaded", ep, reason) if session.loaded else Backing(target, "rules", note=reason)

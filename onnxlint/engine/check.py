@@ -41,9 +41,7 @@ def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | 
         linter = Linter(pinned, settings, job.runtimes, feeds=_fitting_feeds(job, pinned, settings))
         skipped = start_sessions(job, linter)
     report = report_on(job, linter)
-    return replace(
-        report, backing=tuple(backing(linter.subject(t), skipped.get(t)) for t in settings.targets)
-    )
+    return replace(report, backing=tuple(backing(linter, t, skipped.get(t)) for t in settings.targets))
 
 
 def _fitting_feeds(job: Job, model: Model, settings: Settings) -> Feeds | None:

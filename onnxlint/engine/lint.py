@@ -17,6 +17,7 @@ from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
 
 SESSION_RULES = (session_fails.RULE, results_differ.RULE, result_is_nan.RULE)
+STOPS_AT_IGNORED = "the session stops at an error that the settings ignore, so it shows nothing more"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,8 @@ class Linter:
         self.settings = settings
         self.with_sessions: Collection[Target] = settings.targets if probe else ()
         """The targets on which a real session backs the rules. Set it before the first search."""
+        self.stopped_at_ignored: set[Target] = set()
+        """The targets whose session fails with an error that is not reported."""
         silenced = settings.ignored_rules.difference(settings.rules, SESSION_RULES)
         self._silenced = [] if probe else sorted(silenced, key=lambda rule: rule.code)
         self._benches: dict[Target, Bench] = {}
@@ -121,9 +124,10 @@ class Linter:
         if item.rule.evidence is Evidence.OBSERVED and session and not session.ok and not item.problem.tensor:
             causes = (Found(*cause, item.target) for cause in errors.explaining(item.problem))
             if all(map(self.is_ignored, causes)):
-                message = "the session stops at an error that the settings ignore, so it shows nothing more"
-                note = Problem(message, detail=session.message, severity=Severity.INFO)
-                return [replace(item, problem=note)]
+                self.stopped_at_ignored.add(item.target)
+                if self._probe:
+                    note = Problem(STOPS_AT_IGNORED, detail=session.message, severity=Severity.INFO)
+                    return [replace(item, problem=note)]
         return []
 
     def is_ignored(self, found: Found) -> bool:

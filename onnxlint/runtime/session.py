@@ -142,7 +142,7 @@ def _settings(
         "disabled_optimizers": target.session.disabled_optimizers,
         "libraries": [str(path) for path in target.session.custom_op_libraries],
         "config": config,
-        "save_as": save_as and str(save_as),
+        "save_as": save_as and str(save_as.absolute()),
         "placement": target.ep != "cpu",
     }
 

@@ -313,6 +313,7 @@ CONTRACTS = [
         "Col2Im",
         "X image_shape block_shape",
         [
+            Shape("image_shape", "[_]"),
             Shape("block_shape", "[image_shape[0]]"),
             Holds(
                 "X[1] % prod(block_shape.values) == 0",
