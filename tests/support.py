@@ -3,6 +3,8 @@
 import contextlib
 import io
 import json
+import os
+import random
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +46,14 @@ def dense(width=64, batch="batch"):
     weight = np.random.default_rng(0).standard_normal((width, width), np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
     return model
+
+
+def sample(cases, count):
+    """A seeded choice, or all in a long run."""
+    cases = list(cases)
+    if "ONNXLINT_TEST_EXAMPLES" in os.environ or len(cases) <= count:
+        return cases
+    return random.Random(0).sample(cases, count)
 
 
 def run(model, **feeds):

@@ -223,6 +223,23 @@ def test_what_the_user_ignores_does_not_come_back_as_an_error_of_the_session():
     assert alarms(onnxlint.check(mixed, ignore="OPT,TYP005", select="RUN")) == ["RUN001"]
 
 
+def quantized_twice(first_scale, after="y = Mul(d, k)"):
+    constants = f"float s = {{{first_scale}}}, uint8 z = {{128}}, float t = {{0.04}}, uint8 u = {{100}}, float k = {{9}}"
+    pairs = "a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) c = QuantizeLinear(b, t, u) d = DequantizeLinear(c, t, u)"
+    return f"g (float[64] x, float m) => (float[64] y) <{constants}, float lo = {{-2}}> {{ {pairs} {after} }}"
+
+
+@pytest.mark.parametrize("first_scale", [0.005, 0.05, 0.5])
+def test_rounding_once_for_two_quantized_pairs_is_no_fault(first_scale):
+    assert alarms(observed(quantized_twice(first_scale))) == []
+
+
+def test_merged_pairs_do_not_excuse_a_fault_after_them():
+    model = quantized_twice(0.05, "e = Sin(d) r = Relu(m) [limit] f = Clip(e, lo, r) y = Neg(f)")
+    [finding] = observed(model).findings
+    assert (finding.code, finding.node) == ("RUN002", "limit")
+
+
 def test_a_predicted_error_that_the_session_shows_is_one_observed_finding():
     model = parse("g (float[4] x, double[4] z) => (float[4] y) { [sum] y = Add(x, z) }")
     [finding] = onnxlint.check(model).findings

@@ -22,6 +22,7 @@ from onnxlint.runtime.session import Feeds, run_session
 from onnxlint.target import Target
 from onnxlint.verify.compare import Difference, compare
 from onnxlint.verify.cuts import run_cut
+from onnxlint.verify.merged_pairs import MERGER, are_merged_well
 from onnxlint.verify.running import Runner
 
 _ROUNDING_OPS = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul")
@@ -77,8 +78,12 @@ def first_divergence(
             name: array for name, array in wanted.items() if name in made and array.dtype.kind in "fiub"
         }
         got = run_cut(Runner(runtimes, on), ran, [feeds], [shared])
-    if got is None:
-        return None
+        if got is None:
+            return None
+        may_merge = MERGER not in target.session.disabled_optimizers
+        if may_merge and are_merged_well(Facts(model), Facts(ran), wanted, got[0]):
+            unmerged = target.without([MERGER])
+            return first_divergence(runtimes, model, control, unmerged, feeds, tolerance) or Divergence(None)
     rounded = {node.output[0] for node in model.proto.graph.node if node.op_type in _ROUNDING_OPS}
     differences = {
         name: compare([{name: got[0][name]}], [{name: array}], free="not finite")
