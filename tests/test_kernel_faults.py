@@ -133,3 +133,12 @@ def test_a_long_transform_is_made_in_double(runtimes):
     wanted = np.fft.fft(x[0, :, 0].astype(float)).real
     before, after = (abs(run(each, x=x)[0][0, :, 0] - wanted).max() / wanted.std() for each in (model, fixed))
     assert after < 1e-5 < 1e-3 < before
+
+
+def test_axes_that_are_an_input_make_a_warning_that_names_the_empty_one():
+    model = parse("g (bool[2,0] x, int64[1] axes) => (bool[?,?] y) { y = ReduceMax(x, axes) }", opset=20)
+    [finding] = onnxlint.check(model, **STATIC).findings
+    assert (finding.severity, finding.message[-24:]) == ("warning", "where its axes include 1")
+    assert run(model, x=np.zeros((2, 0), bool), axes=np.array([0]))
+    with pytest.raises(Exception, match="not defined for empty set"):
+        run(model, x=np.zeros((2, 0), bool), axes=np.array([1]))

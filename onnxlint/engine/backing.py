@@ -7,13 +7,15 @@ from onnxlint.diagnosis.budget import why_not_load
 from onnxlint.engine.job import Job
 from onnxlint.engine.lint import SESSION_RULES, STOPS_AT_IGNORED, Linter
 from onnxlint.errors import ModelError, SetupError
+from onnxlint.model import tensors
+from onnxlint.model.model import Model
 from onnxlint.releases import NEWEST
 from onnxlint.reports import Backing
 from onnxlint.rules.sessions.relevance import why_failure_says_nothing
 from onnxlint.runtime.instrument import measurable
 from onnxlint.runtime.session import create_ahead
 from onnxlint.target import Target
-from onnxlint.text import listing
+from onnxlint.text import listing, quote
 
 
 def start_sessions(job: Job, linter: Linter) -> dict[Target, str]:
@@ -22,7 +24,7 @@ def start_sessions(job: Job, linter: Linter) -> dict[Target, str]:
     if not any(rule in settings.rules for rule in SESSION_RULES):
         return {}
     chosen = _oldest_and_newest(settings.targets)
-    if reason := why_not_load(linter.facts):
+    if reason := _why_data_is_out_of_reach(linter.facts.model) or why_not_load(linter.facts):
         return dict.fromkeys(chosen, reason)
     skipped = {}
     for target in chosen:
@@ -39,6 +41,16 @@ def start_sessions(job: Job, linter: Linter) -> dict[Target, str]:
         return dict.fromkeys(chosen, str(error))
     linter.with_sessions = usable
     return skipped
+
+
+def _why_data_is_out_of_reach(model: Model) -> str | None:
+    try:
+        for location in tensors.data_locations(model):
+            if not tensors.file_of(model, location).is_file():
+                return f"the external data file {quote(location)} is missing"
+    except ModelError as error:
+        return str(error)
+    return None
 
 
 def _oldest_and_newest(targets: Sequence[Target]) -> list[Target]:

@@ -65,17 +65,26 @@ def _reduced_sizes(facts: Facts, node: Node) -> list[object]:
     return [shape[axis] for axis in axes or range(len(shape)) if -len(shape) <= axis < len(shape)]
 
 
+def _on_an_empty_axis(facts: Facts, node: Node, because: str) -> str | Sometimes | None:
+    if 0 in _reduced_sizes(facts, node):
+        return because
+    shape = facts.shapes.of(node.input(0)) or ()
+    if 0 in shape and integers(facts, node, "axes", 1) is None:
+        return Sometimes(because, f"where its axes include {shape.index(0)}")
+    return None
+
+
 @fault(*REDUCTIONS, run=span(fixed=17), repair=arithmetic.reduction_of_nothing)
 @fault("ReduceMax", run=span(17, 21), repair=arithmetic.reduction_of_nothing)
-def _empty_set(facts: Facts, node: Node) -> str | None:
-    return "the kernel does not reduce an axis of size 0" if 0 in _reduced_sizes(facts, node) else None
+def _empty_set(facts: Facts, node: Node) -> str | Sometimes | None:
+    return _on_an_empty_axis(facts, node, "the kernel does not reduce an axis of size 0")
 
 
 @fault("ReduceMax", "ReduceMin", run=EVERY_RELEASE, repair=arithmetic.reduction_of_nothing)
-def _empty_set_of_bools(facts: Facts, node: Node) -> str | None:
-    if facts.types.dtype(node.input(0)) == "bool" and 0 in _reduced_sizes(facts, node):
-        return "the kernel does not reduce an axis of size 0 in bool"
-    return None
+def _empty_set_of_bools(facts: Facts, node: Node) -> str | Sometimes | None:
+    if facts.types.dtype(node.input(0)) != "bool":
+        return None
+    return _on_an_empty_axis(facts, node, "the kernel does not reduce an axis of size 0 in bool")
 
 
 @fault("ReduceSum", "ReduceMean", wrong=EVERY_RELEASE, repair=arithmetic.summed_in_double)
