@@ -191,6 +191,27 @@ def test_nan_counts_only_where_other_numbers_do_not_avoid_it(model, severities):
     assert onnxlint.probe(parse(model)).ok == (not severities)
 
 
+@pytest.mark.parametrize("outer", ["then", "else"])
+@pytest.mark.parametrize("inner", ["then", "else"])
+def test_each_branch_of_an_if_inside_a_branch_is_run(outer, inner):
+    def choice(flag, result, side, body):
+        other = "else" if side == "then" else "then"
+        taken = f"{side}_branch = a () => (float[4] {result}1) {{ {body} }}"
+        plain = f"{other}_branch = b () => (float[4] {result}2) {{ {result}2 = Neg(x) }}"
+        return f"{result} = If({flag}) <{taken}, {plain}>"
+
+    node = choice("c", "y", outer, choice("d", "y1", inner, "[rest] y11 = Mod(x, x)"))
+    [finding] = observed(f"g (float[4] x, bool c, bool d) => (float[4] y) {{ {node} }}").findings
+    assert (finding.severity, finding.node) == ("warning", "rest")
+
+
+def test_a_rewrite_that_gives_a_wrong_shape_is_one_finding():
+    text = (
+        "g (float[3,4] x, float[4,5] w) => (float[3,5] y) { v = Transpose<perm = [0,1]>(w) y = Gemm(x, v) }"
+    )
+    assert alarms(onnxlint.check(parse(text), ort="1.23")) == ["OPT010"]
+
+
 def test_dropout_in_training_mode_is_no_difference():
     model = "g (float[64] x) => (float[64] y) <float r = {0.5}, bool t = {1}> { y = Dropout(x, r, t) }"
     assert observed(model).findings == ()

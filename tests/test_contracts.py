@@ -288,8 +288,12 @@ GRAPHS = {
         f"g (bool c, float[1,1,4] x) => (float[] y) {BIAS} {{ y = If(c) <then_branch = t () => (float[] p) {{ p = Conv(x, w, b) }}, else_branch = e () => (float[] q) {{ q = Abs(x) }}> }}",
         [("KRN005", "warning")],
     ),
+    "a flag does not guard an axis": (
+        "g (bool c, float[2] x) => (float[] y) <int64[1] i = {1}> { y = If(c) <then_branch = t () => (float[] p) { p = GatherElements<axis = 1>(x, i) }, else_branch = e () => (float[] q) { q = Abs(x) }> }",
+        [("KRN005", "warning")],
+    ),
     "a branch may guard its indices": (
-        "g (bool c, float[2] x) => (float[] y) <int64[1] i = {5}> { y = If(c) <then_branch = t () => (float[] p) { p = Gather(x, i) }, else_branch = e () => (float[] q) { q = Abs(x) }> }",
+        "g (int64 n, float[2] x) => (float[] y) <int64[1] i = {5}> { s = Size(x) c = Less(n, s) y = If(c) <then_branch = t () => (float[] p) { p = Gather(x, i) }, else_branch = e () => (float[] q) { q = Abs(x) }> }",
         [],
     ),
     "what follows from a fault is not reported": (

@@ -225,3 +225,25 @@ def test_a_kernel_of_an_old_release_that_is_silently_wrong():
     assert report.changes[0].code == "RUN002"
     assert "on 1.3" in report.trials[0].detail
     onnx.checker.check_model(report.model.proto)
+
+
+def test_an_axis_out_of_range_is_not_given_a_meaning(job):
+    text = (
+        "g (float[2,2] x) => (float[?,?] y) <int64[2,2] i = {0,1,1,0}> { y = GatherElements<axis = 2>(x, i) }"
+    )
+    report = fix(job, parse(text))
+    assert (report.changes, report.ok) == ((), False)
+
+
+def test_a_barrier_that_only_moves_the_difference_is_no_repair():
+    model = parse(
+        """g (float[1,1,1,3] x) => (float[1,1,1,6] y) <int64[4] n = {1,1,1,6}, float s = {1}, int8 z = {0}> {
+            q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
+            r = Resize<mode = "linear">(d, "", "", n)
+            p = QuantizeLinear(r, s, z) y = DequantizeLinear(p, s, z) }""",
+        opset=19,
+    )
+    with Job(WITHOUT_RULES | {"ort": "1.23"}) as old:
+        report = fix(old, model)
+    assert (report.ok, len(report.changes)) == (True, 1)
+    assert [trial.largest_difference for trial in report.trials] == [0, 0]

@@ -91,8 +91,13 @@ def run_made_up(
     numbers = [number for number, feeds in enumerate(candidates) if _is_among(feeds, result.feeds)]
     if numbers:
         gaps += coverage.size_gaps(facts, result, candidates[numbers[0]], numbers[0])
-    if further := _further_sets(gaps):
+    new = gaps
+    while further := _further_sets(new):
         result = _joined(result, run_candidates(runtimes, model, target, further, len(further)))
+        # A branch that has only now been taken may have Ifs of its own.
+        known = [gap.about for gap in gaps]
+        new = [gap for gap in coverage.branch_gaps(facts, result) if gap.about not in known]
+        gaps = gaps + new
     for gap in gaps:
         gap.failed_runs = [run for run in result.failed_runs if _is_among(run.feeds, gap.sets)]
     if is_random(model):

@@ -9,11 +9,11 @@ import numpy as np
 from onnxlint.facts import Facts
 from onnxlint.facts.dependence import upstream
 from onnxlint.model.dims import InputDim, input_dims
-from onnxlint.model.graph import Node, Value
+from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.model.tensors import Array
 from onnxlint.runtime.inputs import NoInputs, candidate
 from onnxlint.runtime.inputs.sizes import required_sizes
-from onnxlint.runtime.session import FailedRun, Feeds, SessionResult
+from onnxlint.runtime.session import FailedRun, Feeds, Outputs, SessionResult
 from onnxlint.text import quote
 
 _MOST_FOR_A_BRANCH = 6
@@ -59,14 +59,30 @@ class Gap:
 
 
 def switches(facts: Facts) -> list[Node]:
-    """The Ifs of the main graph that the values of the inputs decide."""
-    found = [node for node in facts.nodes_of("If") if node.scope is facts.graph]
-    return [node for node in found if node.input(0) in facts.dependence.on_values]
+    """The Ifs that the values of the inputs decide, through conditions that the main graph has."""
+
+    def is_switch(node: Node) -> bool:
+        if not node.is_op("If") or node.input(0) not in facts.dependence.on_values:
+            return False
+        return facts.graph.values.get(node.proto.input[0]) is node.input(0)
+
+    return [node for node in facts.nodes_of("If") if all(map(is_switch, [node, *node.scope.owners]))]
 
 
-def ways_taken(switch: Node, result: SessionResult) -> list[bool]:
-    """For each run, whether it took the `then` branch. The model must return the condition."""
-    return [bool(np.all(outputs[switch.proto.input[0]])) for outputs in result.outputs]
+def ways_taken(switch: Node, result: SessionResult) -> list[bool | None]:
+    """For each run, whether it took the `then` branch; None where it did not get to the If.
+
+    The model must return the conditions.
+    """
+    return [_way_taken(switch, outputs) for outputs in result.outputs]
+
+
+def _way_taken(switch: Node, outputs: Outputs) -> bool | None:
+    if owner := switch.scope.owner:
+        is_in_then = switch.scope.role == "then_branch"
+        if _way_taken(owner, outputs) != is_in_then:
+            return None
+    return bool(np.all(outputs[switch.proto.input[0]]))
 
 
 def sizes_of(dim: InputDim, sets: Sequence[Feeds]) -> list[int]:
@@ -75,14 +91,20 @@ def sizes_of(dim: InputDim, sets: Sequence[Feeds]) -> list[int]:
 
 
 def branch_gaps(facts: Facts, result: SessionResult) -> list[Gap]:
-    gaps: dict[str, Gap] = {}
+    gaps: dict[tuple[Scope, str], Gap] = {}
     for node in switches(facts):
-        taken = set(ways_taken(node, result))
-        if len(taken) == 1:
-            branch = Branch(node, not taken.pop())
-            sets = list(_tipping(facts, node, result.feeds[0]))[:_MOST_FOR_A_BRANCH]
-            gaps.setdefault(branch.condition, Gap(branch, sets))
+        feeds_by_way = dict(zip(reversed(ways_taken(node, result)), reversed(result.feeds), strict=True))
+        feeds_by_way.pop(None, None)
+        if len(feeds_by_way) == 1 and not _is_decided_outside(node):
+            [(way, feeds)] = feeds_by_way.items()
+            branch = Branch(node, not way)
+            sets = list(_tipping(facts, node, feeds))[:_MOST_FOR_A_BRANCH]
+            gaps.setdefault((node.scope, branch.condition), Gap(branch, sets))
     return list(gaps.values())
+
+
+def _is_decided_outside(switch: Node) -> bool:
+    return any(owner.input(0) is switch.input(0) for owner in switch.scope.owners)
 
 
 def _tipping(facts: Facts, switch: Node, feeds: Feeds) -> Iterator[Feeds]:

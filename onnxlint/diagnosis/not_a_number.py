@@ -55,7 +55,8 @@ def find_nan(bench: Bench) -> NotANumber | None:
         outputs += run_session(bench.runtimes, bench.model, target, gentle, enough=len(gentle)).outputs
         if not all(has_non_finite([each], only_nan=True) for each in outputs):
             return None
-    taken = [Branch(node, ways_taken(node, runs.result)[number]) for node in switches(bench.facts)]
+    ways = {node: ways_taken(node, runs.result)[number] for node in switches(bench.facts)}
+    taken = [Branch(node, way) for node, way in ways.items() if way is not None]
     start = _start(bench, target, feeds, taken)
     if start is None:
         return None

@@ -81,6 +81,8 @@ class Errors:
             is_optimizers_fault = subject.diagnosis.highest_level is not None
             if not is_optimizers_fault and subject.bench.control is not None:
                 return False
+            if is_optimizers_fault and error.effect == "wrong":
+                return True  # a wrong rewrite may give shapes that do not fit
         return (error.effect or rule.effect) in (effect, None)
 
     def _reaches(self, rule: Rule, error: Problem, node: Node, nearby: set[Node]) -> bool:

@@ -16,7 +16,7 @@ from onnxlint.releases import Release
 from onnxlint.reports import Diagnosis
 from onnxlint.runtime.instrument import measurable
 from onnxlint.runtime.session import SessionResult, run_session
-from onnxlint.verify.compare import compare, tolerance_of
+from onnxlint.verify.compare import Difference, compare, tolerance_of
 from onnxlint.verify.judge import Judge
 from onnxlint.verify.running import Control
 from onnxlint.workarounds import kernel, optimizer, suspects
@@ -156,11 +156,11 @@ class Search:
         session = run_session(bench.runtimes, model, self._target, control.result.feeds)
         if not session.ok:
             return _Outcome(False)
-        faulty = self._fault.seen.session
-        if faulty.ok and self._are_same(session, faulty):
-            return _Outcome(False)  # cut at a barrier, the same fault might pass for amplified rounding
         judge = Judge(bench.runtimes, Facts(model), model, control, bench.has_real_inputs)
-        return _Outcome(judge.judge(self._target, session.outputs).is_same, is_like_control=True)
+        found, before = judge.judge(self._target, session.outputs), self._fault.seen.difference
+        if found.divergence and before and not _is_much_less(found.difference, before):
+            return _Outcome(False)  # cut at a barrier, the same fault might pass for amplified rounding
+        return _Outcome(found.is_same, is_like_control=True)
 
     def _run_plainly(self, edits: Sequence[Edit]) -> Control:
         bench, plain = self._bench, self._target.at_level("disable")
@@ -207,6 +207,12 @@ class Search:
             return _Outcome(True)
         older = next((each for each in witnesses.older() if witnesses.agree(run, each)), None)
         return _Outcome(older is not None, older)
+
+
+def _is_much_less(difference: Difference, before: Difference) -> bool:
+    if difference.mismatch or before.mismatch:
+        return not difference.mismatch
+    return difference.relative < before.relative / 2
 
 
 def _as_the_standard_says(workaround: Workaround) -> Workaround:

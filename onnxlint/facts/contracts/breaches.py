@@ -31,8 +31,9 @@ class Breach(NamedTuple):
 def breaches(facts: Facts, release: Release) -> Iterator[tuple[Node, Terms, Breach]]:
     """The first breach of each node.
 
-    Only constants count where the other shapes may mean nothing: after a fault, and in a branch or a loop
-    body, which the graph may keep from running on such shapes. Inference at load time does not ask that.
+    Only constants count where the other shapes may mean nothing: after a fault, and in a loop body or a
+    computed branch, which the graph may keep from running on such shapes. Inference at load time does
+    not ask that.
     """
     if not facts.nodes_of(*{op_type for _, op_type in CONTRACTS}):
         return
@@ -46,7 +47,7 @@ def breaches(facts: Facts, release: Release) -> Iterator[tuple[Node, Terms, Brea
             is_refused = node in facts.types.errors
             if is_refused and unfit_branch(facts, node):
                 continue
-            hidden = set(node.inputs) if may_not_run(node) and not is_refused else spoiled
+            hidden = set(node.inputs) if _may_be_guarded(facts, node) and not is_refused else spoiled
             question = _question(facts, node, hidden)
             if question not in kept:
                 terms = terms_of(facts, node, contract, hidden)
@@ -73,6 +74,15 @@ def _question(facts: Facts, node: Node, hidden: Collection[Value | None]) -> Has
 
 def may_not_run(node: Node) -> bool:
     return any(owner.subgraphs for owner in node.scope.owners)
+
+
+def _may_be_guarded(facts: Facts, node: Node) -> bool:
+    """Whether the graph may keep the node from running on such shapes. An If on a fed flag does not."""
+    for owner in node.scope.owners:
+        is_on_a_flag = owner.is_op("If") and facts.flow.source(owner.input(0)) in facts.dependence.fed
+        if owner.subgraphs and not is_on_a_flag:
+            return True
+    return False
 
 
 def terms_of(facts: Facts, node: Node, contract: Contract, hidden: Collection[Value | None] = ()) -> Terms:

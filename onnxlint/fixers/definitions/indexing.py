@@ -6,7 +6,7 @@ import numpy as np
 
 from onnxlint.fixers.definitions.register import definition
 from onnxlint.fixers.equivalents import workarounds
-from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.equivalents.site import Site, from_start, require
 
 _MOST_INDICES = 2**20
 _INTEGER_MOD_SINCE = 10
@@ -65,7 +65,7 @@ def one_hot_by_comparison(site: Site) -> str:
     """
     depth, rank = int(site.array(1).item()), site.rank + 1
     require(site.opset >= 11 and 0 < depth <= _MOST_INDICES)
-    axis = site.get("axis", -1) % rank
+    axis = from_start(site.get("axis", -1), rank)
     indices = site.unsqueeze(site.cast(site.x, "int64"), [axis])
     places = np.arange(depth).reshape([depth] + [1] * (rank - 1 - axis))
     hits = (site.op("Equal", indices, site.constant(each, "int64")) for each in (places, places - depth))
@@ -95,7 +95,7 @@ def plain_running_sum(site: Site) -> str:
     Precondition: a constant axis of a static size.
     """
     require(site.rank and (site.get("exclusive") or site.get("reverse")))
-    axis = int(site.array(1).item()) % site.rank
+    axis = from_start(site.array(1).item(), site.rank)
     size = site.dims()[axis] or 0
     require(0 < size <= _MOST_INDICES)
     order = np.arange(size)[::-1] if site.get("reverse") else np.arange(size)

@@ -4,7 +4,7 @@ import math
 from functools import reduce
 
 from onnxlint.facts import dtypes
-from onnxlint.fixers.equivalents.site import Site, form, require
+from onnxlint.fixers.equivalents.site import Site, form, from_start, require
 
 _MOST_ONES = 2**16
 
@@ -107,7 +107,7 @@ def _pooled(site: Site, name: str, sizes: list[int], sign: int) -> str:
 def reduced_axes(site: Site) -> list[int]:
     axes = site.listed("axes", 1, [])
     require(site.rank and (axes or not site.get("noop_with_empty_axes", 0)))
-    return sorted({axis % site.rank for axis in axes or range(site.rank)})
+    return sorted({from_start(axis, site.rank) for axis in axes or range(site.rank)})
 
 
 @form("ReduceMax", "ReduceMin", keeps_nan=False)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from onnxlint.fixers.equivalents.site import Site, form, require
+from onnxlint.fixers.equivalents.site import Site, form, from_start, require
 from onnxlint.fixers.equivalents.workarounds import split_as_slices
 from onnxlint.fixers.permuting import permuted
 
@@ -132,7 +132,7 @@ def _pad(site: Site) -> str:
     smaller than that size.
     """
     pads, mode, result, dims = site.listed("pads", 1), site.get("mode", "constant"), site.x, site.dims()
-    axes = [axis % site.rank for axis in site.listed("axes", 3, range(site.rank))]
+    axes = [from_start(axis, site.rank) for axis in site.listed("axes", 3, range(site.rank))]
     require(mode in ("constant", "edge", "reflect", "wrap"))
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         size = dims[axis] or 0

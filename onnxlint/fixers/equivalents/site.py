@@ -85,8 +85,7 @@ class Site(Builder):
         return _static(self.dims_of(self.node.output(position)))
 
     def axis(self, default: int = 0) -> int:
-        require(self.rank)
-        return int(self.get("axis", default) % self.rank)
+        return from_start(self.get("axis", default), self.rank)
 
     def adds_nothing(self, position: int) -> bool:
         """Whether this operand of a Concat has size 0 along the axis."""
@@ -196,3 +195,9 @@ def forms_for(op_type: str, domain: str) -> list[Equivalent]:
 
 def summary_of(make: Make) -> str:
     return (make.__doc__ or "").partition("\n")[0]
+
+
+def from_start(axis: int, rank: int) -> int:
+    """An axis that is out of range has no meaning to keep."""
+    require(-rank <= axis < rank)
+    return int(axis % rank)

@@ -9,7 +9,7 @@ from onnxlint.facts import dtypes
 from onnxlint.facts.operands import scales_of
 from onnxlint.facts.sampling import ResizedAxis, has_sizes, resized_axes
 from onnxlint.fixers import Bound, rewrite_for_kernel
-from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.equivalents.site import Site, from_start, require
 from onnxlint.fixers.kernel_forms.offers import LOSES_INFINITY, form, offer
 
 offer("Resize")(rewrite_for_kernel.resize_at_rank_5)
@@ -24,7 +24,7 @@ def axis_by_axis(site: Site) -> str:
     require(site.opset >= 11 and site.is_float and site.get("mode") in ("linear", "cubic"))
     require(site.get("coordinate_transformation_mode") != "tf_crop_and_resize")
     require(site.get("keep_aspect_ratio_policy", "stretch") == "stretch" and 0 not in site.dims())
-    listed = [axis % site.rank for axis in site.get("axes") or range(site.rank)]
+    listed = [from_start(axis, site.rank) for axis in site.get("axes") or range(site.rank)]
     is_sized, scales = has_sizes(site.facts, site.node), scales_of(site.facts, site.node)
     before, after = (site.facts.shapes.of(value) for value in (site.node.input(0), site.node.output()))
     result = site.x
@@ -108,7 +108,7 @@ def with_axes_from_the_front(site: Site) -> str:
     Precondition: a known rank.
     """
     require(site.get("axes") and site.rank)
-    return site.same_op(*site.inputs, axes=[axis % site.rank for axis in site.get("axes")])
+    return site.same_op(*site.inputs, axes=[from_start(axis, site.rank) for axis in site.get("axes")])
 
 
 @form("Resize", caveat="the standard does not say how an integer result is rounded", bound=Bound(absolute=1))

@@ -6,8 +6,9 @@ rank, a constant index is out of range, a tree reads a feature that the input la
 of these pass. The session does not load or fails every run; where a release does not check, it reads the
 wrong elements.
 
-Only sizes that are the same in every run count. In a branch or a loop body only constants do, and the finding
-is a warning, unless the model does not even load.
+Only sizes that are the same in every run count. In a loop body, or in a branch whose condition the graph
+computes, only constants do. In any branch or body the finding is a warning, unless the model does not
+even load.
 """
 
 from collections.abc import Iterator
