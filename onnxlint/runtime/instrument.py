@@ -34,7 +34,8 @@ def measurable(model: Model) -> Model:
     """With random ops seeded, and Casts at inputs and outputs that numpy cannot hold; else itself."""
     graph = model.proto.graph
     types = {dtypes.type_name(info.type) or "" for info in (*fed_inputs(graph), *graph.output)}
-    if all(dtypes.carrier(name) == name for name in types) and not is_random(model):
+    has_odd_types = any(dtypes.carrier(name) != name for name in types)
+    if not has_odd_types and not is_random(model):
         return model
     copy = model.copy()
     for node in all_nodes(copy.proto):
@@ -43,7 +44,8 @@ def measurable(model: Model) -> Model:
             node.attribute.append(
                 helper.make_attribute("seed", seed if node.op_type == "Dropout" else float(seed))
             )
-    _carry_odd_types(copy)
+    if has_odd_types:
+        _carry_odd_types(copy)
     return copy
 
 
