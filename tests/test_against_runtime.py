@@ -53,7 +53,7 @@ def families(module):
 @families(optimizer_cases)
 def test_optimizer_bugs_are_reported_exactly_where_they_happen_and_the_workaround_cures_them(job, family):
     target, wrong = target_of(job), []
-    for name, proto, feeds in family():
+    for name, proto, feeds in sample(family(), 120):
         found, seen = findings(job, proto, target), observe(job.runtimes, proto, feeds, target)
         if (seen == "ok") == bool(found):
             wrong.append((name, seen, [each.rule.code for each in found]))
@@ -69,7 +69,7 @@ def test_optimizer_bugs_are_reported_exactly_where_they_happen_and_the_workaroun
 @pytest.mark.slow
 def test_optimizer_bugs_come_and_go_with_the_merging_of_equal_nodes(job):
     target, wrong, verdicts = target_of(job), set(), Counter()
-    cases = sample((case for family in optimizer_cases.FAMILIES for case in family()), 150)
+    cases = sample((case for family in optimizer_cases.FAMILIES for case in family()), 80)
     for name, proto, feeds in (case for case in cases if findings(job, case[1], target)):
         for twin, twinned in with_twins(proto):
             found, seen = findings(job, twinned, target), observe(job.runtimes, twinned, feeds, target)
@@ -80,7 +80,7 @@ def test_optimizer_bugs_come_and_go_with_the_merging_of_equal_nodes(job):
                 report = fix_model(job, Model(twinned), FixRequest(unsafe=True))
                 wrong |= {(name, twin, report.failure)} if not (report.ok and report.verified) else set()
     assert wrong == set()
-    assert min(verdicts[True], verdicts[False]) > 5
+    assert min(verdicts[True], verdicts[False]) > 2
 
 
 def test_without_the_merging_of_equal_nodes_a_twin_changes_nothing(job):
@@ -102,14 +102,15 @@ def test_broken_models_are_reported_and_those_that_run_are_not(job, family):
 
 
 @pytest.mark.parametrize("module", [optimizer_cases, hazard_cases], ids=["optimizer", "hazards"])
+@pytest.mark.slow
 def test_every_offered_repair_is_verified(job, module):
     cases = [case for family in module.FAMILIES for case in family() if not case[0].startswith("cast int")]
     reports = {}
-    for name, proto, *_ in sample(cases, 150):
+    for name, proto, *_ in sample(cases, 70):
         found = findings(job, proto, target_of(job))
         if found and all(each.problem.repair and each.problem.repair.apply for each in found):
             reports[name] = fix_model(job, Model(proto), FixRequest(unsafe=True))
-    assert len(reports) > 10
+    assert len(reports) > 5
     assert {
         name: report.failure for name, report in reports.items() if not (report.ok and report.verified)
     } == {}

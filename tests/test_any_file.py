@@ -221,6 +221,7 @@ main()
         (huge_constant, ["fix", "--simplify"], "computed constants"),
     ],
 )
+@pytest.mark.slow
 def test_past_a_limit_a_model_is_refused_under_a_cap_on_memory_and_time(make, command, cause):
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     arguments = [sys.executable, "-c", CAPPED, *command, "--no-cache", str(make())]

@@ -113,6 +113,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(results_folder):
 
 
 @pytest.mark.own_workers
+@pytest.mark.slow
 def test_many_writers_at_once():
     paths = [save(MIXED, "bad.onnx"), save(dense(), "good.onnx")] * 30
     with ThreadPoolExecutor(8) as pool:

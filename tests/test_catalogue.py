@@ -14,9 +14,12 @@ from onnxlint.runtime.live import LIVE
 
 
 def examples(pattern):
-    return pytest.mark.parametrize(
-        "example", sorted(ROOT.glob(pattern)), ids=lambda path: f"{path.parent.name}/{path.name}"
-    )
+    """Those for another release are slow, since it must be installed."""
+    params = []
+    for path in sorted(ROOT.glob(pattern)):
+        marks = [pytest.mark.slow] if "--ort" in flags_of(path) else []
+        params.append(pytest.param(path, id=f"{path.parent.name}/{path.name}", marks=marks))
+    return pytest.mark.parametrize("example", params)
 
 
 def check(path, flags):

@@ -54,6 +54,7 @@ def long_model(fault, constants=""):
         ),
     ],
 )
+@pytest.mark.slow
 def test_with_the_rules_off_a_probe_names_the_optimizer(name, release, verdict, optimizer):
     [diagnosis] = onnxlint.probe(CASES[name][0], ort=release).diagnoses
     assert (diagnosis.verdict, diagnosis.optimizers) == (verdict, (optimizer,))
@@ -175,6 +176,7 @@ def test_doctor_says_why_onnxruntime_does_not_import():
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="needs g++ on Linux")
 @pytest.mark.parametrize("release", ["1.18", "1.32"])
+@pytest.mark.slow
 def test_doctor_exposes_a_library_with_a_static_libstdcxx(release):
     for name, flags in (("tainted", ["-static-libstdc++"]), ("clean", [])):
         source = ROOT / "tests" / "data" / "streams.cpp"

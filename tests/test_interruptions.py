@@ -47,6 +47,7 @@ def result_of(path):
 
 
 @pytest.mark.parametrize("flags", [["-o", "out/model.onnx"], ["--in-place"]], ids=" ".join)
+@pytest.mark.slow
 def test_killed_at_any_step_the_input_is_whole_and_the_output_whole_or_absent(flags):
     save(dense(), save_as_external_data=True, location="w.bin")
     before, wanted = files(), result_of("model.onnx")

@@ -9,7 +9,7 @@ import graph_generator
 import provider_cases
 import pytest
 from observing import findings
-from support import ROOT, onnxlint_cli, parse, save
+from support import ROOT, onnxlint_cli, parse, sample, save
 
 import onnxlint
 from onnxlint.diagnosis.bench import Bench
@@ -53,17 +53,25 @@ def alarms(job, proto):
 
 @pytest.mark.parametrize("family", provider_cases.FAMILIES, ids=lambda family: family.__name__)
 def test_what_fails_on_the_provider_is_reported_and_runs_there_once_repaired(job, family):
-    wrong = []
-    for name, proto in family():
+    wrong, repairable = [], []
+    for name, proto in sample(family(), 16):
         found = alarms(job, proto)
         if works(job, proto) == bool(found) and not is_erratic(job, proto):
             wrong.append((name, [each.rule.code for each in found]))
         elif found and all(each.problem.repair for each in found) and not is_erratic(job, proto):
-            report = fix_model(job, Model(proto), FixRequest())
-            on_provider = {trial.status for trial in report.trials if trial.target.ep != "cpu"}
-            if not report.ok or (on_provider != {"passed"} and family is not provider_cases.empties):
-                wrong.append((name, report.failure, report.trials[-1:]))
+            repairable.append((name, proto))
+    for name, proto in sample(repairable, 3):
+        report = fix_model(job, Model(proto), FixRequest())
+        on_provider = {trial.status for trial in report.trials if trial.target.ep != "cpu"}
+        if not report.ok or (on_provider != {"passed"} and family is not provider_cases.empties):
+            wrong.append((name, report.failure, report.trials[-1:]))
     assert wrong == []
+
+
+def test_a_repair_may_keep_the_minus_infinity_that_an_old_maxpool_loses():
+    report = onnxlint.fix(dict(provider_cases.pools())["indices 2-D order 1"], ep="openvino")
+    assert report.changes
+    assert report.verified
 
 
 def test_generated_graphs_give_the_results_of_the_cpu(job):

@@ -111,16 +111,19 @@ def results_at(model, c):
     return {result.item() for result in run(model, c=np.array(c), x=np.array([-2], np.float32))}
 
 
+@pytest.mark.slow
 def test_hundreds_of_results_that_differ_in_type_between_branches_are_cast():
     fixed = onnxlint.fix(many_results("Neg", "Cast<to = 10>")).model
     assert [results_at(fixed, c) for c in (True, False)] == [{-2}, {2}]
 
 
+@pytest.mark.slow
 def test_hundreds_of_outer_tensors_are_returned_through_copies():
     fixed = onnxlint.fix(many_results("Neg", None)).model
     assert [results_at(fixed, c) for c in (True, False)] == [{-2}, {2}]
 
 
+@pytest.mark.slow
 def test_hundreds_of_stale_annotations_in_a_branch_are_dropped():
     model = many_results("Neg", "Abs")
     model.graph.node[-1].attribute[0].g.value_info.extend(

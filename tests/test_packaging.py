@@ -1,6 +1,8 @@
 """The product as users install it, away from the checkout."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -72,8 +74,14 @@ def test_the_hooks_under_pre_commit(repository, tmp_path):
         format="protobuf",
     )
     Path("project/pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
+    revision = call("git", "rev-parse", "HEAD", cwd=repository).stdout.strip()
+    hooks = [
+        {"id": name} for name in re.findall(r"- id: (\S+)", (ROOT / ".pre-commit-hooks.yaml").read_text())
+    ]
+    config = {"repos": [{"repo": str(repository), "rev": revision, "hooks": hooks}]}
+    Path("project/.pre-commit-config.yaml").write_text(json.dumps(config))
     commit_all("project")
-    command = [sys.executable, "-m", "pre_commit", "try-repo", repository, "--all-files"]
+    command = [sys.executable, "-m", "pre_commit", "run", "--all-files"]
     done = call(*command, cwd="project", env=os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "home")})
     assert "TYP001" in done.stdout and "git lfs pull" in done.stdout, done.stdout + done.stderr
     assert "files were modified by this hook" in done.stdout

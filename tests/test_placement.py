@@ -262,6 +262,7 @@ def test_the_other_format_is_named_where_it_would_do_better():
     assert onnxlint.partitions(model, **target(ML)).alternative is None
 
 
+@pytest.mark.slow
 def test_large_gemm_weights_are_stored_transposed():
     model = between((1, 2, 4096), "m = MatMul(a, w) r = Add(m, c)", w=(4096, 4096), c=(4096,))
     report = onnxlint.fix(save(model), "out.onnx", **target(ML))

@@ -63,6 +63,8 @@ def _with_cure(bench: Bench, found: Diagnosis, suspects: Sequence[str]) -> Diagn
 def _with_place(bench: Bench, found: Diagnosis, seen: Observation) -> Diagnosis:
     if seen.verdict == "differs":
         node, summary = _wrong_values(bench.facts, seen)
+    elif seen.session.uses_provider is False:
+        node, summary = None, seen.session.message
     else:
         named = named_node(bench.facts, seen.session.message)
         nodes = _nodes_that_fail(bench, found, seen, named)

@@ -1,8 +1,8 @@
 """OpenVINO and QNN compute int64 as int32, so larger values come out wrong with no error.
 
 It is a warning where a constant is out of that range and takes part in the arithmetic or reaches an
-output. Otherwise it is one note, since indices and sizes mostly fit. Bounds that only clamp, such as
-the end of a Slice, are fine. Hashes, timestamps and 64-bit ids belong in a stage on the CPU.
+output. Otherwise it is one note, since indices and sizes mostly fit. The end of a Slice is fine, and on
+OpenVINO so is the bound of a Min. Hashes, timestamps and 64-bit ids belong in a stage on the CPU.
 """
 
 from collections.abc import Iterator
@@ -35,7 +35,9 @@ _MOST_READ = 2**22
 def check(subject: Subject) -> Iterator[Problem]:
     facts, title = subject.facts, PROVIDER_TITLES[subject.target.ep]
     is_alarmed = False
-    for node in facts.nodes_of(*_CARRYING, "Gather"):
+    # OpenVINO turns a large constant into the largest int32, and QNN keeps its low half.
+    limiting = ("Min", "Mod") if subject.target.ep == "qnn" else ()
+    for node in facts.nodes_of(*_CARRYING, *limiting, "Gather"):
         if all(map(facts.flow.is_constant, node.reads())) or _only_bounds(subject, node):
             continue
         for value in node.inputs[: 1 if node.op_type == "Gather" else None]:

@@ -47,7 +47,7 @@ def _of_failed_session(subject: Subject, session: SessionResult) -> Problem:
     if may_be_the_inputs and (failure := failure_of_every_run(bench, subject.probed_target)):
         return _of_made_up_inputs(replace(failure, node=failure.node or diagnosed_node(subject)))
     problem = _problem(diagnosis.summary, diagnosed_node(subject), session.message)
-    if session.status != "error":
+    if session.status != "error" or session.uses_provider is False:
         problem = replace(problem, because=None, detail=None)
     if not diagnosis.is_repeatable:
         return replace(problem, because=diagnosis.cause, severity=Severity.WARNING)
