@@ -116,6 +116,7 @@ def test_every_offered_repair_is_verified(job, module):
     } == {}
 
 
+@pytest.mark.slow
 def test_generated_graphs_fail_to_load_exactly_when_check_says_so(job):
     missed, false, broken = [], [], 0
     for seed in range(SEEDS):

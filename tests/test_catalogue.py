@@ -14,10 +14,10 @@ from onnxlint.runtime.live import LIVE
 
 
 def examples(pattern):
-    """Those for another release are slow, since it must be installed."""
+    """Those for another release or build are slow, since it must be installed."""
     params = []
     for path in sorted(ROOT.glob(pattern)):
-        marks = [pytest.mark.slow] if "--ort" in flags_of(path) else []
+        marks = [pytest.mark.slow] if {"--ort", *LIVE}.intersection(flags_of(path)) else []
         params.append(pytest.param(path, id=f"{path.parent.name}/{path.name}", marks=marks))
     return pytest.mark.parametrize("example", params)
 

@@ -190,6 +190,7 @@ def test_doctor_exposes_a_library_with_a_static_libstdcxx(release):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+@pytest.mark.slow
 def test_progress_shows_on_a_terminal_only():
     import pty
 

@@ -30,6 +30,7 @@ def test_a_dim_is_followed_along_the_whole_chain(ep):
     assert not alarms(onnxlint.check(model, ep=ep, dims={"batch": 1}))
 
 
+@pytest.mark.slow
 def test_the_chain_is_split_and_its_end_rewritten():
     model = chain("(float[1,4] t0) => (float[1,4] y)", f"s = Sum(t{DEPTH}, t0) y = Tanh(s)")
     assert [stage.nodes for stage in onnxlint.split(model, "stages", at="t1000").stages] == [
@@ -39,6 +40,7 @@ def test_the_chain_is_split_and_its_end_rewritten():
     assert ops(onnxlint.fix(model, ep="coreml").model)[-2:] == ["Add", "Tanh"]
 
 
+@pytest.mark.slow
 def test_a_branch_that_reuses_hundreds_of_outer_names_is_repaired():
     def steps(start):
         return f"t0 = Neg({start}) " + " ".join(f"t{n + 1} = Neg(t{n})" for n in range(600))

@@ -82,6 +82,7 @@ def test_the_reader_accepts_what_onnx_does_and_reads_the_same():
 
 
 @pytest.mark.parametrize("content", [sample(), dense(2).SerializeToString()], ids=["nested", "dense"])
+@pytest.mark.slow
 def test_a_damaged_model_gets_findings_or_a_refusal_and_never_a_fault(content):
     names = [Path(f"{seed}.onnx") for seed in range(SEEDS * 2)]
     for seed, path in enumerate(names):

@@ -22,13 +22,13 @@ from onnxlint.verify.compare import Difference, Free, compare, is_numeric, toler
 from onnxlint.verify.cuts import feeds_for, type_for
 from onnxlint.verify.extract import extract
 from onnxlint.verify.hard_values import Attempt, hard_values, with_numbers
+from onnxlint.verify.lost_infinity import without_lost_infinity
 from onnxlint.verify.places import Place, Places, Slice
 from onnxlint.verify.running import Runner, position_of
 from onnxlint.verify.sensitivity import spread
 
 _ELEMENTS = 2**22  # for all the sets of hard values at one place
 _FEWEST_SETS = 5
-_POOLS_MINUS_INFINITY_SINCE = 29
 _SELECTED_COUNTS = (0, 1, 3)
 
 
@@ -67,17 +67,7 @@ class Alone:
         if len(varied) == len(real) and self._sides.are_alike:
             attempts += self._with_other_counts(real)
         attempts += islice(hard_values(real, varied), max(_ELEMENTS // (elements + 1), _FEWEST_SETS))
-        if self._loses_minus_infinity():
-            return [attempt for attempt in attempts if not _has_minus_infinity(attempt)]
-        return attempts
-
-    def _loses_minus_infinity(self) -> bool:
-        """Before 1.29, a MaxPool with indices gives a finite value and no index for a window of only that."""
-        target = self._sides.old.target
-        if target is None or target.release.minor >= _POOLS_MINUS_INFINITY_SINCE:
-            return False
-        pools = [node for node in self._place.old.nodes if node.is_op("MaxPool")]
-        return any(pool.output(1) or pool.attribute("storage_order") for pool in pools)
+        return without_lost_infinity(attempts, self._place.old.nodes, self._sides.old.target)
 
     def refutation(self, attempts: Sequence[Attempt], bound: Bound | None = None) -> str | None:
         """How the new form fails on the first of these that the old one accepts; None if it never does."""
@@ -166,10 +156,6 @@ class Alone:
             if arrays := [value for value in values if isinstance(value, np.ndarray)]:
                 info.type.CopyFrom(type_for(arrays))
         return model
-
-
-def _has_minus_infinity(attempt: Attempt) -> bool:
-    return any(is_numeric(value) and np.isneginf(value).any() for value in attempt.feeds.values())
 
 
 def slack_for(wanted: object, bound: Bound | None) -> float:

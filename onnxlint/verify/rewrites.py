@@ -13,6 +13,7 @@ from onnxlint.verify.claims import Claim, HardCase
 from onnxlint.verify.compare import Difference, compare, is_numeric, is_telling, tolerance_of, usual_size
 from onnxlint.verify.hard_inputs import affordable_sets, with_hard_sizes, with_hard_values
 from onnxlint.verify.hard_values import Attempt
+from onnxlint.verify.lost_infinity import without_lost_infinity
 from onnxlint.verify.places import Places
 from onnxlint.verify.running import position_of
 
@@ -95,7 +96,7 @@ class RewriteCheck:
         is_moderate = not (self._sides.are_alike and self._is_safe)
         count = affordable_sets(self._new)
         values = with_hard_values(self._old, smallest, self._cases, count, is_moderate=is_moderate)
-        attempts = [*sizes, *values]
+        attempts = without_lost_infinity([*sizes, *values], self._old.nodes, self._sides.old.target)
         sets = [attempt.feeds for attempt in attempts]
         wanted = self._sides.old.accepted(self._old.model, sets) if sets else None
         if wanted is None or not wanted.ok:
