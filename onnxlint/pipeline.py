@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxlint.errors import SetupError, UsageError
-from onnxlint.manifest import MANIFEST, Manifest
+from onnxlint.store.manifest import MANIFEST, Manifest
 from onnxlint.text import listing, quote
 
 _CPU = "CPUExecutionProvider"

@@ -1,12 +1,13 @@
 """A target: an execution provider, its options, an ONNX Runtime release and the session settings."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from onnxlint import releases
 from onnxlint.errors import UsageError
+from onnxlint.platforms import Platform, this_platform
 from onnxlint.releases import Release
 from onnxlint.text import did_you_mean, quote
 
@@ -48,6 +49,7 @@ class Target:
     session: SessionSettings = SessionSettings()
     python: Path | None = None
     """The user's own interpreter; None means the installed release or a cached one."""
+    platform: Platform = field(default_factory=this_platform)
 
     @property
     def provider_name(self) -> str:
@@ -60,6 +62,11 @@ class Target:
         notes = [options.pop("ModelFormat", "NeuralNetwork")] if self.ep == "coreml" else []
         notes += [f"{key}={value}" for key, value in options.items()]
         return PROVIDER_TITLES[self.ep] + (f" ({', '.join(notes)})" if notes else "")
+
+    @property
+    def is_cpu(self) -> bool:
+        """Whether it has no provider but the one that every session falls back to."""
+        return self.ep == "cpu"
 
     def option(self, key: str, default: str = "") -> str:
         return dict(self.options).get(key, default)

@@ -1,4 +1,4 @@
-"""Regenerate onnxlint/facts/data/ from the wheel of every known ONNX Runtime release.
+"""Regenerate onnxlint/ort/data/ from the wheel of every known ONNX Runtime release.
 
 Each row starts with the first and last minor release that has it. Run this after adding a release
 to onnxlint/releases.py. It takes a git clone of ONNX Runtime, for the kernels that no wheel lists:
@@ -19,7 +19,7 @@ from onnxlint.releases import KNOWN
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 
-DATA = Path(__file__).parent.parent / "onnxlint" / "facts" / "data"
+DATA = Path(__file__).parent.parent / "onnxlint" / "ort" / "data"
 FIRST_CUDA_WHEEL = 29  # the first that the mock serves; earlier kernels come from the docs
 STANDARD = {(s.domain, s.name, s.since_version) for s in onnx.defs.get_all_schemas_with_history()}
 

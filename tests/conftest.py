@@ -31,7 +31,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 def results_folder(tmp_path_factory, monkeypatch):
     """Each test has its own cached results; the installed releases stay shared."""
     folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setattr("onnxlint.cache.cache_folder", lambda: folder)
+    monkeypatch.setattr("onnxlint.store.cache.cache_folder", lambda: folder)
     return folder / "results"
 
 

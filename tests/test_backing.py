@@ -8,8 +8,8 @@ from support import alarms, dense, onnxlint_cli, parse, save
 
 import onnxlint
 from onnxlint.diagnosis import budget
-from onnxlint.diagnosis.bench import Bench, Observation
 from onnxlint.diagnosis.bisect import diagnose
+from onnxlint.diagnosis.experiment import Experiment, Observation
 from onnxlint.facts import Facts
 from onnxlint.model.model import Model
 from onnxlint.runtime.error_text import tidy
@@ -268,7 +268,7 @@ def test_a_predicted_error_that_the_session_shows_is_one_observed_finding():
 
 
 def test_no_optimizer_is_blamed_for_a_failure_that_does_not_repeat(runtimes):
-    class FailsOnce(Bench):
+    class FailsOnce(Experiment):
         """A race cannot be made to show on demand, so the first session alone is given a crash."""
 
         has_failed = False

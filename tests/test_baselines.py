@@ -9,8 +9,8 @@ import pytest
 from support import ROOT, onnxlint_cli, save
 
 import onnxlint
-from onnxlint.baseline import Baseline
 from onnxlint.errors import ConfigError
+from onnxlint.store.baseline import Baseline
 
 BASELINE = ["--baseline", "accepted.json"]
 INPUTS = "int32[4] a, int64[4] b, int32[4] c, int64[4] d, float[4] f, double[4] g"

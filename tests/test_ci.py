@@ -13,7 +13,7 @@ import pytest
 import sarif_om
 from support import ROOT, onnxlint_cli, save
 
-from onnxlint.baseline import FORMAT_VERSION
+from onnxlint.store.baseline import FORMAT_VERSION
 
 SPLIT = ROOT / "rules/EP007/fail_two_partitions.onnxtxt"
 MIXED = "g (int32[4] a, int64[4] b) => (int64[4] y) { [smaller] y = Min(b, a) }"

@@ -10,8 +10,8 @@ from support import alarms, parse, run
 
 import onnxlint
 from onnxlint.facts import Facts
-from onnxlint.facts.versions import highest_opset
 from onnxlint.model.model import Model
+from onnxlint.ort.versions import highest_opset
 from onnxlint.releases import installed, select
 from onnxlint.rules import Subject
 from onnxlint.rules.kernels import faults

@@ -12,7 +12,7 @@ from observing import findings
 from support import ROOT, onnxlint_cli, parse, sample, save
 
 import onnxlint
-from onnxlint.diagnosis.bench import Bench
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.engine.fix import FixRequest, fix_model
 from onnxlint.engine.job import Job
 from onnxlint.facts import Facts
@@ -35,7 +35,7 @@ def job(request):
 def works(job, proto):
     """Whether it gives the CPU's results. A provider that takes nothing is no fault of the model's."""
     [target] = job.resolver.settings(None).targets
-    seen = Bench(job.runtimes, Facts(Model(proto)), [target], None).observe(target)
+    seen = Experiment(job.runtimes, Facts(Model(proto)), [target], None).observe(target)
     return seen.ok or seen.session.uses_provider is False
 
 

@@ -10,9 +10,9 @@ from repairing import fixed, model_of, type_number
 from support import CPU, parse
 
 from onnxlint.facts import dtypes
-from onnxlint.facts.kernels import runs_on_cpu
 from onnxlint.facts.schemas import signature_of
 from onnxlint.fixers import cast_around
+from onnxlint.ort.kernels import runs_on_cpu
 
 TYPES = st.sampled_from(["int8", "uint8", "int16", "int32", "int64", "bool", "float16", "float32", "float64"])
 

@@ -11,8 +11,8 @@ from swept_cases import kernels, quantized, rewrites
 from test_fusions import inputs_for, outcome
 
 from onnxlint.engine.job import Job
-from onnxlint.facts.versions import highest_opset
 from onnxlint.model.model import Model
+from onnxlint.ort.versions import highest_opset
 from onnxlint.runtime.session import run_session
 
 RELEASES = os.environ.get("ONNXLINT_TEST_RELEASES", "1.18 1.23 1.32").split()

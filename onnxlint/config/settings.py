@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from onnxlint import registry
 from onnxlint.config.files import find_config, matches
 from onnxlint.config.options import Options, as_list
-from onnxlint.config.targets import Wish, overridden, targets_of
+from onnxlint.config.targets import TargetSpec, overridden, targets_of
 from onnxlint.errors import ConfigError, UsageError
 from onnxlint.findings import Severity
 from onnxlint.model.dims import Pins, parse_shape, parse_size
@@ -64,7 +64,7 @@ class Resolver:
             try:
                 for layer in (self._config, *self._config.overrides):
                     self._layered(Settings(), layer)
-                    targets_of([w for w in map(self._wish, layer.targets or []) if not w.python], runtimes)
+                    targets_of([w for w in map(self._spec, layer.targets or []) if not w.python], runtimes)
             except UsageError as error:
                 raise ConfigError(f"{self._file.path}: {error}") from error
         self.settings(None)
@@ -76,14 +76,14 @@ class Resolver:
         return any(layer.targets for layer in layers)
 
     def settings(self, path: Path | None) -> Settings:
-        settings, wishes, options = Settings(rules=registry.all_rules()), [Wish()], self._options
+        settings, specs, options = Settings(rules=registry.all_rules()), [TargetSpec()], self._options
         if self._config:
             overrides = [
                 o for o in self._config.overrides if path and self._file and self._file.names(path, o.models)
             ]
             for layer in (self._config, *overrides):
                 settings = self._layered(settings, layer)
-                wishes = [self._wish(table) for table in layer.targets or []] or wishes
+                specs = [self._spec(table) for table in layer.targets or []] or specs
         inputs = options.get("inputs", settings.inputs)
         try:
             fail_on = Severity(options.get("fail_on", settings.fail_on))
@@ -92,7 +92,7 @@ class Resolver:
         select = as_list(options["select"]) if "select" in options else None
         resolved = replace(
             settings,
-            targets=targets_of(overridden(wishes, options), self._runtimes),
+            targets=targets_of(overridden(specs, options), self._runtimes),
             rules=_selected(settings.rules, select, as_list(options.get("ignore"))),
             pins=_pinned(
                 settings.pins, options.get("dims", {}), options.get("shapes", {}), self.optional_pins
@@ -131,13 +131,13 @@ class Resolver:
             ignored_rules=below.ignored_rules | _named(layer.ignore),
         )
 
-    def _wish(self, table: TargetTable) -> Wish:
+    def _spec(self, table: TargetTable) -> TargetSpec:
         libraries = tuple(map(self._beside_file, table.custom_op_libraries))
         session = SessionSettings(table.opt_level, tuple(table.disabled_optimizers), libraries)
         python = table.python and self._beside_file(table.python)
         python_name = str(python) if python and python.exists() else table.python
         options = {key: str(value) for key, value in table.options.items()}
-        return Wish(provider_key(table.ep), options, table.ort, python_name, session)
+        return TargetSpec(provider_key(table.ep), options, table.ort, python_name, session)
 
     def _beside_file(self, relative: str) -> Path:
         assert self._file

@@ -16,7 +16,7 @@ from onnxlint.text import did_you_mean, listing, quote
 
 
 @dataclass(frozen=True)
-class Wish:
+class TargetSpec:
     """One provider, on one or many releases."""
 
     ep: str = "cpu"
@@ -26,26 +26,26 @@ class Wish:
     session: SessionSettings = field(default_factory=SessionSettings)
 
 
-def overridden(wishes: Sequence[Wish], options: Options) -> list[Wish]:
+def overridden(specs: Sequence[TargetSpec], options: Options) -> list[TargetSpec]:
     """`ep` picks from the configured targets, or adds one. Every other option applies to them all."""
     if eps := list(dict.fromkeys(map(provider_key, as_list(options.get("ep"))))):
-        wishes = [w for ep in eps for w in [w for w in wishes if w.ep == ep] or [Wish(ep)]]
+        specs = [w for ep in eps for w in [w for w in specs if w.ep == ep] or [TargetSpec(ep)]]
     given = {key: str(value) for key, value in options.get("ep_options", {}).items()}
-    takers = {key: _takers(key, [wish.ep for wish in wishes]) for key in given}
+    takers = {key: _takers(key, [spec.ep for spec in specs]) for key in given}
     level = options.get("opt_level")
     if level and level not in get_args(OptLevel):
         raise UsageError(
             f"the optimization level is {listing(get_args(OptLevel), last='or')}, not {quote(level)}"
         )
     changed = []
-    for wish in wishes:
+    for spec in specs:
         session = SessionSettings(
-            level or wish.session.opt_level,
-            (*wish.session.disabled_optimizers, *as_list(options.get("disabled_optimizers"))),
-            (*wish.session.custom_op_libraries, *map(Path, options.get("custom_op_libraries", ()))),
+            level or spec.session.opt_level,
+            (*spec.session.disabled_optimizers, *as_list(options.get("disabled_optimizers"))),
+            (*spec.session.custom_op_libraries, *map(Path, options.get("custom_op_libraries", ()))),
         )
-        own = {key: value for key, value in given.items() if wish.ep in takers[key]}
-        new = replace(wish, options={**wish.options, **own}, session=session)
+        own = {key: value for key, value in given.items() if spec.ep in takers[key]}
+        new = replace(spec, options={**spec.options, **own}, session=session)
         if "ort" in options or "python" in options:
             new = replace(new, ort=options.get("ort"), python=str(options.get("python", "")) or None)
         changed.append(new)
@@ -64,30 +64,30 @@ def _takers(key: str, eps: Sequence[str]) -> list[str]:
     raise UsageError(f"{quote(key)} is no option of {providers}{hint}")
 
 
-def targets_of(wishes: Sequence[Wish], runtimes: Runtimes) -> tuple[Target, ...]:
+def targets_of(specs: Sequence[TargetSpec], runtimes: Runtimes) -> tuple[Target, ...]:
     targets = []
-    for wish in wishes:
-        _require_valid(wish)
-        libraries = tuple(dict.fromkeys(path.absolute() for path in wish.session.custom_op_libraries))
-        session = replace(wish.session, custom_op_libraries=libraries)
-        python = find_python(wish.python) if wish.python else None
-        present = runtimes.release_in(python) if python else default_release(wish.ep, runtimes.installed)
-        chosen = releases.select(wish.ort, present)
+    for spec in specs:
+        _require_valid(spec)
+        libraries = tuple(dict.fromkeys(path.absolute() for path in spec.session.custom_op_libraries))
+        session = replace(spec.session, custom_op_libraries=libraries)
+        python = find_python(spec.python) if spec.python else None
+        present = runtimes.release_in(python) if python else default_release(spec.ep, runtimes.installed)
+        chosen = releases.select(spec.ort, present)
         if python and present not in chosen:
-            raise UsageError(f"{quote(str(python))} has ONNX Runtime {present}, not {wish.ort}")
+            raise UsageError(f"{quote(str(python))} has ONNX Runtime {present}, not {spec.ort}")
         chosen = [present] if python and present else chosen
         targets += [
-            Target(wish.ep, release, tuple(wish.options.items()), session, python) for release in chosen
+            Target(spec.ep, release, tuple(spec.options.items()), session, python) for release in chosen
         ]
     return tuple(dict.fromkeys(targets))
 
 
-def _require_valid(wish: Wish) -> None:
-    for key, value in wish.options.items():
-        _takers(key, [wish.ep])
-        allowed = KNOWN_OPTIONS[wish.ep].values.get(key) if wish.ep in KNOWN_OPTIONS else None
+def _require_valid(spec: TargetSpec) -> None:
+    for key, value in spec.options.items():
+        _takers(key, [spec.ep])
+        allowed = KNOWN_OPTIONS[spec.ep].values.get(key) if spec.ep in KNOWN_OPTIONS else None
         if allowed and value not in allowed:
             raise UsageError(f"{key} is {listing(allowed, limit=10, last='or')}, not {quote(value)}")
-    for path in wish.session.custom_op_libraries:
+    for path in spec.session.custom_op_libraries:
         if not path.is_file():
             raise UsageError(f"there is no custom op library at {quote(str(path))}")

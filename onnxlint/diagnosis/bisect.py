@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import get_args
 
-from onnxlint.diagnosis.bench import Bench, Observation
+from onnxlint.diagnosis.experiment import Experiment, Observation
 from onnxlint.diagnosis.locate import failing_nodes
-from onnxlint.diagnosis.optimizers import NAMES
 from onnxlint.diagnosis.wording import describe_failure, named_node, session_code
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
+from onnxlint.ort.optimizers import NAMES
 from onnxlint.reports import Diagnosis
 from onnxlint.target import OptLevel, Target
 from onnxlint.text import listing
@@ -19,55 +19,55 @@ _MOST_NODES_SEARCHED = 500  # where ONNX Runtime has named one of them already
 _MOST_FUSED = 12
 
 
-def diagnose(bench: Bench, target: Target, suspects: Sequence[str] = ()) -> Diagnosis | None:
+def diagnose(experiment: Experiment, target: Target, suspects: Sequence[str] = ()) -> Diagnosis | None:
     """None if the target is fine. `suspects` are tried first."""
-    seen = bench.observe(target)
+    seen = experiment.observe(target)
     if seen.ok:
         return None
     found = Diagnosis(target, seen.verdict, str(seen))
-    if _repeats(bench, target):
-        found = _with_cure(bench, found, suspects)
+    if _repeats(experiment, target):
+        found = _with_cure(experiment, found, suspects)
     else:
         found = replace(found, is_repeatable=False)
-    return _with_place(bench, found, seen)
+    return _with_place(experiment, found, seen)
 
 
-def _repeats(bench: Bench, target: Target) -> bool:
+def _repeats(experiment: Experiment, target: Target) -> bool:
     """A failure that comes and goes would be blamed on whatever was disabled when it happened not to show."""
-    seen = bench.observe(target)
+    seen = experiment.observe(target)
     if seen.verdict == "hang":
         return True  # each repeat would take the whole time limit
     count = 1 if seen.verdict == "load" else _REPEATS
-    return all(bench.observe_again(target).verdict == seen.verdict for _ in range(count))
+    return all(experiment.observe_again(target).verdict == seen.verdict for _ in range(count))
 
 
-def _with_cure(bench: Bench, found: Diagnosis, suspects: Sequence[str]) -> Diagnosis:
+def _with_cure(experiment: Experiment, found: Diagnosis, suspects: Sequence[str]) -> Diagnosis:
     target = found.target
-    if not bench.observe(target.at_level("disable")).ok:
+    if not experiment.observe(target.at_level("disable")).ok:
         return found
     levels: tuple[OptLevel, ...] = get_args(OptLevel)
     lower = reversed(levels[: levels.index(target.session.opt_level)])
-    level = next(level for level in lower if bench.observe(target.at_level(level)).ok)
+    level = next(level for level in lower if experiment.observe(target.at_level(level)).ok)
 
     def cures(names: Sequence[str]) -> bool:
-        bench.runtimes.progress(f"bisecting the optimizers of {target}")
-        return bench.observe(target.without(names)).ok
+        experiment.runtimes.progress(f"bisecting the optimizers of {target}")
+        return experiment.observe(target.without(names)).ok
 
     names = tuple(suspects) if suspects and cures(suspects) else _fewest(NAMES, cures)
     cured = target.without(names) if names else target.at_level(level)
-    if found.verdict != "load" and not all(bench.observe_again(cured).ok for _ in range(_REPEATS)):
+    if found.verdict != "load" and not all(experiment.observe_again(cured).ok for _ in range(_REPEATS)):
         return replace(found, is_repeatable=False)
     return replace(found, optimizers=names, highest_level=level, code=session_code(names, level))
 
 
-def _with_place(bench: Bench, found: Diagnosis, seen: Observation) -> Diagnosis:
+def _with_place(experiment: Experiment, found: Diagnosis, seen: Observation) -> Diagnosis:
     if seen.verdict == "differs":
-        node, summary = _wrong_values(bench.facts, seen)
+        node, summary = _wrong_values(experiment.facts, seen)
     elif seen.session.uses_provider is False:
         node, summary = None, seen.session.message
     else:
-        named = named_node(bench.facts, seen.session.message)
-        nodes = _nodes_that_fail(bench, found, seen, named)
+        named = named_node(experiment.facts, seen.session.message)
+        nodes = _nodes_that_fail(experiment, found, seen, named)
         node = named or (nodes[-1] if nodes else None)
         summary = describe_failure(seen.session, nodes)
     return replace(
@@ -79,16 +79,20 @@ def _with_place(bench: Bench, found: Diagnosis, seen: Observation) -> Diagnosis:
     )
 
 
-def _nodes_that_fail(bench: Bench, found: Diagnosis, seen: Observation, named: Node | None) -> list[Node]:
+def _nodes_that_fail(
+    experiment: Experiment, found: Diagnosis, seen: Observation, named: Node | None
+) -> list[Node]:
     """An optimizer's error names at most one node of those that it rewrote."""
-    is_worth_a_search = found.highest_level and len(bench.facts.nodes) <= _MOST_NODES_SEARCHED
+    is_worth_a_search = found.highest_level and len(experiment.facts.nodes) <= _MOST_NODES_SEARCHED
     if not found.is_repeatable or seen.verdict == "hang" or (named and not is_worth_a_search):
         return [named] if named else []
     feeds = None
     if seen.session.loaded:
-        failed = [run.feeds for run in seen.session.failed_runs] or bench.feeds[len(seen.session.feeds) :]
+        failed = [run.feeds for run in seen.session.failed_runs] or experiment.feeds[
+            len(seen.session.feeds) :
+        ]
         feeds = failed[0] if failed else None
-    nodes = failing_nodes(bench, found.target, feeds)
+    nodes = failing_nodes(experiment, found.target, feeds)
     if named and not set(nodes).isdisjoint(named.scope.owners):
         return [named]  # the search does not look into a branch or a body
     return [named, *nodes] if named and named not in nodes else nodes

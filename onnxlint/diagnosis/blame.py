@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.coverage import Branch, Gap, sizes_of
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.diagnosis.locate import failing_nodes
 from onnxlint.diagnosis.wording import named_node
 from onnxlint.facts import Facts
@@ -43,14 +43,14 @@ class RunFailure:
     """Whether the model runs at several other sizes, and may not be meant for this one."""
 
 
-def failure_of_every_run(bench: Bench, target: Target) -> RunFailure | None:
+def failure_of_every_run(experiment: Experiment, target: Target) -> RunFailure | None:
     """For a model that loads on the target, and takes none of the made-up inputs there."""
-    runs = bench.observe(target).session.failed_runs
-    if bench.unoptimized and bench.unoptimized[1].result.failed_runs:
-        target, runs = bench.unoptimized[0], bench.unoptimized[1].result.failed_runs
+    runs = experiment.observe(target).session.failed_runs
+    if experiment.unoptimized and experiment.unoptimized[1].result.failed_runs:
+        target, runs = experiment.unoptimized[0], experiment.unoptimized[1].result.failed_runs
     if not runs:
         return None
-    facts, node = bench.facts, _common_node(bench, target, runs)
+    facts, node = experiment.facts, _common_node(experiment, target, runs)
     if node is None:
         return RunFailure(named_node(facts, runs[0].message), runs[0])
     verdict = blame(facts, node, runs)
@@ -62,49 +62,51 @@ def failure_of_every_run(bench: Bench, target: Target) -> RunFailure | None:
     return RunFailure(node, runs[0], is_certain=verdict == "model")
 
 
-def failures_of_some_runs(bench: Bench) -> list[RunFailure]:
+def failures_of_some_runs(experiment: Experiment) -> list[RunFailure]:
     """For a model that runs: the branches and sizes at which it does not."""
-    if bench.unoptimized is None:
+    if experiment.unoptimized is None:
         return []
-    target, runs = bench.unoptimized
+    target, runs = experiment.unoptimized
     found = []
     for gap in runs.gaps:
-        node = _common_node(bench, target, gap.failed_runs) if gap.failed_runs else None
-        if node and (condition := _condition(bench, gap, node)):
+        node = _common_node(experiment, target, gap.failed_runs) if gap.failed_runs else None
+        if node and (condition := _condition(experiment, gap, node)):
             found.append(RunFailure(node, gap.failed_runs[0], condition=condition))
-    return found or list(_at_one_size(bench, runs.result.failed_runs))
+    return found or list(_at_one_size(experiment, runs.result.failed_runs))
 
 
-def _at_one_size(bench: Bench, runs: Sequence[FailedRun]) -> Iterator[RunFailure]:
+def _at_one_size(experiment: Experiment, runs: Sequence[FailedRun]) -> Iterator[RunFailure]:
     for run in runs:
-        node = named_node(bench.facts, run.message)
-        if node is None or blame(bench.facts, node, [run]) != "sizes":
+        node = named_node(experiment.facts, run.message)
+        if node is None or blame(experiment.facts, node, [run]) != "sizes":
             continue
-        sizes = {dim: sizes_of(dim, [run.feeds])[0] for dim in _dims_behind(bench.facts, node)}
-        new = [f"{dim} is {size}" for dim, size in sizes.items() if size not in sizes_of(dim, bench.feeds)]
+        sizes = {dim: sizes_of(dim, [run.feeds])[0] for dim in _dims_behind(experiment.facts, node)}
+        new = [
+            f"{dim} is {size}" for dim, size in sizes.items() if size not in sizes_of(dim, experiment.feeds)
+        ]
         if new:
             yield RunFailure(node, run, condition=f"when {listing(new)}", is_capacity=True)
             return
 
 
-def _condition(bench: Bench, gap: Gap, node: Node) -> str | None:
-    verdict = blame(bench.facts, node, gap.failed_runs)
+def _condition(experiment: Experiment, gap: Gap, node: Node) -> str | None:
+    verdict = blame(experiment.facts, node, gap.failed_runs)
     if isinstance(gap.about, Branch):
         is_inside = node in gap.about.node.subgraphs[gap.about.role].walk()
         return f"when {gap.about}" if is_inside and verdict == "model" else None
     refused = sizes_of(gap.about, [run.feeds for run in gap.failed_runs])
     if verdict == "inputs" or len(refused) < 2:
         return None
-    [accepted] = sizes_of(gap.about, bench.feeds)
+    [accepted] = sizes_of(gap.about, experiment.feeds)
     return f"when {gap.about} is {listing(map(str, refused), last='or')}; it runs at {accepted}"
 
 
-def _common_node(bench: Bench, target: Target, runs: Sequence[FailedRun]) -> Node | None:
+def _common_node(experiment: Experiment, target: Target, runs: Sequence[FailedRun]) -> Node | None:
     """The node at which all these runs fail."""
     if all(run.status == "crash" for run in runs):
-        nodes = failing_nodes(bench, target, runs[0].feeds)
+        nodes = failing_nodes(experiment, target, runs[0].feeds)
         return nodes[-1] if nodes else None
-    named = {named_node(bench.facts, run.message) for run in runs}
+    named = {named_node(experiment.facts, run.message) for run in runs}
     return named.pop() if len(named) == 1 else None
 
 

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from onnxlint.diagnosis.bench import Bench
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.facts import Facts
 from onnxlint.facts.dependence import upstream
 from onnxlint.model.dims import fed_inputs
@@ -14,23 +14,23 @@ from onnxlint.target import Target
 from onnxlint.verify.extract import extract
 
 
-def failing_nodes(bench: Bench, target: Target, feeds: Feeds | None) -> list[Node]:
+def failing_nodes(experiment: Experiment, target: Target, feeds: Feeds | None) -> list[Node]:
     """Nodes of the main graph that fail as the model does, in order; none if no part does.
 
     Without `feeds` the failure is one of session creation. Only then is a part cut off from the inputs, so
     for a run just the last node is known.
     """
-    facts = bench.facts if bench.model is bench.facts.model else Facts(bench.model)
+    facts = experiment.facts if experiment.model is experiment.facts.model else Facts(experiment.model)
     nodes = [node for node in facts.graph.nodes if not node.is_op("Constant")]
-    whole = run_session(bench.runtimes, bench.model, target, [] if feeds is None else [feeds])
+    whole = run_session(experiment.runtimes, experiment.model, target, [] if feeds is None else [feeds])
 
     def fails(part: Sequence[Node]) -> bool:
-        bench.runtimes.progress(f"looking for the nodes that fail on {target}")
+        experiment.runtimes.progress(f"looking for the nodes that fail on {target}")
         model = extract(facts, part, {})
         sets = []
         if feeds is not None:
             sets.append({info.name: feeds[info.name] for info in fed_inputs(model.proto.graph)})
-        return _kind(run_session(bench.runtimes, model, target, sets)) == _kind(whole)
+        return _kind(run_session(experiment.runtimes, model, target, sets)) == _kind(whole)
 
     if whole.ok or whole.status == "hang" or not nodes or not fails(nodes):
         return []
@@ -41,7 +41,7 @@ def failing_nodes(bench: Bench, target: Target, feeds: Feeds | None) -> list[Nod
         before = [node for node in nodes[:last] if node in needed]
         dropped = bisect_left(range(len(before)), True, key=lambda at: not fails([*before[at + 1 :], *found]))
         found = [*before[dropped:], *found]
-    own = {node.proto.output[0]: node for node in bench.facts.graph.nodes if node.proto.output}
+    own = {node.proto.output[0]: node for node in experiment.facts.graph.nodes if node.proto.output}
     return [own[node.proto.output[0]] for node in found if node.proto.output[0] in own]
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.coverage import Branch, switches, ways_taken
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.facts import Facts
 from onnxlint.findings import Severity
 from onnxlint.model.graph import Value
@@ -36,32 +36,36 @@ class NotANumber:
         return f"{self.place}, when {self.branch}" if self.branch else self.place
 
 
-def find_nan(bench: Bench) -> NotANumber | None:
+def find_nan(experiment: Experiment) -> NotANumber | None:
     """In the control's outputs. None also where other inputs of the same sizes and flags avoid it."""
-    if bench.control is None or bench.unoptimized is None:
+    if experiment.control is None or experiment.unoptimized is None:
         return None
-    target, runs = bench.unoptimized
-    has_nan = [bool(has_non_finite([outputs], only_nan=True)) for outputs in bench.control.result.outputs]
+    target, runs = experiment.unoptimized
+    has_nan = [
+        bool(has_non_finite([outputs], only_nan=True)) for outputs in experiment.control.result.outputs
+    ]
     if not any(has_nan):
         return None
-    branch = None if all(has_nan) else _branch_with_nan(bench.facts, runs.result, has_nan)
+    branch = None if all(has_nan) else _branch_with_nan(experiment.facts, runs.result, has_nan)
     if not all(has_nan) and branch is None:
         return None
     number = has_nan.index(True)
     feeds = runs.result.feeds[number]
-    outputs = [bench.control.result.outputs[number]]
-    if not bench.has_real_inputs:
+    outputs = [experiment.control.result.outputs[number]]
+    if not experiment.has_real_inputs:
         gentle = [_within(feeds, low, high) for low, high in _GENTLE_RANGES]
-        outputs += run_session(bench.runtimes, bench.model, target, gentle, enough=len(gentle)).outputs
+        outputs += run_session(
+            experiment.runtimes, experiment.model, target, gentle, enough=len(gentle)
+        ).outputs
         if not all(has_non_finite([each], only_nan=True) for each in outputs):
             return None
-    ways = {node: ways_taken(node, runs.result)[number] for node in switches(bench.facts)}
+    ways = {node: ways_taken(node, runs.result)[number] for node in switches(experiment.facts)}
     taken = [Branch(node, way) for node, way in ways.items() if way is not None]
-    start = _start(bench, target, feeds, taken)
+    start = _start(experiment, target, feeds, taken)
     if start is None:
         return None
-    is_in_the_model = start not in bench.facts.dependence.on_values
-    if bench.has_real_inputs or (is_in_the_model and branch is None):
+    is_in_the_model = start not in experiment.facts.dependence.on_values
+    if experiment.has_real_inputs or (is_in_the_model and branch is None):
         return NotANumber(start, Severity.ERROR)
     if is_in_the_model or _is_all_nan(outputs):
         return NotANumber(start, Severity.WARNING, branch)
@@ -85,10 +89,10 @@ def _within(feeds: Feeds, low: float, high: float) -> Feeds:
     return changed
 
 
-def _start(bench: Bench, target: Target, feeds: Feeds, taken: list[Branch]) -> Value | None:
-    opened = with_branches(bench.facts, {branch.node: branch.is_then for branch in taken})
-    name = first_non_finite(bench.runtimes, measurable(opened.model), target, feeds)
-    scopes = [bench.facts.graph, *(branch.node.subgraphs[branch.role] for branch in taken)]
+def _start(experiment: Experiment, target: Target, feeds: Feeds, taken: list[Branch]) -> Value | None:
+    opened = with_branches(experiment.facts, {branch.node: branch.is_then for branch in taken})
+    name = first_non_finite(experiment.runtimes, measurable(opened.model), target, feeds)
+    scopes = [experiment.facts.graph, *(branch.node.subgraphs[branch.role] for branch in taken)]
     return (
         next((scope.values[name] for scope in scopes[::-1] if name in scope.values), None) if name else None
     )

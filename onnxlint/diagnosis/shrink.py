@@ -10,17 +10,16 @@ import numpy as np
 import onnx.inliner
 from onnx import GraphProto
 
-from onnxlint.diagnosis.bench import Bench, Observation
+from onnxlint.diagnosis.experiment import Experiment, Observation
 from onnxlint.diagnosis.wording import named_node
 from onnxlint.facts import Facts, dtypes
-from onnxlint.fixers.casting import overwrite
-from onnxlint.fixers.take_branch import hoist
 from onnxlint.model import tensors
+from onnxlint.model.branches import hoist
 from onnxlint.model.dims import fed_inputs
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model, all_tensors
-from onnxlint.model.tensors import Array
+from onnxlint.model.tensors import Array, overwrite
 from onnxlint.runtime.inputs import NoInputs, candidate_feeds
 from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
@@ -32,13 +31,13 @@ _SMALLEST_WEIGHT = 8  # fewer numbers are settings, such as scales and bounds
 
 
 class Shrinker:
-    def __init__(self, bench: Bench, target: Target, optimizers: Sequence[str]) -> None:
+    def __init__(self, experiment: Experiment, target: Target, optimizers: Sequence[str]) -> None:
         """`optimizers` cure the failure, and must go on doing so."""
-        self._runtimes, self._target, self._optimizers = bench.runtimes, target, optimizers
-        self.model, self.observation = bench.model, bench.observe(target)
-        self._kind, self._is_control_fine = _kind(self.observation), bench.control is not None
+        self._runtimes, self._target, self._optimizers = experiment.runtimes, target, optimizers
+        self.model, self.observation = experiment.model, experiment.observe(target)
+        self._kind, self._is_control_fine = _kind(self.observation), experiment.control is not None
         self._values: dict[str, Array] = next(
-            (feeds for feeds in bench.feeds if self._fails(self.model, feeds)), {}
+            (feeds for feeds in experiment.feeds if self._fails(self.model, feeds)), {}
         )
         if self.observation.session.loaded:
             self._values = self._values | self._values_before_failure(target.on_cpu().at_level("disable"))
@@ -122,13 +121,13 @@ class Shrinker:
         return fails
 
     def _fails(self, model: Model, feeds: Feeds | None = None) -> bool:
-        bench = Bench(
+        experiment = Experiment(
             self._runtimes, Facts(model), [self._target], self.feeds_for(model) if feeds is None else feeds
         )
-        seen = bench.observe(self._target)
-        if _kind(seen) != self._kind or (self._is_control_fine and bench.control is None):
+        seen = experiment.observe(self._target)
+        if _kind(seen) != self._kind or (self._is_control_fine and experiment.control is None):
             return False
-        if self._optimizers and not bench.observe(self._target.without(self._optimizers)).ok:
+        if self._optimizers and not experiment.observe(self._target.without(self._optimizers)).ok:
             return False
         self.observation = seen
         return True

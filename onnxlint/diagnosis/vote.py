@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from onnxlint import releases
-from onnxlint.diagnosis.bench import Bench
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.runtime.session import Outputs, run_reference
 from onnxlint.target import Target
 from onnxlint.text import listing
@@ -31,19 +31,19 @@ class Vote:
         return f"the releases give different values with optimizations off ({sides}); {self.reason}"
 
 
-def vote(bench: Bench, targets: Sequence[Target]) -> Vote | None:
+def vote(experiment: Experiment, targets: Sequence[Target]) -> Vote | None:
     """Among the CPU providers of these targets' releases. None where all that run the model agree."""
     voters = sorted({target.on_cpu().at_level("disable") for target in targets}, key=lambda t: t.release)
-    if bench.control is None or len(voters) < 2:
+    if experiment.control is None or len(voters) < 2:
         return None
-    seen = {voter: bench.observe(voter) for voter in voters}
+    seen = {voter: experiment.observe(voter) for voter in voters}
     if all(observation.verdict != "differs" for observation in seen.values()):
         return None
     outputs = {voter: each.session.outputs for voter, each in seen.items() if each.session.ok}
     groups = [[voter for voter in outputs if seen[voter].ok]]
     for voter in outputs:
         if not seen[voter].ok:
-            alike = next((g for g in groups[1:] if _agree(bench, outputs[voter], outputs[g[0]])), None)
+            alike = next((g for g in groups[1:] if _agree(experiment, outputs[voter], outputs[g[0]])), None)
             if alike is None:
                 groups.append([voter])
             else:
@@ -52,9 +52,9 @@ def vote(bench: Bench, targets: Sequence[Target]) -> Vote | None:
     if len(groups) < 2:
         return None  # even one release does not repeat its own values
 
-    reference = reference_outputs(bench)
+    reference = reference_outputs(experiment)
     for group in groups:
-        if reference and _agree(bench, outputs[group[0]], reference):
+        if reference and _agree(experiment, outputs[group[0]], reference):
             return Vote(groups, group, f"onnx's reference evaluator agrees with {_describe(group)}")
     if list(outputs)[-1] in groups[0]:
         return Vote(groups, groups[0], "the oldest and the newest agree")
@@ -62,16 +62,16 @@ def vote(bench: Bench, targets: Sequence[Target]) -> Vote | None:
     return Vote(groups, reason=f"onnx's reference evaluator {why}, so nothing settles which is right")
 
 
-def reference_outputs(bench: Bench) -> list[Outputs] | None:
-    """For the bench's inputs; None where the model is too large for the evaluator, or it fails."""
-    if sum(bench.facts.cost.compute.values()) > _OPERATIONS_FOR_REFERENCE:
+def reference_outputs(experiment: Experiment) -> list[Outputs] | None:
+    """For the experiment's inputs; None where the model is too large for the evaluator, or it fails."""
+    if sum(experiment.facts.cost.compute.values()) > _OPERATIONS_FOR_REFERENCE:
         return None
-    result = run_reference(bench.runtimes, bench.model, bench.feeds)
+    result = run_reference(experiment.runtimes, experiment.model, experiment.feeds)
     return result.outputs if result.ok else None
 
 
-def _agree(bench: Bench, one: Sequence[Outputs], other: Sequence[Outputs]) -> bool:
-    return compare(one, other, free="not finite").is_within(tolerance_of(bench.facts))
+def _agree(experiment: Experiment, one: Sequence[Outputs], other: Sequence[Outputs]) -> bool:
+    return compare(one, other, free="not finite").is_within(tolerance_of(experiment.facts))
 
 
 def _describe(group: Sequence[Target]) -> str:

@@ -67,19 +67,19 @@ def backing(linter: Linter, target: Target, why_skipped: str | None) -> Backing:
     session = subject.session if subject.has_session else None
     if session is None:
         return Backing(target, "rules", note=why_skipped)
-    ep, bench = subject.probed_target.ep, subject.bench
+    ep, experiment = subject.probed_target.ep, subject.experiment
     if target in linter.stopped_at_ignored:
         return Backing(target, "loaded", ep, STOPS_AT_IGNORED)
     if reason := why_failure_says_nothing(subject):
         return (
             Backing(target, "loaded", ep, reason) if session.loaded else Backing(target, "rules", note=reason)
         )
-    if bench.why_not_run and session.loaded:
-        return Backing(target, "loaded", ep, bench.why_not_run)
-    if not session.loaded or not (session.outputs or bench.control or bench.has_real_inputs):
+    if experiment.why_not_run and session.loaded:
+        return Backing(target, "loaded", ep, experiment.why_not_run)
+    if not session.loaded or not (session.outputs or experiment.control or experiment.has_real_inputs):
         return Backing(target, "loaded", ep)
-    if bench.control is None and session.ok:
+    if experiment.control is None and session.ok:
         return Backing(target, "ran", ep, "not with optimizations off, so no values were compared")
-    if bench.not_reached:
-        return Backing(target, "ran", ep, f"no run reached {listing(bench.not_reached)}")
+    if experiment.not_reached:
+        return Backing(target, "ran", ep, f"no run reached {listing(experiment.not_reached)}")
     return Backing(target, "ran", ep)

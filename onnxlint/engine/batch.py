@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from onnxlint.cache import Checked
 from onnxlint.config.files import find_config
 from onnxlint.config.options import Options
 from onnxlint.engine.files import is_script
 from onnxlint.errors import OnnxlintError, SetupError, refused_by_system
 from onnxlint.reports import Unreadable
+from onnxlint.store.cache import Checked
 
 T = TypeVar("T")
 

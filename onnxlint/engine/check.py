@@ -4,13 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from onnxlint.cache import Checked
 from onnxlint.config.options import flags_to_repeat
 from onnxlint.config.settings import Settings
 from onnxlint.engine.backing import backing, start_sessions
 from onnxlint.engine.files import is_script
 from onnxlint.engine.job import Job, label, user_feeds
-from onnxlint.engine.lint import Found, Linter, to_findings
+from onnxlint.engine.lint import Linter, TargetProblem, to_findings
 from onnxlint.engine.probe import save_optimized_graphs
 from onnxlint.errors import ModelError, UsageError
 from onnxlint.model import tensors
@@ -24,6 +23,7 @@ from onnxlint.reports import CheckReport
 from onnxlint.rules import Context
 from onnxlint.runtime.session import Feeds
 from onnxlint.source.script import read_script
+from onnxlint.store.cache import Checked
 from onnxlint.target import PROVIDER_TITLES, Target
 
 
@@ -116,7 +116,7 @@ def give_caveats(job: Job, plan: Plan) -> None:
 def check_script(job: Job, path: Path) -> CheckReport:
     settings, script = job.resolver.settings(path), read_script(path)
     found = [
-        Found(rule, problem, target)
+        TargetProblem(rule, problem, target)
         for target in settings.targets
         for rule in settings.rules
         if rule.check_script

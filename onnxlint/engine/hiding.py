@@ -79,7 +79,7 @@ class Errors:
             return False  # the session was on the CPU
         if error.needs_optimizer and subject.diagnosis:
             is_optimizers_fault = subject.diagnosis.highest_level is not None
-            if not is_optimizers_fault and subject.bench.control is not None:
+            if not is_optimizers_fault and subject.experiment.control is not None:
                 return False
             if is_optimizers_fault and error.effect == "wrong":
                 return True  # a wrong rewrite may give shapes that do not fit

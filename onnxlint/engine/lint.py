@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from onnxlint.config.settings import Settings
-from onnxlint.diagnosis.bench import Bench
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.engine.hiding import Errors, names
 from onnxlint.engine.places import Places, identity_of
 from onnxlint.facts import Facts
@@ -21,7 +21,7 @@ STOPS_AT_IGNORED = "the session stops at an error that the settings ignore, so i
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class TargetProblem:
     rule: Rule
     problem: Problem
     target: Target
@@ -54,7 +54,7 @@ class Linter:
         """The targets whose session fails with an error that is not reported."""
         silenced = settings.ignored_rules.difference(settings.rules, SESSION_RULES)
         self._silenced = [] if probe else sorted(silenced, key=lambda rule: rule.code)
-        self._benches: dict[Target, Bench] = {}
+        self._benches: dict[Target, Experiment] = {}
         self._runtimes, self._probe, self._feeds = runtimes, probe, feeds
         self._subjects: dict[Target, Subject] = {}
         self._problems: dict[tuple[Rule, Target | None], list[Problem]] = {}
@@ -75,23 +75,23 @@ class Linter:
 
     def find(
         self, rules: Iterable[Rule] | None = None, targets: Sequence[Target] | None = None
-    ) -> list[Found]:
+    ) -> list[TargetProblem]:
         chosen = list(self.settings.rules if rules is None else rules)
         return [
             found for target in targets or self.settings.targets for found in self._all_on(target, chosen)
         ]
 
-    def _all_on(self, target: Target, rules: list[Rule]) -> list[Found]:
+    def _all_on(self, target: Target, rules: list[Rule]) -> list[TargetProblem]:
         found = self._on(target, _by_vagueness(rules))
         if self._silenced and any(item.rule in SESSION_RULES for item in found):
             # What the user has ignored must not come back under the code of a session.
             return self._on(target, _by_vagueness([*rules, *self._silenced]))
         return found
 
-    def find_to_repair(self, rules: Iterable[Rule], *, unsafe: bool) -> list[Found]:
+    def find_to_repair(self, rules: Iterable[Rule], *, unsafe: bool) -> list[TargetProblem]:
         """Like `find`, but vaguer rules wait while an error can be repaired: their facts are sounder then."""
 
-        def can_be_repaired(found: Found) -> bool:
+        def can_be_repaired(found: TargetProblem) -> bool:
             repair = found.problem.repair
             is_allowed = repair and repair.apply and (unsafe or repair.safety is Safety.SAFE)
             return bool(is_allowed) and not self.is_ignored(found)
@@ -100,12 +100,17 @@ class Linter:
         return [f for target in self.settings.targets for f in self._on(target, chosen, can_be_repaired)]
 
     def _on(
-        self, target: Target, levels: list[list[Rule]], ends_search: Callable[[Found], bool] = lambda f: False
-    ) -> list[Found]:
-        found: list[Found] = []
+        self,
+        target: Target,
+        levels: list[list[Rule]],
+        ends_search: Callable[[TargetProblem], bool] = lambda f: False,
+    ) -> list[TargetProblem]:
+        found: list[TargetProblem] = []
         errors = Errors(self.subject(target))
         for rules in levels:
-            new = [Found(r, problem, target) for r in rules for problem in self._run(r, target, errors)]
+            new = [
+                TargetProblem(r, problem, target) for r in rules for problem in self._run(r, target, errors)
+            ]
             for item in new:
                 found += self._unless_hidden(item, errors)
             new_errors = [item for item in new if item.severity is Severity.ERROR]
@@ -117,12 +122,12 @@ class Linter:
             found = _without_repeats(self._confirmed(found, target))
         return [f for f in found if not self.is_ignored(f)]
 
-    def _unless_hidden(self, item: Found, errors: Errors) -> list[Found]:
+    def _unless_hidden(self, item: TargetProblem, errors: Errors) -> list[TargetProblem]:
         if not errors or not errors.hide(item.rule, item.problem):
             return [item]
         session = self.subject(item.target).session if item.target in self.with_sessions else None
         if item.rule.evidence is Evidence.OBSERVED and session and not session.ok and not item.problem.tensor:
-            causes = (Found(*cause, item.target) for cause in errors.explaining(item.problem))
+            causes = (TargetProblem(*cause, item.target) for cause in errors.explaining(item.problem))
             if all(map(self.is_ignored, causes)):
                 self.stopped_at_ignored.add(item.target)
                 if self._probe:
@@ -130,7 +135,7 @@ class Linter:
                     return [replace(item, problem=note)]
         return []
 
-    def is_ignored(self, found: Found) -> bool:
+    def is_ignored(self, found: TargetProblem) -> bool:
         is_silenced = found.target in self.with_sessions and found.rule in self._silenced
         return is_silenced or self.settings.ignores(found.rule, _names(found.problem))
 
@@ -151,11 +156,11 @@ class Linter:
             self._problems[key] = problems
         return self._problems[key]
 
-    def _confirmed(self, found: list[Found], target: Target) -> list[Found]:
+    def _confirmed(self, found: list[TargetProblem], target: Target) -> list[TargetProblem]:
         """A predicted error is observed if the real session failed with it."""
         subject = self.subject(target)
         session = subject.session
-        if session is None or subject.bench.observe(subject.probed_target).ok:
+        if session is None or subject.experiment.observe(subject.probed_target).ok:
             return found
         ran = [f for f in found if not f.rule.eps or subject.probed_target == target]
         suspects = [
@@ -167,7 +172,7 @@ class Linter:
         return [replace(f, is_confirmed=True) if f in confirmed else f for f in found]
 
 
-def _without_repeats(found: list[Found]) -> list[Found]:
+def _without_repeats(found: list[TargetProblem]) -> list[TargetProblem]:
     """Short of an error, what a session shows at a node adds nothing to a rule's finding there."""
     explained = {f.problem.node for f in found if f.rule not in SESSION_RULES and f.problem.node}
     return [
@@ -189,10 +194,10 @@ def _names(problem: Problem) -> list[str]:
 
 
 def to_findings(
-    found: Iterable[Found], settings: Settings, facts: Facts | None = None
+    found: Iterable[TargetProblem], settings: Settings, facts: Facts | None = None
 ) -> tuple[Finding, ...]:
     """One finding for each cause, with all the targets that it affects. The gravest come first."""
-    by_cause: dict[object, list[Found]] = {}
+    by_cause: dict[object, list[TargetProblem]] = {}
     found = list(found)
     alarms = {(f.rule, f.problem.node or f.problem.tensor) for f in found if f.severity is not Severity.INFO}
     for item in found:
@@ -206,7 +211,7 @@ def to_findings(
             else problem.cause
         )
         by_cause.setdefault((item.rule, item.target, item.severity, cause), []).append(item)
-    merged: dict[Finding, list[Found]] = {}
+    merged: dict[Finding, list[TargetProblem]] = {}
     places = Places(facts)
     for group in by_cause.values():
         merged.setdefault(_finding(group, settings, places), []).extend(group)
@@ -214,7 +219,7 @@ def to_findings(
     return tuple(sorted(findings, key=lambda finding: (finding.severity.rank, finding.line or 0)))
 
 
-def _on_targets(finding: Finding, group: list[Found]) -> Finding:
+def _on_targets(finding: Finding, group: list[TargetProblem]) -> Finding:
     """It is observed if a session has confirmed it on each target, which for a range is seldom so."""
     targets = tuple(dict.fromkeys(item.target for item in group))
     confirmed = {item.target for item in group if item.is_confirmed}
@@ -222,7 +227,7 @@ def _on_targets(finding: Finding, group: list[Found]) -> Finding:
     return replace(finding, targets=targets, evidence=evidence)
 
 
-def _finding(group: list[Found], settings: Settings, places: Places) -> Finding:
+def _finding(group: list[TargetProblem], settings: Settings, places: Places) -> Finding:
     rule, problem = group[0].rule, group[0].problem
     is_safe = all(item.problem.repair is None or item.problem.repair.safety is Safety.SAFE for item in group)
     repair, safety = problem.repair, Safety.SAFE if is_safe else Safety.UNSAFE

@@ -12,13 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from onnxlint.baseline import Baseline
-from onnxlint.cache import Cache, Checked
 from onnxlint.config.files import ConfigFile, find_config
 from onnxlint.config.options import Options, flags_to_repeat, notifier
 from onnxlint.engine.batch import check_batch, checking
 from onnxlint.errors import ModelError, UsageError
 from onnxlint.reports import CheckReport, Unreadable
+from onnxlint.store.baseline import Baseline
+from onnxlint.store.cache import Cache, Checked
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

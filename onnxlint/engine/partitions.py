@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from onnxlint.causes import ranked_causes
 from onnxlint.engine.check import give_caveats
 from onnxlint.engine.job import Job, label
 from onnxlint.errors import UsageError
@@ -12,6 +11,7 @@ from onnxlint.findings import Evidence
 from onnxlint.model.dims import with_pins
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
+from onnxlint.placement.causes import ranked_causes
 from onnxlint.providers import MODELLED, best_plan
 from onnxlint.providers.plan import Plan
 from onnxlint.reports import PartitionReport, PlacedNode, Stage
@@ -35,7 +35,7 @@ def partition_model(job: Job, model: Model) -> list[PartitionReport]:
 
 
 def partitioned_targets(targets: Sequence[Target]) -> list[Target]:
-    chosen = [target for target in targets if target.ep != "cpu"]
+    chosen = [target for target in targets if not target.is_cpu]
     if not chosen:
         raise UsageError(
             "the CPU runs the whole graph; name the provider to partition for, as in --ep coreml"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.bisect import diagnose
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.diagnosis.not_a_number import find_nan
 from onnxlint.diagnosis.vote import vote
 from onnxlint.engine.job import Job, label, user_feeds
@@ -27,12 +27,14 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
     targets, levels = settings.targets, get_args(OptLevel)
     newest_first = sorted(targets, key=lambda target: target.release, reverse=True)
     facts, feeds = Facts(pinned), user_feeds(pinned, settings)
-    bench = Bench(job.runtimes, facts, newest_first, feeds)
-    if bench.why_not_run:
-        job.notify(f"the session is only created: {bench.why_not_run}")
-    votes = vote(bench, [target for target in targets if not why_unavailable(job.runtimes, target.on_cpu())])
+    experiment = Experiment(job.runtimes, facts, newest_first, feeds)
+    if experiment.why_not_run:
+        job.notify(f"the session is only created: {experiment.why_not_run}")
+    votes = vote(
+        experiment, [target for target in targets if not why_unavailable(job.runtimes, target.on_cpu())]
+    )
     if votes and votes.winners:
-        bench = Bench(job.runtimes, facts, votes.winners[::-1], feeds)
+        experiment = Experiment(job.runtimes, facts, votes.winners[::-1], feeds)
     is_unsettled = votes is not None and not votes.winners
     cells: list[Cell] = []
     diagnoses: list[Diagnosis] = []
@@ -45,7 +47,7 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
             cells += [Cell(each, "load", str(refused)) for each in row]
             diagnoses.append(Diagnosis(target, "load", str(refused)))
             continue
-        judge = Bench(job.runtimes, facts, [target], feeds) if is_unsettled else bench
+        judge = Experiment(job.runtimes, facts, [target], feeds) if is_unsettled else experiment
         seen = {each: judge.observe(each) for each in row}
         cells += [
             Cell(t, s.verdict, str(s), s.difference.largest if s.difference else None)
@@ -57,19 +59,19 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
             )
     if all(cell.verdict == "unavailable" for cell in cells):
         raise SetupError(f"{cells[0].target} cannot be run: {cells[0].detail}")
-    nan = find_nan(bench)
+    nan = find_nan(experiment)
     return ProbeReport(
         label(model),
         tuple(cells),
         tuple(diagnoses),
-        control=bench.control.target if bench.control else None,
-        has_real_inputs=bench.has_real_inputs,
+        control=experiment.control.target if experiment.control else None,
+        has_real_inputs=experiment.has_real_inputs,
         first_nan=str(nan) if nan else None,
         saved=tuple(save_optimized_graphs(job, pinned, targets, save_as)) if save_as else (),
         is_nan_a_fault=nan is not None and nan.severity is not Severity.INFO,
         vote=str(votes) if votes and votes.winners else None,
         disagreement=str(votes) if is_unsettled else None,
-        not_reached=tuple(bench.not_reached),
+        not_reached=tuple(experiment.not_reached),
     )
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from onnxlint.diagnosis import reproduction
-from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.bisect import diagnose
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.diagnosis.shrink import Shrinker
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.errors import SetupError, UsageError
@@ -31,12 +31,16 @@ def reduce_model(job: Job, model: Model, output: Path, *, random_weights: bool =
     [target], facts = settings.targets, Facts(with_pins(model, settings.pins))
     if reason := why_unavailable(job.runtimes, target):
         raise SetupError(f"reduce needs real sessions, and {target} cannot be run: {reason}")
-    bench = Bench(job.runtimes, facts, [target], user_feeds(facts.model, settings))
-    diagnosis = diagnose(bench, target)
+    experiment = Experiment(job.runtimes, facts, [target], user_feeds(facts.model, settings))
+    diagnosis = diagnose(experiment, target)
     if diagnosis is None:
-        hint = "" if bench.has_real_inputs else "; if it fails on some inputs only, give those with --inputs"
+        hint = (
+            ""
+            if experiment.has_real_inputs
+            else "; if it fails on some inputs only, give those with --inputs"
+        )
         raise UsageError(f"the model does not fail on {target}, so there is nothing to reduce{hint}")
-    shrinker = Shrinker(bench, target, diagnosis.optimizers)
+    shrinker = Shrinker(experiment, target, diagnosis.optimizers)
     shrinker.shrink()
     replaced, kept = shrinker.randomize_weights() if random_weights else ([], [])
     small, seen = shrinker.model, shrinker.observation

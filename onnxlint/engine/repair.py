@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
-from onnxlint.engine.lint import Found, Linter
+from onnxlint.engine.lint import Linter, TargetProblem
 from onnxlint.findings import Safety
 from onnxlint.fixers import Repair, equivalents, pin_dims
 from onnxlint.model.edit import Editor
@@ -29,7 +29,7 @@ class Repaired:
     model: Model
     linter: Linter
     """Of a model equal to `model`."""
-    applied: list[tuple[Found, Repair]] = field(default_factory=list)
+    applied: list[tuple[TargetProblem, Repair]] = field(default_factory=list)
 
 
 def repair(
@@ -69,7 +69,7 @@ def repair(
     raise NoConvergence(f"the repairs for {codes} do not settle; leave one out with --ignore")
 
 
-def _choose(linter: Linter, unsafe: bool) -> list[tuple[Found, Repair]]:
+def _choose(linter: Linter, unsafe: bool) -> list[tuple[TargetProblem, Repair]]:
     """Repairs that do not get in each other's way. The others are found again in the next round."""
     rules = [
         rule
@@ -84,7 +84,9 @@ def _choose(linter: Linter, unsafe: bool) -> list[tuple[Found, Repair]]:
     return []
 
 
-def _compatible(candidates: Iterable[Found], taken: _Taken, unsafe: bool) -> list[tuple[Found, Repair]]:
+def _compatible(
+    candidates: Iterable[TargetProblem], taken: _Taken, unsafe: bool
+) -> list[tuple[TargetProblem, Repair]]:
     """Adds their nodes to `taken`. A repair of the whole model goes alone."""
     chosen = []
     for found in candidates:
@@ -102,8 +104,8 @@ def _compatible(candidates: Iterable[Found], taken: _Taken, unsafe: bool) -> lis
 
 
 def _uncovered(
-    linter: Linter, chosen: list[tuple[Found, Repair]], taken: _Taken, unsafe: bool
-) -> list[tuple[Found, Repair]]:
+    linter: Linter, chosen: list[tuple[TargetProblem, Repair]], taken: _Taken, unsafe: bool
+) -> list[tuple[TargetProblem, Repair]]:
     """The repairs that the next rounds would find, where a rule can tell without them."""
     uncovered = []
     for rule in dict.fromkeys(found.rule for found, fix in chosen if fix.nodes):
@@ -112,7 +114,10 @@ def _uncovered(
             target = latest[0][0].target
             uncover = rule.look_ahead(linter.subject(target))
             while latest:
-                shown = (Found(rule, problem, target) for problem in uncover([f.problem for f, _ in latest]))
+                shown = (
+                    TargetProblem(rule, problem, target)
+                    for problem in uncover([f.problem for f, _ in latest])
+                )
                 local = (
                     f
                     for f in shown

@@ -12,7 +12,6 @@ from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.facts.cost import require_foldable
 from onnxlint.fixers.pin_dims import pin
-from onnxlint.manifest import MANIFEST, Manifest, StageEntry, require_replaceable
 from onnxlint.model.dims import fed_inputs
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
@@ -20,6 +19,7 @@ from onnxlint.model.save import draft, require_apart, write_whole
 from onnxlint.placement.stages import body_and_tail, constant_nodes, cut_at_tensors
 from onnxlint.providers import MODELLED
 from onnxlint.reports import SplitReport, SplitStage
+from onnxlint.store.manifest import MANIFEST, Manifest, StageEntry, require_replaceable
 from onnxlint.text import quote
 from onnxlint.verify.chains import Link, chain_trials, judge_of
 from onnxlint.verify.extract import extract

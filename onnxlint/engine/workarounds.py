@@ -4,9 +4,9 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from onnxlint.config.settings import Settings
-from onnxlint.diagnosis.bench import Bench
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.diagnosis.wording import describe_failure, own_words
-from onnxlint.engine.lint import Found, Linter
+from onnxlint.engine.lint import Linter, TargetProblem
 from onnxlint.errors import ModelError, SetupError
 from onnxlint.facts import Facts
 from onnxlint.findings import Severity
@@ -37,7 +37,7 @@ class Examined:
     """What verification must know of those that were worked around."""
     applied: list[tuple[Rule, Edit]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    unrepaired: list[Found] = field(default_factory=list)
+    unrepaired: list[TargetProblem] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     """How the sessions of the last model ended."""
 
@@ -71,7 +71,7 @@ def ends_of(targets: Sequence[Target]) -> list[Target]:
     return list(dict.fromkeys(end for own in by_provider.values() for end in (own[0], own[-1])))
 
 
-def errors_of(linter: Linter) -> list[Found]:
+def errors_of(linter: Linter) -> list[TargetProblem]:
     """Those that do not depend on the provider."""
     rules = [rule for rule in linter.settings.rules if not rule.eps and rule is not budget_exceeded.RULE]
     return [found for found in linter.find(rules) if found.severity is Severity.ERROR]
@@ -109,12 +109,12 @@ class Examination:
         result, asked_for = Examined(facts.model, earlier), {target: target for target in targets}
         for asked in targets:
             asked_for.setdefault(asked.on_cpu(), asked)
-        benches: dict[tuple[Facts, Target], Bench] = {}
-        for target in sorted(asked_for, key=lambda target: target.ep != "cpu"):
+        experiments: dict[tuple[Facts, Target], Experiment] = {}
+        for target in sorted(asked_for, key=lambda target: not target.is_cpu):
             try:
                 if reason := why_unavailable(self.runtimes, target):
                     raise SetupError(reason)
-                facts = self._examine(facts, target, asked_for[target], benches, result)
+                facts = self._examine(facts, target, asked_for[target], experiments, result)
             except (SetupError, ModelError) as error:
                 result.trials.append(Trial(target, "not run", str(error)))
         if result.applied:
@@ -127,24 +127,24 @@ class Examination:
         start: Facts,
         target: Target,
         asked: Target,
-        benches: dict[tuple[Facts, Target], Bench],
+        experiments: dict[tuple[Facts, Target], Experiment],
         result: Examined,
     ) -> Facts:
         """Returns the facts of the model once it works on `target`; else those given."""
         facts, cpu, own = start, target.on_cpu(), Examined(start.model, result.faults)
         for rounds_left in reversed(range(_MOST_ROUNDS)):
-            bench = benches.get((facts, cpu)) or Bench(self.runtimes, facts, [cpu], self.feeds)
-            benches[facts, cpu] = bench
+            experiment = experiments.get((facts, cpu)) or Experiment(self.runtimes, facts, [cpu], self.feeds)
+            experiments[facts, cpu] = experiment
             subject = Subject(
                 asked,
                 self.runtimes,
                 facts,
-                target.ep != "cpu",
+                not target.is_cpu,
                 self.feeds,
                 has_session=True,
-                benches={cpu: bench},
+                experiments={cpu: experiment},
             )
-            fault = find_fault(bench, target)
+            fault = find_fault(experiment, target)
             if fault is None or not self._counts(fault, subject):
                 result.trials.append(_trial(subject))
                 break
@@ -189,10 +189,14 @@ def _rule_for(fault: Fault) -> Rule:
 
 
 def _with(faults: Faults, fault: Fault, found: Workaround) -> Faults:
-    feeds = [*fault.bench.feeds, *faults.feeds] if fault.is_doubtful else faults.feeds or fault.bench.feeds
+    feeds = (
+        [*fault.experiment.feeds, *faults.feeds]
+        if fault.is_doubtful
+        else faults.feeds or fault.experiment.feeds
+    )
     witnesses = [found.witness.target] if found.witness else []
     if found.is_like_control:
-        if fault.bench.observe(fault.target.on_cpu().at_level("disable")).ok:
+        if fault.experiment.observe(fault.target.on_cpu().at_level("disable")).ok:
             return replace(faults, feeds=feeds, in_optimizer=True)
         witnesses = [None]  # two Casts in a row are merged with optimizations off too
     return replace(faults, feeds=feeds, in_kernel=True, witnesses=[*faults.witnesses, *witnesses])
@@ -200,18 +204,20 @@ def _with(faults: Faults, fault: Fault, found: Workaround) -> Faults:
 
 def _trial(subject: Subject) -> Trial:
     """For a model against which nothing counts."""
-    bench, target = subject.bench, subject.probed_target
-    seen = bench.observe(target)
+    experiment, target = subject.experiment, subject.probed_target
+    seen = experiment.observe(target)
     if not seen.ok:
         return Trial(target, "not run", why_failure_says_nothing(subject) or str(seen))
     if not seen.session.outputs:
-        return Trial(target, "passed", f"loads, and was not run: {bench.why_not_run}")
-    if bench.control is None or target == bench.control.target:
+        return Trial(target, "passed", f"loads, and was not run: {experiment.why_not_run}")
+    if experiment.control is None or target == experiment.control.target:
         return Trial(target, "passed", "runs")
     return Trial(target, "passed", "outputs match those with optimizations off")
 
 
-def _findings(fault: Fault, subject: Subject, search: Search, unsafe: Workaround | None) -> list[Found]:
+def _findings(
+    fault: Fault, subject: Subject, search: Search, unsafe: Workaround | None
+) -> list[TargetProblem]:
     """As `check` words and grades them. `unsafe` is a workaround that was not allowed."""
     rule = _rule_for(fault)
     assert rule.check
@@ -227,7 +233,7 @@ def _findings(fault: Fault, subject: Subject, search: Search, unsafe: Workaround
         problems[0] = replace(problems[0], repair=unsafe.edits[0].repair)
     if problems and not problems[0].advice and (other := fault.witnesses.working_release()):
         problems[0] = replace(problems[0], advice=f"it works on ONNX Runtime {other.release}")
-    return [Found(rule, problem, subject.target) for problem in problems]
+    return [TargetProblem(rule, problem, subject.target) for problem in problems]
 
 
 def _wrong_values(fault: Fault, search: Search) -> str:

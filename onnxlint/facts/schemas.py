@@ -8,8 +8,8 @@ from typing import NamedTuple
 import onnx.defs
 
 from onnxlint.facts import dtypes
-from onnxlint.facts.tables import rows_by_op
 from onnxlint.model.graph import Node, Value
+from onnxlint.ort.tables import rows_by_op
 from onnxlint.releases import Release, nearest_known
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import matches_kernel
 from onnxlint.facts.schemas import find_signature
 from onnxlint.fixers import Repair, block_fusion
 from onnxlint.fixers.building import Builder
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.tensors import Array
+from onnxlint.ort.kernels import matches_kernel
 from onnxlint.releases import Release
 from onnxlint.text import quote
 

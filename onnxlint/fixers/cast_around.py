@@ -16,13 +16,14 @@ from itertools import product
 import numpy as np
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import Binding, binding_of
+from onnxlint.facts.kernels import binding_of
 from onnxlint.facts.later import inputs_bound_to, outputs_bound_to
 from onnxlint.facts.schemas import Signature, signature_of
 from onnxlint.fixers import Bound, Fixer, Repair, casting, safe_if
 from onnxlint.fixers.other_types import OtherType, other_types
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
+from onnxlint.ort.kernels import Binding
 from onnxlint.text import listing
 
 FIXER = Fixer("cast-around", __doc__)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import product
 
 import numpy as np
-from onnx import GraphProto, TensorProto, numpy_helper
+from onnx import GraphProto
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.constants import SMALL
@@ -14,7 +14,7 @@ from onnxlint.facts.types import Result
 from onnxlint.fixers import Bound
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
-from onnxlint.model.tensors import Array
+from onnxlint.model.tensors import Array, overwrite
 
 _LARGEST_READ = 2**24
 # How far one op moves its results when its operands, of ordinary size, are rounded to the type.
@@ -139,15 +139,6 @@ def replaced_constant(editor: Editor, place: Node, value: Value, array: Array, h
     overwrite(tensor, array)
     editor.forget_annotations([value])
     return value.name
-
-
-def overwrite(tensor: TensorProto, array: Array) -> None:
-    """Give a tensor new contents. It keeps its name and notes."""
-    replacement = numpy_helper.from_array(array, tensor.name)
-    replacement.metadata_props.extend(tensor.metadata_props)
-    if tensor.doc_string:
-        replacement.doc_string = tensor.doc_string
-    tensor.CopyFrom(replacement)
 
 
 def convert_returned(editor: Editor, slot: Result, value: Value, destination: str) -> None:

@@ -7,7 +7,6 @@ arithmetic is that of floats, and integers compute in a type that holds the type
 from typing import NamedTuple
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import matches_kernel
 from onnxlint.facts.later import Later, required_type
 from onnxlint.facts.op_kinds import KEEP_LOW_BITS, KEEP_VALUES, OpKind, kind_of
 from onnxlint.facts.provenance import expected_type
@@ -15,6 +14,7 @@ from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.types import TypeConflict
 from onnxlint.fixers import casting
 from onnxlint.model.graph import Node
+from onnxlint.ort.kernels import matches_kernel
 from onnxlint.releases import Release
 
 

@@ -18,9 +18,8 @@ import onnx.defs
 from onnx import FunctionProto, TensorProto
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import binding_of, runs_on_cpu
+from onnxlint.facts.kernels import binding_of
 from onnxlint.facts.schemas import find_signature
-from onnxlint.facts.versions import OLDEST_OPSET, highest_opset
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Fixer, Repair, opset_forms, safe_if
 from onnxlint.fixers.forms import Form, NoForm
@@ -28,6 +27,8 @@ from onnxlint.model.edit import Editor
 from onnxlint.model.functions import merge_calls, separate_calls
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import all_tensors
+from onnxlint.ort.kernels import runs_on_cpu
+from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers import inlining
 from onnxlint.releases import Release
 

@@ -4,11 +4,11 @@ from onnx import FunctionProto
 
 from onnxlint.facts import Facts
 from onnxlint.facts.schemas import Signature, find_signature, signature_of
-from onnxlint.facts.versions import OLDEST_OPSET
 from onnxlint.fixers import opset_steps
 from onnxlint.fixers.forms import REDUCTIONS, Form, NoForm, conform
 from onnxlint.fixers.step import Step
 from onnxlint.model.graph import Node, Value
+from onnxlint.ort.versions import OLDEST_OPSET
 from onnxlint.providers import inlining
 
 # Each deprecated op, with the one that took its place and the opset at which it did.

@@ -143,3 +143,12 @@ def to_array(model: Model, tensor: TensorProto) -> Array | None:
         return numpy_helper.to_array(tensor)
     except (ModelError, ValueError, TypeError, KeyError):
         return None
+
+
+def overwrite(tensor: TensorProto, array: Array) -> None:
+    """Give a tensor new contents. It keeps its name and notes."""
+    replacement = numpy_helper.from_array(array, tensor.name)
+    replacement.metadata_props.extend(tensor.metadata_props)
+    if tensor.doc_string:
+        replacement.doc_string = tensor.doc_string
+    tensor.CopyFrom(replacement)

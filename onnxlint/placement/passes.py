@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from onnxlint.facts import Facts
-from onnxlint.facts.versions import highest_opset
 from onnxlint.fixers import (
     Repair,
     convert_opset,
@@ -14,6 +13,7 @@ from onnxlint.fixers import (
     lower_rank,
     take_branch,
 )
+from onnxlint.ort.versions import highest_opset
 from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
 

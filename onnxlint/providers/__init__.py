@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from onnxlint.errors import SetupError
 from onnxlint.facts import Facts
-from onnxlint.facts.kernels import Binding
 from onnxlint.model.graph import Node
+from onnxlint.ort.kernels import Binding
 from onnxlint.providers import kernel_based
 from onnxlint.providers.coreml import advice as coreml_advice
 from onnxlint.providers.coreml import options as coreml_options

@@ -3,11 +3,12 @@
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from onnxlint.facts import Facts
-from onnxlint.facts.kernels import binding_of, has_kernel, runs_on_cpu
+from onnxlint.facts.kernels import binding_of, has_kernel
 from onnxlint.facts.schemas import find_signature, signature_of
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, index_model, opsets_of
 from onnxlint.model.model import Model
+from onnxlint.ort.kernels import runs_on_cpu
 from onnxlint.providers import inlining
 from onnxlint.releases import Release
 

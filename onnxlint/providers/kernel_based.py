@@ -5,17 +5,11 @@ design, splits no partition, and is no finding.
 """
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import (
-    Binding,
-    binding_of,
-    has_kernel,
-    kernels_for,
-    matches_kernel,
-    tabled_releases,
-)
+from onnxlint.facts.kernels import binding_of, has_kernel
 from onnxlint.facts.schemas import find_signature, signature_of
-from onnxlint.facts.versions import OLDEST_OPSET, highest_opset
 from onnxlint.model.graph import Node
+from onnxlint.ort.kernels import Binding, kernels_for, matches_kernel, tabled_releases
+from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers.host_nodes import kept_on_host
 from onnxlint.providers.plan import BY_DESIGN, Failure, Partition, Plan, Refusal, waves
 from onnxlint.providers.viewer import Viewer

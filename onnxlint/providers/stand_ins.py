@@ -10,11 +10,11 @@ from typing import Any
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from onnxlint.facts import Facts
-from onnxlint.facts.kernels import matches_kernel
 from onnxlint.facts.schemas import signature_of
 from onnxlint.model.edit import remove_where
 from onnxlint.model.graph import Node, Value, index_model
 from onnxlint.model.model import Model, nested
+from onnxlint.ort.kernels import matches_kernel
 from onnxlint.releases import Release
 
 _PREFIX = "onnxlint-stand-in"

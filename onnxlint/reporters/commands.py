@@ -25,7 +25,7 @@ def target_flags(targets: tuple[Target, ...], *, is_explicit: bool = False) -> l
     flags: list[_Flag] = []
     for target in targets:
         session = target.session
-        if is_explicit or target.ep != "cpu":
+        if is_explicit or not target.is_cpu:
             flags.append(("--ep", target.ep))
         flags += [("--ep-option", f"{key}={value}") for key, value in target.options]
         if session.opt_level != "all":

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from onnxlint.findings import Severity
-from onnxlint.folders import relative_to, repository_root
 from onnxlint.reporters.text import explanation
 from onnxlint.reports import CheckReport, Unreadable
+from onnxlint.store.folders import relative_to, repository_root
 from onnxlint.text import printable
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}

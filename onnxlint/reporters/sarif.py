@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import quote
 
 from onnxlint.findings import Finding, Severity
-from onnxlint.folders import relative_to, repository_root
 from onnxlint.reporters.text import explanation
 from onnxlint.reports import CheckReport, Unreadable
+from onnxlint.store.folders import relative_to, repository_root
 from onnxlint.text import printable
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from onnxlint.diagnosis.bench import Bench
 from onnxlint.diagnosis.bisect import diagnose
 from onnxlint.diagnosis.budget import why_not_run
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.providers import MODELLED
@@ -40,7 +40,7 @@ class Subject(Context):
     budget: Budget = Budget()
     has_session: bool = False
     """Whether a real session backs the rules. Without `probe` it is on the CPU."""
-    benches: dict[Target, Bench] = field(default_factory=dict)
+    experiments: dict[Target, Experiment] = field(default_factory=dict)
     """Shared by the targets of one model, since providers of one release have the same control."""
 
     @cached_property
@@ -58,7 +58,7 @@ class Subject(Context):
 
     def is_on_cpu(self, node: Node) -> bool | None:
         """Whether the CPU provider gets this node of the user's graph; None where that is not known."""
-        if self.target.ep == "cpu":
+        if self.target.is_cpu:
             return True
         return node not in self._taken if self.target.ep in MODELLED else None
 
@@ -81,26 +81,28 @@ class Subject(Context):
                 f.kind == "cpu_failure" for f in self.plan.failures
             )
             return self.plan.view.cpu_failure if is_cpu_failure else None
-        return self.bench.observe(self.probed_target).session
+        return self.experiment.observe(self.probed_target).session
 
     @cached_property
-    def bench(self) -> Bench:
+    def experiment(self) -> Experiment:
         on_cpu = self.target.on_cpu()
-        if on_cpu not in self.benches:
-            self.benches[on_cpu] = self._new_bench(on_cpu)
-        return self.benches[on_cpu]
+        if on_cpu not in self.experiments:
+            self.experiments[on_cpu] = self._new_experiment(on_cpu)
+        return self.experiments[on_cpu]
 
-    def _new_bench(self, on_cpu: Target) -> Bench:
+    def _new_experiment(self, on_cpu: Target) -> Experiment:
         if not self.probe:
             # Loading comes first, since estimates and inputs count on a graph that is sound.
-            loading = Bench(self.runtimes, self.facts, [on_cpu], self.feeds, why_not_run="it does not load")
+            loading = Experiment(
+                self.runtimes, self.facts, [on_cpu], self.feeds, why_not_run="it does not load"
+            )
             if loading.observe(on_cpu).ok:
                 loading.why_not_run = why_not_run(self.facts, self.feeds)
             if loading.why_not_run:
                 return loading
-        return Bench(self.runtimes, self.facts, [on_cpu], self.feeds)
+        return Experiment(self.runtimes, self.facts, [on_cpu], self.feeds)
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
         """The cause of what went wrong in the session behind the rules."""
-        return diagnose(self.bench, self.probed_target) if self.has_session else None
+        return diagnose(self.experiment, self.probed_target) if self.has_session else None

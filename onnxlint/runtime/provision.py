@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from onnxlint.errors import SetupError
-from onnxlint.folders import cache_folder
 from onnxlint.releases import Release
+from onnxlint.store.folders import cache_folder
 from onnxlint.text import quote
 
 # The first minor release with wheels for each Python 3.x.

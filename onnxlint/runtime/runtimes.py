@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from onnxlint import releases
 from onnxlint.errors import SetupError
-from onnxlint.folders import cache_folder
 from onnxlint.releases import Release
 from onnxlint.runtime import live
 from onnxlint.runtime.provision import interpreter_in, provision
 from onnxlint.runtime.worker import Answer, Worker
+from onnxlint.store.folders import cache_folder
 from onnxlint.target import Target
 from onnxlint.text import quote
 

@@ -133,7 +133,7 @@ def _settings(
     source: str | bytes, target: Target, config: dict[str, str], save_as: Path | None
 ) -> dict[str, Any]:
     providers = [(target.provider_name, _provider_options(target))]
-    if target.ep != "cpu":
+    if not target.is_cpu:
         providers.append((_CPU, {}))
     return {
         "model": source,
@@ -143,7 +143,7 @@ def _settings(
         "libraries": [str(path) for path in target.session.custom_op_libraries],
         "config": config,
         "save_as": save_as and str(save_as.absolute()),
-        "placement": target.ep != "cpu",
+        "placement": not target.is_cpu,
     }
 
 
@@ -177,7 +177,7 @@ def why_unavailable(runtimes: Runtimes, target: Target) -> str | None:
             return "this build of ONNX Runtime does not have the provider"
     except SetupError as error:
         return str(error)
-    if target.ep == "cpu":
+    if target.is_cpu:
         return None
     plain = replace(target, session=SessionSettings())
     if plain not in runtimes.start_failures:

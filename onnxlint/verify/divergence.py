@@ -69,10 +69,10 @@ def first_divergence(
         return None
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
         path = Path(scratch, "optimized.onnx")
-        if target.ep == "cpu" and not save_optimized(runtimes, model, target, path).ok:
+        if target.is_cpu and not save_optimized(runtimes, model, target, path).ok:
             return None
         # A provider's compiled partitions cannot be saved.
-        ran, on = (read_model(path), target.at_level("disable")) if target.ep == "cpu" else (model, target)
+        ran, on = (read_model(path), target.at_level("disable")) if target.is_cpu else (model, target)
         made = {name for node in ran.proto.graph.node for name in node.output}
         shared = {
             name: array for name, array in wanted.items() if name in made and array.dtype.kind in "fiub"

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from onnxlint.diagnosis.bench import Bench, Observation
 from onnxlint.diagnosis.blame import blame
+from onnxlint.diagnosis.experiment import Experiment, Observation
 from onnxlint.diagnosis.wording import named_node
 from onnxlint.facts import Facts
 from onnxlint.runtime.instrument import is_random
@@ -33,7 +33,7 @@ _WELL_TRIED = frozenset(
 class Fault:
     kind: Literal["optimizer", "kernel", "values"]
     """The optimizer breaks the model; or it fails without that too; or it is wrong without that too."""
-    bench: Bench
+    experiment: Experiment
     target: Target
     seen: Observation
     witnesses: Witnesses
@@ -43,26 +43,32 @@ class Fault:
     """Whether it takes a rewrite that cures it to show that it is a fault at all."""
 
 
-def find_fault(bench: Bench, target: Target) -> Fault | None:
-    seen, witnesses = bench.observe(target), Witnesses(bench, target)
+def find_fault(experiment: Experiment, target: Target) -> Fault | None:
+    seen, witnesses = experiment.observe(target), Witnesses(experiment, target)
     if seen.session.uses_provider is False:
         return None  # a matter of placement, which the rules report
-    is_cheap = target.ep == "cpu" and bool(bench.control and bench.feeds) and is_small(bench.facts)
-    wrong = _wrong_values(bench, target) if is_cheap and seen.session.ok else None
+    is_cheap = target.is_cpu and bool(experiment.control and experiment.feeds) and is_small(experiment.facts)
+    wrong = _wrong_values(experiment, target) if is_cheap and seen.session.ok else None
     if wrong and (seen.ok or not wrong.is_doubtful):
         return wrong
     if not seen.ok:
-        return Fault("optimizer" if bench.control else "kernel", bench, target, seen, witnesses)
-    return _in_a_branch(bench, target) or (_on_hard_inputs(bench, target, witnesses) if is_cheap else None)
+        return Fault("optimizer" if experiment.control else "kernel", experiment, target, seen, witnesses)
+    return _in_a_branch(experiment, target) or (
+        _on_hard_inputs(experiment, target, witnesses) if is_cheap else None
+    )
 
 
-def _in_a_branch(bench: Bench, target: Target) -> Fault | None:
+def _in_a_branch(experiment: Experiment, target: Target) -> Fault | None:
     """A kernel that fails where only some inputs lead."""
-    refused = bench.unoptimized[1].result.failed_runs if bench.unoptimized else []
-    for run in refused if bench.facts.nodes_of("If") else ():
-        node = named_node(bench.facts, run.message)
-        if node and blame(bench.facts, node, [run]) == "model" and node.scope is not bench.facts.graph:
-            own = Bench(bench.runtimes, bench.facts, [target], run.feeds)
+    refused = experiment.unoptimized[1].result.failed_runs if experiment.unoptimized else []
+    for run in refused if experiment.facts.nodes_of("If") else ():
+        node = named_node(experiment.facts, run.message)
+        if (
+            node
+            and blame(experiment.facts, node, [run]) == "model"
+            and node.scope is not experiment.facts.graph
+        ):
+            own = Experiment(experiment.runtimes, experiment.facts, [target], run.feeds)
             if not (seen := own.observe(target)).ok:
                 return Fault("kernel", own, target, seen, Witnesses(own, target), is_doubtful=True)
     return None
@@ -83,10 +89,10 @@ def _has_rare_kernels(facts: Facts) -> bool:
     return any(n.op_type not in _WELL_TRIED or facts.types.dtype(n.output()) != "float" for n in nodes)
 
 
-def _wrong_values(bench: Bench, target: Target, *, is_hard: bool = False) -> Fault | None:
+def _wrong_values(experiment: Experiment, target: Target, *, is_hard: bool = False) -> Fault | None:
     """A newer release that agrees with the target outweighs the evaluator, which has bugs of its own."""
-    own, witnesses = bench.control, Witnesses(bench, target)
-    if own is None or not _has_rare_kernels(bench.facts):
+    own, witnesses = experiment.control, Witnesses(experiment, target)
+    if own is None or not _has_rare_kernels(experiment.facts):
         return None
     newest = witnesses.newest
     if newest and witnesses.agree(own, newest):
@@ -96,35 +102,37 @@ def _wrong_values(bench: Bench, target: Target, *, is_hard: bool = False) -> Fau
         return None
     is_settled = len(dissenters) == 2 and witnesses.agree(*dissenters) and not is_hard
     seen = Observation("differs", own.result, apart(own, dissenters[0]))
-    return Fault("values", bench, target, seen, witnesses, dissenters, is_doubtful=not is_settled)
+    return Fault("values", experiment, target, seen, witnesses, dissenters, is_doubtful=not is_settled)
 
 
-def _on_hard_inputs(bench: Bench, target: Target, witnesses: Witnesses) -> Fault | None:
+def _on_hard_inputs(experiment: Experiment, target: Target, witnesses: Witnesses) -> Fault | None:
     """Zeros, ties, large numbers and the ends of integer types show faults that ordinary values do not."""
-    if bench.has_real_inputs:
+    if experiment.has_real_inputs:
         return None
     plain = target.at_level("disable")
-    usual = bench.feeds[0]
+    usual = experiment.feeds[0]
     # Kernels and fusions differ at will on infinities, but must agree on the largest integers.
     has_floats = any(isinstance(value, np.ndarray) and value.dtype.kind == "f" for value in usual.values())
-    attempts = with_hard_values(bench.facts, usual, (), _HARD_SETS, is_moderate=has_floats)
+    attempts = with_hard_values(experiment.facts, usual, (), _HARD_SETS, is_moderate=has_floats)
     sets = [attempt.feeds for attempt in attempts]
-    own = Runner(bench.runtimes, plain).accepted(bench.model, sets) if sets else None
+    own = Runner(experiment.runtimes, plain).accepted(experiment.model, sets) if sets else None
     if own is None or not own.ok:
         return None
-    if target != plain and (feeds := _first_apart(bench, target, own)):
-        hard = Bench(bench.runtimes, bench.facts, [target], feeds)
+    if target != plain and (feeds := _first_apart(experiment, target, own)):
+        hard = Experiment(experiment.runtimes, experiment.facts, [target], feeds)
         if not (seen := hard.observe(target)).ok and hard.control:
             return Fault("optimizer", hard, target, seen, Witnesses(hard, target), is_doubtful=True)
-    newest = witnesses.newest_target if _has_rare_kernels(bench.facts) and witnesses.newest else None
-    if newest and (feeds := _first_apart(bench, newest, own)):
-        return _wrong_values(Bench(bench.runtimes, bench.facts, [target], feeds), target, is_hard=True)
+    newest = witnesses.newest_target if _has_rare_kernels(experiment.facts) and witnesses.newest else None
+    if newest and (feeds := _first_apart(experiment, newest, own)):
+        return _wrong_values(
+            Experiment(experiment.runtimes, experiment.facts, [target], feeds), target, is_hard=True
+        )
     return None
 
 
-def _first_apart(bench: Bench, other: Target, own: SessionResult) -> Feeds | None:
+def _first_apart(experiment: Experiment, other: Target, own: SessionResult) -> Feeds | None:
     """The first set of inputs on which the other target fails, or gives clearly other values."""
-    got = Runner(bench.runtimes, other).run(bench.model, own.feeds)
+    got = Runner(experiment.runtimes, other).run(experiment.model, own.feeds)
     for number, (feeds, wanted) in enumerate(zip(own.feeds, own.outputs, strict=True)):
         if number == len(got.outputs):
             return feeds

@@ -6,9 +6,8 @@ from functools import partial
 from itertools import product
 
 from onnxlint.facts import Facts
-from onnxlint.facts.kernels import Binding, binding_of, matches_kernel
+from onnxlint.facts.kernels import binding_of
 from onnxlint.facts.schemas import find_signature, signature_of
-from onnxlint.facts.versions import OLDEST_OPSET, highest_opset
 from onnxlint.findings import Safety
 from onnxlint.fixers import (
     Bound,
@@ -32,6 +31,8 @@ from onnxlint.fixers.kernel_forms.offers import OFFERS
 from onnxlint.fixers.rewrite_for_provider import rewritten
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
+from onnxlint.ort.kernels import Binding, matches_kernel
+from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers import inlining
 from onnxlint.releases import Release
 from onnxlint.workarounds.edits import Edit, Offer, outline

@@ -54,12 +54,12 @@ class Search:
     def __init__(self, fault: Fault, left_out: Collection[str]) -> None:
         """`left_out` has the summaries of repairs that verification has refuted."""
         self._fault, self._left_out = fault, left_out
-        self._bench, self._facts, self._target = fault.bench, fault.bench.facts, fault.target
+        self._experiment, self._facts, self._target = fault.experiment, fault.experiment.facts, fault.target
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
         """For a fault in an optimizer."""
-        return diagnose(self._bench, self._target) if self._fault.kind == "optimizer" else None
+        return diagnose(self._experiment, self._target) if self._fault.kind == "optimizer" else None
 
     @cached_property
     def suspects(self) -> list[Node]:
@@ -88,7 +88,7 @@ class Search:
             if found and not has_release and not fault.witnesses.working_release():
                 return _as_the_standard_says(found)
             return found
-        if self._target.ep != "cpu":  # a barrier would cut its partitions
+        if not self._target.is_cpu:  # a barrier would cut its partitions
             return self._first(forms(kernel.every_way), self._past_optimizer)
         if not self._is_erratic():
             barriers = optimizer.candidates(self._facts, next(iter(self.suspects), None), release)
@@ -106,7 +106,7 @@ class Search:
             return True
         if not first.ok:
             return False
-        again = run_session(self._bench.runtimes, self._bench.model, self._target, first.feeds)
+        again = run_session(self._experiment.runtimes, self._experiment.model, self._target, first.feeds)
         return not (again.ok and self._are_same(again, first))
 
     def _are_same(self, one: SessionResult, other: SessionResult) -> bool:
@@ -122,7 +122,7 @@ class Search:
                 continue
             if halfway and edits[0].repair.safety is Safety.UNSAFE:
                 break
-            self._bench.runtimes.progress(f"trying to {edits[0].repair.summary}")
+            self._experiment.runtimes.progress(f"trying to {edits[0].repair.summary}")
             outcome = outcome_of(edits)
             if outcome.works and (found := self._smallest(edits, outcome, outcome_of)):
                 return found
@@ -150,35 +150,38 @@ class Search:
         return not seen.session.loaded or not any(owner.subgraphs for owner in edit.node.scope.owners)
 
     def _past_optimizer(self, edits: Sequence[Edit]) -> _Outcome:
-        bench, control = self._bench, self._bench.control
+        experiment, control = self._experiment, self._experiment.control
         assert control
         model = measurable(edited(self._facts, edits))
-        session = run_session(bench.runtimes, model, self._target, control.result.feeds)
+        session = run_session(experiment.runtimes, model, self._target, control.result.feeds)
         if not session.ok:
             return _Outcome(False)
-        judge = Judge(bench.runtimes, Facts(model), model, control, bench.has_real_inputs)
+        judge = Judge(experiment.runtimes, Facts(model), model, control, experiment.has_real_inputs)
         found, before = judge.judge(self._target, session.outputs), self._fault.seen.difference
         if found.divergence and before and not _is_much_less(found.difference, before):
             return _Outcome(False)  # cut at a barrier, the same fault might pass for amplified rounding
         return _Outcome(found.is_same, is_like_control=True)
 
     def _run_plainly(self, edits: Sequence[Edit]) -> Control:
-        bench, plain = self._bench, self._target.at_level("disable")
+        experiment, plain = self._experiment, self._target.at_level("disable")
         model = suspects.with_names(measurable(edited(self._facts, edits)))
-        return Control(plain, run_session(bench.runtimes, model, plain, bench.feeds, enough=len(bench.feeds)))
+        return Control(
+            plain,
+            run_session(experiment.runtimes, model, plain, experiment.feeds, enough=len(experiment.feeds)),
+        )
 
     def _past_wrong_values(self, edits: Sequence[Edit]) -> _Outcome:
         run, witness = self._run_plainly(edits), self._fault.dissenters[0]
-        ran_all = len(run.result.outputs) == len(self._bench.feeds)
+        ran_all = len(run.result.outputs) == len(self._experiment.feeds)
         return _Outcome(ran_all and self._fault.witnesses.agree(run, witness), witness)
 
     def _past_erratic_kernel(self, edits: Sequence[Edit]) -> _Outcome:
         """The control is no better than the target, so only the result itself and witnesses count."""
-        bench, plain = self._bench, self._run_plainly(edits)
-        if not plain.result.ok or (bench.control and apart(plain, bench.control).is_within(0)):
+        experiment, plain = self._experiment, self._run_plainly(edits)
+        if not plain.result.ok or (experiment.control and apart(plain, experiment.control).is_within(0)):
             return _Outcome(False)
         model = measurable(edited(self._facts, edits))
-        optimized = run_session(bench.runtimes, model, self._target, plain.result.feeds)
+        optimized = run_session(experiment.runtimes, model, self._target, plain.result.feeds)
         if not (optimized.ok and self._are_same(optimized, plain.result)):
             return _Outcome(False)
         return self._borne_out(plain)
@@ -197,7 +200,7 @@ class Search:
     def _borne_out(self, run: Control) -> _Outcome:
         """One witness must agree, unless neither a newer release nor the evaluator runs the model."""
         witnesses = self._fault.witnesses
-        if not fits_declared_shapes(self._bench.model, run.result.outputs):
+        if not fits_declared_shapes(self._experiment.model, run.result.outputs):
             return _Outcome(False)
         if witnesses.newest and witnesses.agree(run, witnesses.newest):
             return _Outcome(True, witnesses.newest)

@@ -27,26 +27,30 @@ def with_names(model: Model) -> Model:
 
 
 def failing_nodes(fault: Fault) -> list[Node]:
-    bench, plain = fault.bench, fault.target.at_level("disable")
-    session = run_session(bench.runtimes, with_names(bench.model), plain, bench.feeds, enough=1)
-    if node := named_node(bench.facts, session.message):
+    experiment, plain = fault.experiment, fault.target.at_level("disable")
+    session = run_session(
+        experiment.runtimes, with_names(experiment.model), plain, experiment.feeds, enough=1
+    )
+    if node := named_node(experiment.facts, session.message):
         return _with_inner(node)
-    feeds = bench.feeds[0] if session.loaded and bench.feeds else None
+    feeds = experiment.feeds[0] if session.loaded and experiment.feeds else None
     # The last is the one that fails, and those before it are needed for that.
-    located = locate.failing_nodes(bench, plain, feeds)[::-1]
+    located = locate.failing_nodes(experiment, plain, feeds)[::-1]
     words = set(re.findall(r"[A-Z][A-Za-z0-9]+", session.message))
-    mentioned = [node for node in bench.facts.nodes if node.op_type in words]
-    return [inner for node in located for inner in _with_inner(node)] or mentioned or bench.facts.nodes
+    mentioned = [node for node in experiment.facts.nodes if node.op_type in words]
+    return [inner for node in located for inner in _with_inner(node)] or mentioned or experiment.facts.nodes
 
 
 def wrong_nodes(fault: Fault) -> list[Node]:
     """Those for which a witness gives other results than the kernel, from the same operands."""
-    bench, facts = fault.bench, fault.bench.facts
+    experiment, facts = fault.experiment, fault.experiment.facts
     found: dict[Node, None] = {}
-    for feeds in bench.feeds:
-        got = all_values(bench.runtimes, bench.model, fault.target.on_cpu().at_level("disable"), feeds)
+    for feeds in experiment.feeds:
+        got = all_values(
+            experiment.runtimes, experiment.model, fault.target.on_cpu().at_level("disable"), feeds
+        )
         wanted = (
-            run_cut(Runner(bench.runtimes, fault.dissenters[0].target), bench.model, [feeds], [got])
+            run_cut(Runner(experiment.runtimes, fault.dissenters[0].target), experiment.model, [feeds], [got])
             if got
             else None
         )

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from onnxlint import releases
-from onnxlint.diagnosis.bench import Bench
+from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.errors import SetupError
 from onnxlint.facts.types import shape_of
 from onnxlint.model.model import Model
@@ -27,15 +27,15 @@ _LOOSEST = 0.05
 
 
 class Witnesses:
-    """Each runs the model on the bench's inputs when it is first asked, with optimizations off."""
+    """Each runs the model on the experiment's inputs when it is first asked, with optimizations off."""
 
-    def __init__(self, bench: Bench, target: Target) -> None:
-        self._bench, self._target = bench, target
+    def __init__(self, experiment: Experiment, target: Target) -> None:
+        self._experiment, self._target = experiment, target
         self._runs: dict[Target | None, Control | None] = {}
 
     @property
     def reference(self) -> Control | None:
-        facts = self._bench.facts
+        facts = self._experiment.facts
         if None not in self._runs and (
             sum(facts.cost.compute.values()) > _MOST_OPERATIONS or not is_valid(facts)
         ):
@@ -74,14 +74,16 @@ class Witnesses:
 
     @cached_property
     def _tolerance(self) -> float:
-        return min(tolerance_of(self._bench.facts) * _CLEARLY_APART, _LOOSEST)
+        return min(tolerance_of(self._experiment.facts) * _CLEARLY_APART, _LOOSEST)
 
     def _run(self, target: Target | None) -> Control | None:
         if target not in self._runs:
-            bench, self._runs[target] = self._bench, None
+            experiment, self._runs[target] = self._experiment, None
             with suppress(SetupError):
-                result = Runner(bench.runtimes, target).run(bench.model, bench.feeds, len(bench.feeds))
-                if result.ok and result.outputs and fits_declared_shapes(bench.model, result.outputs):
+                result = Runner(experiment.runtimes, target).run(
+                    experiment.model, experiment.feeds, len(experiment.feeds)
+                )
+                if result.ok and result.outputs and fits_declared_shapes(experiment.model, result.outputs):
                     self._runs[target] = Control(target, result)
         return self._runs[target]
 
@@ -91,7 +93,7 @@ class Witnesses:
     @cached_property
     def _at_hand(self) -> list[Release]:
         """The installed release and those in the cache; none is downloaded for a second opinion."""
-        runtimes = self._bench.runtimes
+        runtimes = self._experiment.runtimes
         found = {runtimes.installed} if runtimes.installed else set()
         for release in releases.KNOWN:
             with suppress(SetupError):

@@ -9,11 +9,11 @@ from typing import Literal
 
 from onnxlint.config.settings import Settings
 from onnxlint.diagnosis.bisect import _fewest
-from onnxlint.diagnosis.optimizers import NAMES
 from onnxlint.engine.lint import Linter
-from onnxlint.facts.versions import highest_opset
 from onnxlint.findings import Severity
 from onnxlint.model.model import Model
+from onnxlint.ort.optimizers import NAMES
+from onnxlint.ort.versions import highest_opset
 from onnxlint.registry import all_rules
 from onnxlint.releases import Release
 from onnxlint.runtime.error_text import tidy

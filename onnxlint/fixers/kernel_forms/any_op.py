@@ -1,11 +1,11 @@
 """Forms that only change the type in which a node computes."""
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import Binding
 from onnxlint.fixers import Repair, cast_around
 from onnxlint.fixers.equivalents.site import Site, require
 from onnxlint.fixers.kernel_forms.offers import form, offer
 from onnxlint.model.graph import Node
+from onnxlint.ort.kernels import Binding
 
 
 @offer("LSTM", "GRU", "ScatterElements", "ScatterND", "LayerNormalization")

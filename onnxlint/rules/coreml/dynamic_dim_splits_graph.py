@@ -9,9 +9,9 @@ graph, and the plan is made again. `onnxlint partitions` also tries each dim alo
 
 from collections.abc import Iterator
 
-from onnxlint.causes import what_ifs
 from onnxlint.findings import PARTITIONS, Extent, Severity
 from onnxlint.fixers import pin_dims
+from onnxlint.placement.causes import what_ifs
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.coreml.wording import dims_that_refuse
 

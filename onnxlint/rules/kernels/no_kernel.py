@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import Binding, binding_of, kernels_for, runs_on_cpu
+from onnxlint.facts.kernels import binding_of
 from onnxlint.facts.schemas import Signature, find_signature, signature_of
-from onnxlint.facts.versions import OLDEST_OPSET, highest_opset
 from onnxlint.facts.violations import forbidden_types
 from onnxlint.findings import Safety, Severity
 from onnxlint.fixers import Repair, cast_around, convert_opset
 from onnxlint.model.graph import Node
+from onnxlint.ort.kernels import Binding, kernels_for, runs_on_cpu
+from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers.cpu import CpuSupport
 from onnxlint.releases import NEWEST, Release, first_after
 from onnxlint.rules import Problem, Rule, Subject

@@ -10,10 +10,10 @@ import onnx.defs
 
 from onnxlint.facts import Facts
 from onnxlint.facts.schemas import find_signature, signature_of
-from onnxlint.facts.versions import highest_opset
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, convert_opset, fit_operands
 from onnxlint.model.graph import Node
+from onnxlint.ort.versions import highest_opset
 from onnxlint.releases import NEWEST, Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import did_you_mean, quote

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from onnx import FunctionProto, ModelProto
 
-from onnxlint.facts.versions import highest_import, highest_ir_version
 from onnxlint.findings import Severity
 from onnxlint.fixers import convert_opset
 from onnxlint.model.graph import opsets_of
+from onnxlint.ort.versions import highest_import, highest_ir_version
 from onnxlint.releases import NEWEST, first_after
 from onnxlint.rules import Problem, Rule, Subject
 

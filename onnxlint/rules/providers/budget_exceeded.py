@@ -16,7 +16,7 @@ from onnxlint.text import plural
 
 def check(subject: Subject) -> Iterator[Problem]:
     target, budget = subject.target, subject.budget
-    if target.ep == "cpu" or budget == Budget():
+    if target.is_cpu or budget == Budget():
         return
     title, advice = (
         PROVIDER_TITLES[target.ep],

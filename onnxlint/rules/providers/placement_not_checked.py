@@ -15,7 +15,7 @@ from onnxlint.runtime.session import why_unavailable
 
 def check(subject: Subject) -> Iterator[Problem]:
     target = subject.target
-    if target.ep == "cpu" or target.ep in MODELLED or (subject.probe and subject.probed_target == target):
+    if target.is_cpu or target.ep in MODELLED or (subject.probe and subject.probed_target == target):
         return
     is_live = target.ep in LIVE
     if subject.probe:

@@ -14,7 +14,7 @@ from onnxlint.rules import Problem, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    nan = find_nan(subject.bench) if subject.has_session else None
+    nan = find_nan(subject.experiment) if subject.has_session else None
     if nan is None:
         return
     message = f"NaN starts at {nan.place} and reaches the outputs"

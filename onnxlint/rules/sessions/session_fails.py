@@ -33,7 +33,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         node = named_node(subject.facts, session.message)
         yield _problem(describe_failure(session, [node] if node else []), node, session.message)
     elif session.ok:
-        for failure in failures_of_some_runs(subject.bench):
+        for failure in failures_of_some_runs(subject.experiment):
             if meets(subject, failure.node):
                 yield _of_made_up_inputs(failure)
     elif not why_failure_says_nothing(subject):
@@ -41,10 +41,10 @@ def check(subject: Subject) -> Iterator[Problem]:
 
 
 def _of_failed_session(subject: Subject, session: SessionResult) -> Problem:
-    bench, diagnosis = subject.bench, subject.diagnosis
+    experiment, diagnosis = subject.experiment, subject.diagnosis
     assert diagnosis
-    may_be_the_inputs = session.loaded and not bench.has_real_inputs and bench.control is None
-    if may_be_the_inputs and (failure := failure_of_every_run(bench, subject.probed_target)):
+    may_be_the_inputs = session.loaded and not experiment.has_real_inputs and experiment.control is None
+    if may_be_the_inputs and (failure := failure_of_every_run(experiment, subject.probed_target)):
         return _of_made_up_inputs(replace(failure, node=failure.node or diagnosed_node(subject)))
     problem = _problem(diagnosis.summary, diagnosed_node(subject), session.message)
     if session.status != "error" or session.uses_provider is False:

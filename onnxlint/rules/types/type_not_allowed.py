@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import Binding, binding_of, runs_on_cpu
+from onnxlint.facts.kernels import binding_of
 from onnxlint.facts.provenance import describe_type_source
 from onnxlint.facts.schemas import Signature, find_signature, signature_of
 from onnxlint.facts.violations import forbidden_types
 from onnxlint.findings import Safety, Severity
 from onnxlint.fixers import Repair, cast_around, cast_operand, convert_opset, fit_operands, widen_integer_op
 from onnxlint.model.graph import Node
+from onnxlint.ort.kernels import Binding, runs_on_cpu
 from onnxlint.releases import Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.text import listing, quote

@@ -7,10 +7,10 @@ import importlib
 import pkgutil
 from collections.abc import Iterator, Sequence
 
-from onnxlint.facts.versions import highest_opset
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair
 from onnxlint.model.graph import Node
+from onnxlint.ort.versions import highest_opset
 from onnxlint.rules import Problem, Subject
 from onnxlint.rules.kernels.faults.table import FAULTS, Effect, problem_of
 from onnxlint.rules.placement import if_on_cpu

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnxlint.findings import Evidence, Extent, Finding, Fix, Place, Safety, Severity
-from onnxlint.folders import cache_folder
 from onnxlint.releases import Release
 from onnxlint.reports import Backing, CheckReport, Placement
+from onnxlint.store.folders import cache_folder
 from onnxlint.target import SessionSettings, Target
 
 _LARGEST_HASHED = 2**30  # beyond that, a file counts as changed when its size, times or inode do
@@ -135,7 +135,7 @@ def _installation() -> str:
 
     own = (
         Path(folder, name)
-        for folder, _, names in os.walk(Path(__file__).parent)
+        for folder, _, names in os.walk(Path(__file__).parents[1])
         for name in names
         if name.endswith((".py", ".json"))
     )

@@ -47,7 +47,7 @@ class Observation:
         return str(self.session)
 
 
-class Bench:
+class Experiment:
     def __init__(
         self,
         runtimes: Runtimes,

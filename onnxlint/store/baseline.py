@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from onnxlint.accepting import Entry, new_findings, target_label
 from onnxlint.errors import ConfigError
 from onnxlint.findings import COMPUTE_LEFT, PARTITIONS, Extent, Finding, Place, Severity
-from onnxlint.folders import relative_to
 from onnxlint.reports import CheckReport
+from onnxlint.store.accepting import Entry, new_findings, target_label
+from onnxlint.store.folders import relative_to
 
 FORMAT_VERSION = 1
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""What each ONNX Runtime release is: its versions, kernel tables and optimizer names."""
