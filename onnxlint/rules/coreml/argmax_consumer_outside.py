@@ -1,12 +1,3 @@
-"""CoreML takes an ArgMax whose only consumer is outside its partition, and session creation segfaults.
-
-Before ONNX Runtime 1.20 the provider looks up that consumer in the partition to see whether it is a
-Cast, and dereferences null (onnxruntime#21227). A dynamic dim often sets this off, by pushing the
-consumer to the CPU: the same model then loads with a static batch and crashes with a dynamic one.
-
-Pin the dim, or let `fix` end the partition after the ArgMax, which keeps the model dynamic.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
@@ -14,7 +5,23 @@ from onnxlint.fixers import split_partition
 from onnxlint.providers.coreml.building import ARGMAX_FIXED_IN
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.coreml.wording import dims_that_refuse, why_outside
+from onnxlint.rules.explanation import explain
 from onnxlint.text import for_shell
+
+EXPLANATION = explain(
+    finds="""
+    CoreML takes an ArgMax whose only consumer is outside its partition, and session creation segfaults.
+    """,
+    why="""
+    Before ONNX Runtime 1.20 the provider looks up that consumer in the partition to see whether it is a Cast,
+    and dereferences null (onnxruntime#21227). A dynamic dim often sets this off, by pushing the consumer to
+    the CPU: the same model then loads with a static batch and crashes with a dynamic one.
+    """,
+    fix_safety="""
+    Safe. `fix` ends the partition after the ArgMax with nodes that change no value, which keeps the model
+    dynamic. Where a dynamic dim is the cause, pinning it cures the crash too.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -38,7 +45,7 @@ RULE = Rule(
     "CML002",
     "argmax-consumer-outside",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(split_partition.FIXER,),
     eps=("coreml",),

@@ -1,14 +1,22 @@
-"""A ConvTranspose has neither `pads` nor `auto_pad`, and the MLProgram support check crashes on it.
-
-The check reads the attribute without testing that it is there. That is undefined behaviour, so an
-occasional session survives. Writing out the zero pads that ONNX implies avoids it.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import explicit_attributes
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    A ConvTranspose has neither `pads` nor `auto_pad`, and the MLProgram support check crashes on it.
+    """,
+    why="""
+    The check reads the attribute without testing that it is there. That is undefined behaviour, so an
+    occasional session survives.
+    """,
+    fix_safety="""
+    Safe. `fix` writes out the zero pads that ONNX implies, which avoids the crash.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -29,7 +37,7 @@ RULE = Rule(
     "CML003",
     "convtranspose-without-pads",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(explicit_attributes.FIXER,),
     eps=("coreml",),

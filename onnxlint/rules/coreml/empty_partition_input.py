@@ -1,13 +1,3 @@
-"""An input of a CoreML partition can have no elements at run time, and that run fails.
-
-The provider checks each dynamic input before it predicts: "has a dynamic shape but the runtime shape
-has zero elements". It happens after NonMaxSuppression, NonZero or Compress when nothing is selected,
-as on an image with no objects, and with a cache that starts out empty.
-
-`fix` keeps the nodes that work on such a tensor on the CPU. `RequireStaticInputShapes=1` does too,
-along with every other node that sees a dynamic size.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts.emptiness import why_empty
@@ -16,7 +6,24 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import Witness, split_partition
 from onnxlint.model.dims import InputDim
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    An input of a CoreML partition can have no elements at run time, and that run fails.
+    """,
+    why="""
+    The provider checks each dynamic input before it predicts: "has a dynamic shape but the runtime shape has
+    zero elements". It happens after NonMaxSuppression, NonZero or Compress when nothing is selected, as on an
+    image with no objects, and with a cache that starts out empty.
+    """,
+    fix_safety="""
+    Safe. `fix` keeps the nodes that work on such a tensor on the CPU, with nodes that change no value. That
+    takes opset 9 or later. `RequireStaticInputShapes=1` keeps them there too, along with every other node
+    that sees a dynamic size.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -51,7 +58,7 @@ RULE = Rule(
     "CML006",
     "empty-partition-input",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(split_partition.FIXER,),
     eps=("coreml",),

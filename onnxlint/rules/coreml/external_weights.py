@@ -1,9 +1,3 @@
-"""CoreML takes a node whose weights are external data, and users report a crash on 1.23 to 1.27.
-
-Session creation ends with SIGBUS or "model_path must not be empty" (onnxruntime#28005). The last
-release is taken from the date on which the fix was merged.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import embed_weights
@@ -11,7 +5,22 @@ from onnxlint.model import tensors
 from onnxlint.releases import span
 from onnxlint.rules import Problem, Subject
 from onnxlint.rules.coreml.reported import rule
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    CoreML takes a node whose weights are external data, and users report a crash on 1.23 to 1.27.
+    """,
+    why="""
+    Session creation ends with SIGBUS or "model_path must not be empty" (onnxruntime#28005). The last release
+    is taken from the date on which the fix was merged.
+    """,
+    fix_safety="""
+    Safe. `fix` stores the weights in the model file itself. There is no repair for a model that would then be
+    over the 2 GB that one file can hold.
+    """,
+)
 
 _RELEASES = span(23, 28)
 
@@ -35,4 +44,4 @@ def check(subject: Subject) -> Iterator[Problem]:
                 )
 
 
-RULE = rule("CML011", "external-weights", __doc__, check, embed_weights.FIXER)
+RULE = rule("CML011", "external-weights", EXPLANATION, check, embed_weights.FIXER)

@@ -1,22 +1,30 @@
-"""A node gives its operands in a form that the CoreML provider does not expect, and no session starts.
-
-| node | form | with | result |
-|---|---|---|---|
-| Max | a single input | MLProgram, from 1.21 | SIGSEGV |
-| Squeeze | axes that are a scalar, not a list | either format | SIGSEGV |
-| Unsqueeze | the same | MLProgram, from 1.21 | SIGSEGV |
-| Split | sizes left out by an empty name | either format | SIGSEGV |
-| Pad | axes left out by an empty name | either format, from 1.26 | an exception |
-
-The provider reads the missing part without testing that it is there. Each node has an equal form that
-it builds.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import plain_operands
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    A node gives its operands in a form that the CoreML provider does not expect, and no session starts.
+
+    | node | form | with | result |
+    |---|---|---|---|
+    | Max | a single input | MLProgram, from 1.21 | SIGSEGV |
+    | Squeeze | axes that are a scalar, not a list | either format | SIGSEGV |
+    | Unsqueeze | the same | MLProgram, from 1.21 | SIGSEGV |
+    | Split | sizes left out by an empty name | either format | SIGSEGV |
+    | Pad | axes left out by an empty name | either format, from 1.26 | an exception |
+    """,
+    why="""
+    The provider reads the missing part without testing that it is there.
+    """,
+    fix_safety="""
+    Safe. Each node has an equal form that the provider builds, and `fix` writes it: `Max(x)` becomes
+    `Max(x, x)`, scalar axes become a list of one, and the empty names at the end of the inputs go.
+    """,
+)
 
 _REPAIRS = {
     "single_operand": plain_operands.repeat_operand,
@@ -48,7 +56,7 @@ RULE = Rule(
     "CML014",
     "operands-not-handled",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(plain_operands.FIXER,),
     eps=("coreml",),

@@ -1,20 +1,32 @@
-"""The CoreML provider takes a node and then cannot build it, so session creation fails.
-
-- An output of a partition has a rank that ONNX Runtime cannot infer: "Unable to get shape for
-  output". A Squeeze without axes on a dynamic input does this, and so does a GroupNormalization.
-  So does a declared shape of another rank than the inferred one: ONNX Runtime then drops both.
-- With MLProgram, a Shape has a `start` or `end` outside the rank. ONNX clamps those; the provider
-  throws.
-- An integer constant does not fit: an MLProgram stores it as int32, and a NeuralNetwork as float.
-- With MLProgram, a Gemm or PRelu has int64 weights, which the provider reads as float16.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, declare_rank, explicit_attributes, split_partition
 from onnxlint.providers.plan import Failure
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    The CoreML provider takes a node and then cannot build it, so session creation fails.
+
+    - An output of a partition has a rank that ONNX Runtime cannot infer: "Unable to get shape for output". A
+      Squeeze without axes on a dynamic input does this, and so does a GroupNormalization. So does a declared
+      shape of another rank than the inferred one: ONNX Runtime then drops both.
+    - With MLProgram, a Shape has a `start` or `end` outside the rank. ONNX clamps those; the provider throws.
+    - An integer constant does not fit: an MLProgram stores it as int32, and a NeuralNetwork as float.
+    - With MLProgram, a Gemm or PRelu has int64 weights, which the provider reads as float16.
+    """,
+    why="""
+    The provider has claimed the node by then, so ONNX Runtime does not give it to the CPU, and there is no
+    session.
+    """,
+    fix_safety="""
+    Safe. `fix` declares the rank where the graph proves it, and brings the `start` and `end` of a Shape
+    inside the rank. Otherwise it keeps the node on the CPU, with nodes that change no value. That takes opset
+    9 or later.
+    """,
+)
 
 _KINDS = ("output_rank_unknown", "shape_axis_out_of_range", "integer_does_not_fit", "integer_weights")
 
@@ -51,7 +63,7 @@ RULE = Rule(
     "CML004",
     "partition-cannot-be-built",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(declare_rank.FIXER, explicit_attributes.FIXER, split_partition.FIXER),
     eps=("coreml",),

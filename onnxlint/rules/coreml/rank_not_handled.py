@@ -1,10 +1,3 @@
-"""The provider takes a node at a rank that users report Core ML to fail on.
-
-- InstanceNormalization at rank 5 in an MLProgram does not compile: "x has invalid rank 5".
-- MatMul with one vector in an MLProgram fails to run before 1.19, which leaves it on the CPU.
-- Flatten with an axis other than 1 gives the wrong shape in a NeuralNetwork before 1.16.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import rewrite_for_provider
@@ -13,6 +6,23 @@ from onnxlint.fixers.equivalents.site import Make
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Subject
 from onnxlint.rules.coreml.reported import rule, taken
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    The provider takes a node at a rank that users report Core ML to fail on.
+    """,
+    why="""
+    - InstanceNormalization at rank 5 in an MLProgram does not compile: "x has invalid rank 5".
+    - MatMul with one vector in an MLProgram fails to run before 1.19, which leaves it on the CPU.
+    - Flatten with an axis other than 1 gives the wrong shape in a NeuralNetwork before 1.16.
+    """,
+    fix_safety="""
+    Safe. `fix` runs the InstanceNormalization at rank 4, or as ReduceMean and arithmetic where its sizes are
+    dynamic. It gives the MatMul a matrix for its vector, and writes the Flatten as a Reshape. There is no
+    repair where the sizes that a form needs do not follow from the model's inputs.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -65,4 +75,4 @@ def check(subject: Subject) -> Iterator[Problem]:
             )
 
 
-RULE = rule("CML009", "rank-not-handled", __doc__, check, rewrite_for_provider.FIXER)
+RULE = rule("CML009", "rank-not-handled", EXPLANATION, check, rewrite_for_provider.FIXER)

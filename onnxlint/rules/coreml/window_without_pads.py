@@ -1,14 +1,22 @@
-"""A Conv or pool in an MLProgram has no `pads`, and users report that Core ML does not compile it.
-
-Without the attribute, or with `auto_pad=VALID`, the provider leaves out the `pad` input, and the
-compiler says "Required param 'pad' is missing" (coremltools#2127). Zero pads say the same, and compile.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import explicit_attributes
 from onnxlint.rules import Problem, Subject
 from onnxlint.rules.coreml.reported import rule, taken
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    A Conv or pool in an MLProgram has no `pads`, and users report that Core ML does not compile it.
+    """,
+    why="""
+    Without the attribute, or with `auto_pad=VALID`, the provider leaves out the `pad` input, and the compiler
+    says "Required param 'pad' is missing" (coremltools#2127).
+    """,
+    fix_safety="""
+    Safe. `fix` writes zero pads, which say the same, and compile.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -24,4 +32,4 @@ def check(subject: Subject) -> Iterator[Problem]:
             )
 
 
-RULE = rule("CML007", "window-without-pads", __doc__, check, explicit_attributes.FIXER)
+RULE = rule("CML007", "window-without-pads", EXPLANATION, check, explicit_attributes.FIXER)

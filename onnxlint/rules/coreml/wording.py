@@ -22,7 +22,8 @@ def dims_that_refuse(plan: Plan, node: Node) -> list[InputDim]:
 def why_outside(plan: Plan, node: Node) -> str:
     label = plan.view.label(node)
     if dims := dims_that_refuse(plan, node):
-        return f"{describe_dims(dims)} {'are' if dims[1:] else 'is'} dynamic, so {label} stays on the CPU"
+        verb = "are" if len(dims) > 1 else "is"
+        return f"{describe_dims(dims)} {verb} dynamic, so {label} stays on the CPU"
     if refusal := plan.refusals.get(node):
         return f"{label} stays on the CPU ({refusal.reason})"
     return f"{label} is in a later partition"

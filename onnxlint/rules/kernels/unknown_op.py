@@ -1,9 +1,3 @@
-"""The release does not know an op: it is custom, deprecated, misspelled, or from a later opset.
-
-A custom op needs its library registered with the session. Name that library with
-`--custom-op-library` and the finding goes; `--probe` then shows whether the library has the op.
-"""
-
 from collections.abc import Iterator
 
 import onnx.defs
@@ -16,7 +10,26 @@ from onnxlint.model.graph import Node
 from onnxlint.ort.versions import highest_opset
 from onnxlint.releases import NEWEST, Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import did_you_mean, quote
+
+EXPLANATION = explain(
+    finds="""
+    The release does not know an op: it is custom, deprecated, misspelled, or from a later opset.
+    """,
+    why="""
+    The model does not load. A custom op needs its library registered with the session.
+    """,
+    fix_safety="""
+    `fix` replaces a deprecated op by its successor, and an op of `ai.onnx.preview` by its definition. It
+    converts the model to an opset that has a later op, and writes MatMulNBits and GatherBlockQuantized in
+    standard ops. Those are safe, but a conversion that is right only for some inputs needs `--unsafe-fixes`,
+    and so does a MatMulNBits whose standard form is not exact.
+
+    A custom or misspelled op has no repair. Name a custom op's library with `--custom-op-library` and the
+    finding goes; `--probe` then shows whether the library has the op.
+    """,
+)
 
 _LIBRARIES = {
     "ai.onnx.contrib": "onnxruntime-extensions: register onnxruntime_extensions.get_library_path()",
@@ -59,18 +72,17 @@ def check(subject: Subject) -> Iterator[Problem]:
             continue
         if cause not in explained:
             explained[cause] = _explain(facts, node, target.release, is_custom=is_custom)
+        because, repair = explained[cause]
+        advice = "register its library with the session, and name it with --custom-op-library"
+        may_be_new = target.release.minor > NEWEST.minor and node.domain == "com.microsoft"
         yield Problem(
             f"{node} is not registered, so the model does not load",
             node,
-            because=explained[cause][0],
-            advice="register its library with the session, and name it with --custom-op-library"
-            if is_custom
-            else None,
-            repair=explained[cause][1] or fit_operands.without_contrib_op(facts, node),
+            because=because,
+            advice=advice if is_custom else None,
+            repair=repair or fit_operands.without_contrib_op(facts, node),
             fixed_in=first_after(target.release, lambda other: signature_of(node, other) is not None),  # noqa: B023
-            severity=Severity.WARNING
-            if target.release.minor > NEWEST.minor and node.domain == "com.microsoft"
-            else None,
+            severity=Severity.WARNING if may_be_new else None,
             cause=cause,
         )
 
@@ -96,7 +108,7 @@ RULE = Rule(
     "KRN002",
     "unknown-op",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(convert_opset.FIXER, fit_operands.FIXER),
     effect="load",

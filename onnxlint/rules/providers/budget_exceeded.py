@@ -1,17 +1,27 @@
-"""The plan for a provider is outside the budget in the settings: `max-partitions` or `min-compute-share`.
-
-A budget keeps a new export from quietly falling apart into many partitions. It applies to the providers
-whose placement is predicted, and with `--probe` to any that is available.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import COMPUTE_LEFT, PARTITIONS, Extent, Severity
 from onnxlint.providers import MODELLED, best_plan
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.subject import Budget
 from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import plural
+
+EXPLANATION = explain(
+    finds="""
+    The plan for a provider is outside the budget in the settings: `max-partitions` or `min-compute-share`.
+
+    It applies to the providers whose placement is predicted, and with `--probe` to any that is available.
+    """,
+    why="""
+    A budget keeps a new export from quietly falling apart into many partitions.
+    """,
+    fix_safety="""
+    This rule has no fixer of its own. `onnxlint partitions` ranks the causes, and `onnxlint fix` removes what
+    it can under the rules that name them. Otherwise change the model or the budget.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -50,4 +60,4 @@ def check(subject: Subject) -> Iterator[Problem]:
         yield Problem(message, advice=advice, evidence=plan.evidence, extent=extent)
 
 
-RULE = Rule("EP007", "budget-exceeded", Severity.ERROR, __doc__, check, vagueness=5)
+RULE = Rule("EP007", "budget-exceeded", Severity.ERROR, EXPLANATION, check, vagueness=5)

@@ -1,12 +1,3 @@
-"""A node falls back to the CPU, since CUDA or DirectML has no kernel for its op, opset or type.
-
-Its inputs are then copied to the host and its results back, and the GPU waits. ONNX Runtime says only
-"N Memcpy nodes are added to the graph". Shape arithmetic stays on the CPU by design and is not reported.
-
-`fix` removes a fall-back by a lossless Cast, another opset or an equivalent form, where the plan is then
-better. Ignore this rule, and `fix` leaves the placement alone.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
@@ -16,38 +7,53 @@ from onnxlint.placement.patches import Patcher
 from onnxlint.providers.host_nodes import reads_on_host
 from onnxlint.providers.plan import BY_DESIGN, Plan
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import size
+
+EXPLANATION = explain(
+    finds="""
+    A node falls back to the CPU, since CUDA or DirectML has no kernel for its op, opset or type.
+
+    Shape arithmetic stays on the CPU by design and is not reported.
+    """,
+    why="""
+    Its inputs are then copied to the host and its results back, and the GPU waits. ONNX Runtime says only "N
+    Memcpy nodes are added to the graph".
+    """,
+    fix_safety="""
+    `fix` removes a fall-back by a lossless Cast, another opset or an equivalent form, where the plan is then
+    better. Those are safe. A Cast that may lose values, or a form that only approximates, needs
+    `--unsafe-fixes`. Ignore this rule, and `fix` leaves the placement alone.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     plan = subject.plan
+    if plan.failures:
+        return
     groups: dict[tuple[str, str], list[Node]] = {}
-    for node, refusal in plan.refusals.items() if not plan.failures else ():
+    for node, refusal in plan.refusals.items():
         if refusal is not BY_DESIGN:
             groups.setdefault((node.op_type, refusal.reason), []).append(node)
     patcher = Patcher(plan, unsafe=True)
     for cause, nodes in groups.items():
+        op_type, because = cause
         copies = {value for node in nodes for value in _copied(plan, node)}
-        if not copies and all(
-            plan.view.facts.origins.of_content(node.output()) is not None for node in nodes
-        ):
-            continue
-        volume = size(sum(map(plan.view.facts.cost.bytes, copies)))
-        costs = f"{len(copies)} host-device {'copy' if len(copies) == 1 else 'copies'} ({volume}) in each run"
-        original = plan.view.original(nodes[0])
-        found = patcher.repair(original) if original and original.op_type == cause[0] else None
-        repair = found and Repair(found.fixer, f"try to {found.summary}", None, safety=found.safety)
+        if copies:
+            volume = size(sum(map(plan.view.facts.cost.bytes, copies)))
+            noun = "copy" if len(copies) == 1 else "copies"
+            because += f"; that takes {len(copies)} host-device {noun} ({volume}) in each run"
+        elif all(plan.view.facts.origins.of_content(node.output()) is not None for node in nodes):
+            continue  # shape arithmetic
+        original, repair = plan.view.original(nodes[0]), None
         if plan.refusals[nodes[0]].condition == "opset":
             repair = Repair(convert_opset.FIXER, "try another opset", None)
+        elif original and original.op_type == op_type and (found := patcher.repair(original)):
+            repair = Repair(found.fixer, f"try to {found.summary}", None, safety=found.safety)
         for node in nodes:
             message = f"{plan.view.label(node)} falls back to the CPU"
-            yield Problem(
-                message,
-                plan.view.original(node),
-                because=cause[1] + f"; that takes {costs}" * bool(copies),
-                repair=repair,
-                cause=cause,
-            )
+            yield Problem(message, plan.view.original(node), because=because, repair=repair, cause=cause)
 
 
 def _copied(plan: Plan, node: Node) -> Iterator[Value]:
@@ -67,7 +73,7 @@ RULE = Rule(
     "EP004",
     "cpu-fallback",
     Severity.INFO,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(cast_around.FIXER, convert_opset.FIXER, equivalents.FIXER),
     eps=("cuda", "dml"),

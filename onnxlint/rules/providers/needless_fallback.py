@@ -1,10 +1,3 @@
-"""Nodes stay on the CPU that the provider would take in another form.
-
-Each partition costs a copy to the provider and back, and a model in many pieces can be slower than on
-the CPU alone. `fix` tries equivalent forms, and keeps those with which the plan is better once ONNX
-Runtime has optimized the result. Ignore this rule, and `fix` leaves the placement alone.
-"""
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -20,8 +13,25 @@ from onnxlint.fixers import (
 )
 from onnxlint.placement.choosing import worthwhile_patches
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import listing, plural
+
+EXPLANATION = explain(
+    finds="""
+    Nodes stay on the CPU that the provider would take in another form.
+    """,
+    why="""
+    Each partition costs a copy to the provider and back, and a model in many pieces can be slower than on the
+    CPU alone.
+    """,
+    fix_safety="""
+    `fix` tries equivalent forms, and keeps those with which the plan is better once ONNX Runtime has
+    optimized the result. Those are safe. It needs `--unsafe-fixes` to approximate Erf or Gelu, to return
+    quantized nodes to float, and to drop the IsNaN after a Softmax. Ignore this rule, and `fix` leaves the
+    placement alone.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -63,7 +73,7 @@ RULE = Rule(
     "EP002",
     "needless-fallback",
     Severity.INFO,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(
         equivalents.FIXER,

@@ -1,17 +1,26 @@
-"""`--probe` could not run the provider here, so its sessions were on the CPU alone.
-
-The build of ONNX Runtime lacks the provider, or lists it but cannot start it, as without CUDA's libraries.
-That is no fault of the model. The provider's own findings are then predictions. For a provider that
-onnxlint cannot predict, EP001 says the same.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Evidence, Severity
 from onnxlint.providers import MODELLED
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.runtime.session import why_unavailable
 from onnxlint.target import PROVIDER_TITLES
+
+EXPLANATION = explain(
+    finds="""
+    `--probe` could not run the provider here, so its sessions were on the CPU alone.
+
+    The build of ONNX Runtime lacks the provider, or lists it but cannot start it, as without CUDA's
+    libraries. For a provider that onnxlint cannot predict, EP001 says the same.
+    """,
+    why="""
+    That is no fault of the model. The provider's own findings are then predictions.
+    """,
+    fix_safety="""
+    There is no fixer. Name an environment in which the provider works with `--python`.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -27,7 +36,7 @@ RULE = Rule(
     "EP009",
     "provider-not-run",
     Severity.INFO,
-    __doc__,
+    EXPLANATION,
     check,
     evidence=Evidence.OBSERVED,
     eps=tuple(MODELLED),

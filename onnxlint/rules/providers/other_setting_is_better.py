@@ -1,15 +1,23 @@
-"""The provider would take the model better with another option.
-
-CoreML's default format, NeuralNetwork, has no float16 and far fewer ops than MLProgram. MLProgram needs
-macOS 12 or iOS 15.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.providers.coreml.advice import other_format
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import plural
+
+EXPLANATION = explain(
+    finds="""
+    The provider would take the model better with another option.
+    """,
+    why="""
+    CoreML's default format, NeuralNetwork, has no float16 and far fewer ops than MLProgram. MLProgram needs
+    macOS 12 or iOS 15.
+    """,
+    fix_safety="""
+    There is no fixer, since the model stays as it is. Give the provider the option that the finding names.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -22,4 +30,4 @@ def check(subject: Subject) -> Iterator[Problem]:
         yield Problem(better, because=f"{subject.target.provider_title} gets {now}")
 
 
-RULE = Rule("EP003", "other-setting-is-better", Severity.INFO, __doc__, check, eps=("coreml",))
+RULE = Rule("EP003", "other-setting-is-better", Severity.INFO, EXPLANATION, check, eps=("coreml",))

@@ -1,16 +1,25 @@
-"""onnxlint has no static model of this provider, so it cannot say which nodes the provider takes.
-
-The general rules still apply to the model. With `--probe`, a real session is created where the
-provider is available; use `--python` to point at an environment that has it.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.providers import MODELLED
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.runtime.live import LIVE
 from onnxlint.runtime.session import why_unavailable
+
+EXPLANATION = explain(
+    finds="""
+    onnxlint has no static model of this provider, so it cannot say which nodes the provider takes.
+    """,
+    why="""
+    The general rules still apply to the model, but a report with no other finding says nothing about
+    placement.
+    """,
+    fix_safety="""
+    There is no fixer. With `--probe`, a real session is created where the provider is available; use
+    `--python` to point at an environment that has it.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -37,4 +46,4 @@ def check(subject: Subject) -> Iterator[Problem]:
     )
 
 
-RULE = Rule("EP001", "placement-not-checked", Severity.INFO, __doc__, check)
+RULE = Rule("EP001", "placement-not-checked", Severity.INFO, EXPLANATION, check)

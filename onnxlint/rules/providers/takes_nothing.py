@@ -1,15 +1,23 @@
-"""The provider takes none of the nodes, so the whole model runs on the CPU.
-
-The session is created without a word, and lists the provider as if it were in use. With `--probe`, where
-the provider is available, this is a failure of the session (RUN001).
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.providers import MODELLED
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.target import PROVIDER_TITLES
+
+EXPLANATION = explain(
+    finds="""
+    The provider takes none of the nodes, so the whole model runs on the CPU.
+    """,
+    why="""
+    The session is created without a word, and lists the provider as if it were in use. With `--probe`, where
+    the provider is available, this is a failure of the session (RUN001).
+    """,
+    fix_safety="""
+    This rule has no fixer of its own. `onnxlint partitions` gives the reason for each node.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -26,4 +34,4 @@ def check(subject: Subject) -> Iterator[Problem]:
     )
 
 
-RULE = Rule("EP008", "provider-takes-nothing", Severity.INFO, __doc__, check, eps=tuple(MODELLED))
+RULE = Rule("EP008", "provider-takes-nothing", Severity.INFO, EXPLANATION, check, eps=tuple(MODELLED))

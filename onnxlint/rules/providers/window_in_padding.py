@@ -1,9 +1,3 @@
-"""A pool with `ceil_mode=1` has a last window that would start in the padding.
-
-ONNX Runtime's CPU provider leaves that window out, as PyTorch does. OpenVINO and QNN keep it, so their
-result is one row and column larger. The repair pads explicitly, without `ceil_mode`.
-"""
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,7 +6,21 @@ from onnxlint.fixers import rewrite_for_provider
 from onnxlint.fixers.equivalents.ranks import pool_rounding_up
 from onnxlint.fixers.explicit_attributes import window_counts
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.target import PROVIDER_TITLES
+
+EXPLANATION = explain(
+    finds="""
+    A pool with `ceil_mode=1` has a last window that would start in the padding.
+    """,
+    why="""
+    ONNX Runtime's CPU provider leaves that window out, as PyTorch does. OpenVINO and QNN keep it, so their
+    result is one row and column larger.
+    """,
+    fix_safety="""
+    Safe. `fix` pads explicitly, without `ceil_mode`, which gives the CPU's result.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -33,7 +41,7 @@ RULE = Rule(
     "EP006",
     "window-in-padding",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(rewrite_for_provider.FIXER,),
     eps=("openvino", "qnn"),

@@ -1,15 +1,24 @@
-"""Python code registers a custom op library that its session never gets.
-
-A session copies its options when it is created. A library that is registered afterwards, or on options
-that the session is not given, has no effect, and a model with those ops does not load.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
+from onnxlint.rules.explanation import explain
 from onnxlint.source.script import Script, position_of
 from onnxlint.source.values import Call, alternatives
+
+EXPLANATION = explain(
+    finds="""
+    Python code registers a custom op library that its session never gets.
+    """,
+    why="""
+    A session copies its options when it is created. A library that is registered afterwards, or on options
+    that the session is not given, has no effect, and a model with those ops does not load.
+    """,
+    fix_safety="""
+    There is no fixer. Register the library before the session is created, and pass those options as
+    `sess_options`.
+    """,
+)
 
 _BECAUSE = "a model with those ops fails to load: they are not registered"
 
@@ -56,4 +65,4 @@ def _has_no_options(session: Call) -> bool:
     )
 
 
-RULE = Rule("SRC005", "custom-ops-not-registered", Severity.ERROR, __doc__, check_script=check_script)
+RULE = Rule("SRC005", "custom-ops-not-registered", Severity.ERROR, EXPLANATION, check_script=check_script)

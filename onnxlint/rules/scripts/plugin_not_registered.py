@@ -1,19 +1,29 @@
-"""Python code uses a plugin provider before, or without, registering its library.
-
-A provider from a package of its own, such as `onnxruntime_qnn`, exists only after
-`register_execution_provider_library`. Before that, `get_ep_devices` does not list it, and a session that
-names it runs on the CPU. The rule applies to files that import such a package or register a library.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
+from onnxlint.rules.explanation import explain
 from onnxlint.runtime.child.plugins import MODULES
 from onnxlint.source.script import Script, position_of
 from onnxlint.source.trace import Import
 from onnxlint.source.values import strings
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    Python code uses a plugin provider before, or without, registering its library.
+
+    The rule applies to files that import the package of such a provider, or register a library.
+    """,
+    why="""
+    A provider from a package of its own, such as `onnxruntime_qnn`, exists only after
+    `register_execution_provider_library`. Before that, `get_ep_devices` does not list it, and a session that
+    names it runs on the CPU.
+    """,
+    fix_safety="""
+    There is no fixer. Call `onnxruntime.register_execution_provider_library` first.
+    """,
+)
 
 _REGISTER = "register_execution_provider_library"
 
@@ -42,4 +52,4 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
             )
 
 
-RULE = Rule("SRC004", "plugin-not-registered", Severity.ERROR, __doc__, check_script=check_script)
+RULE = Rule("SRC004", "plugin-not-registered", Severity.ERROR, EXPLANATION, check_script=check_script)

@@ -1,16 +1,24 @@
-"""Python code passes `provider_options` that do not pair up with `providers`.
-
-It must be a list with one dict for each provider, the CPU included. Otherwise ONNX Runtime raises a
-ValueError, which its own fall-back turns into a session on the CPU.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
+from onnxlint.rules.explanation import explain
 from onnxlint.source.script import Script, position_of
 from onnxlint.source.values import Entries, Items
 from onnxlint.text import plural
+
+EXPLANATION = explain(
+    finds="""
+    Python code passes `provider_options` that do not pair up with `providers`.
+    """,
+    why="""
+    It must be a list with one dict for each provider, the CPU included. Otherwise ONNX Runtime raises a
+    ValueError, which its own fall-back turns into a session on the CPU.
+    """,
+    fix_safety="""
+    There is no fixer. Give one dict for each provider, and `{}` where there is nothing to set.
+    """,
+)
 
 
 def check_script(script: Script, context: Context) -> Iterator[Problem]:
@@ -37,4 +45,4 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
             yield Problem(message, advice=advice, position=position_of(call.at))
 
 
-RULE = Rule("SRC003", "provider-options-length", Severity.ERROR, __doc__, check_script=check_script)
+RULE = Rule("SRC003", "provider-options-length", Severity.ERROR, EXPLANATION, check_script=check_script)

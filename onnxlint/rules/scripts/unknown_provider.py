@@ -1,20 +1,30 @@
-"""Python code names a provider that is misspelled, or that the release has removed.
-
-ONNX Runtime only logs a warning for an unknown name, and runs the model on the CPU. Names are case
-sensitive: `TensorRTExecutionProvider` is not `TensorrtExecutionProvider`. A name that is near no known
-one may be a vendor's plugin, and is left alone. So is a removed one in code that consults
-`get_available_providers()`.
-"""
-
 import difflib
 from collections.abc import Iterator
 
 from onnxlint.errors import UsageError
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
+from onnxlint.rules.explanation import explain
 from onnxlint.source.script import Script, position_of
 from onnxlint.target import PROVIDER_NAMES, provider_key
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    Python code names a provider that is misspelled, or that the release has removed.
+
+    A name that is near no known one may be a vendor's plugin, and is left alone. So is a removed one in code
+    that consults `get_available_providers()`.
+    """,
+    why="""
+    ONNX Runtime only logs a warning for an unknown name, and runs the model on the CPU. Names are case
+    sensitive: `TensorRTExecutionProvider` is not `TensorrtExecutionProvider`.
+    """,
+    fix_safety="""
+    There is no fixer. The finding gives the name that was probably meant, or the successor of a removed
+    provider where there is one.
+    """,
+)
 
 _SUFFIX = "ExecutionProvider"
 _KNOWN = set(PROVIDER_NAMES.values())
@@ -36,7 +46,7 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
         gone, successor = _REMOVED.get(name.removesuffix(_SUFFIX), (None, None))
         if gone and name.endswith(_SUFFIX):
             if context.target.release.minor >= gone and not script.asks_what_is_available():
-                advice = successor and f"use {quote(successor + _SUFFIX)}"
+                advice = f"use {quote(successor + _SUFFIX)}" if successor else None
                 yield Problem(
                     f"{quote(name)} was removed in ONNX Runtime 1.{gone}",
                     because=_WHY,
@@ -64,4 +74,4 @@ def _meant(name: str) -> str | None:
         )
 
 
-RULE = Rule("SRC001", "unknown-provider", Severity.ERROR, __doc__, check_script=check_script)
+RULE = Rule("SRC001", "unknown-provider", Severity.ERROR, EXPLANATION, check_script=check_script)

@@ -1,19 +1,27 @@
-"""Python code asks for `StvmExecutionProvider` before, or without, the import that registers its hooks.
-
-The provider calls back into Python through TVM's global function table. Only
-`import onnxruntime.providers.stvm` fills that table, and without it session creation fails with
-"compile != nullptr was false". The provider existed in source builds between ONNX Runtime 1.10 and 1.11.
-
-The file is read, never run. Import aliases, provider lists in variables and calls of the file's own
-functions are followed.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
+from onnxlint.rules.explanation import explain
 from onnxlint.source.script import Script
 from onnxlint.source.trace import Event, Import
+
+EXPLANATION = explain(
+    finds="""
+    Python code asks for `StvmExecutionProvider` before, or without, the import that registers its hooks.
+
+    The file is read, never run. Import aliases, provider lists in variables and calls of the file's own
+    functions are followed.
+    """,
+    why="""
+    The provider calls back into Python through TVM's global function table. Only
+    `import onnxruntime.providers.stvm` fills that table, and without it session creation fails with "compile
+    != nullptr was false". The provider existed in source builds between ONNX Runtime 1.10 and 1.11.
+    """,
+    fix_safety="""
+    There is no fixer. Put `import onnxruntime.providers.stvm` before the session is created.
+    """,
+)
 
 _MODULE = "onnxruntime.providers.stvm"
 
@@ -40,4 +48,4 @@ def _registers(event: Event) -> bool:
     return isinstance(event, Import) and (f"{event.module}.".startswith(f"{_MODULE}.") or event.module == "*")
 
 
-RULE = Rule("TVM001", "stvm-hooks-not-imported", Severity.ERROR, __doc__, check_script=check_script)
+RULE = Rule("TVM001", "stvm-hooks-not-imported", Severity.ERROR, EXPLANATION, check_script=check_script)

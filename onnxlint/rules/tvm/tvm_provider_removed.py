@@ -1,15 +1,25 @@
-"""`TvmExecutionProvider` is asked for on a release that no longer has it.
-
-ONNX Runtime 1.21 removed the provider. An unknown provider name only logs a warning, so the session
-runs on the CPU and nothing fails. The rule reads Python source, and also applies to `--ep tvm`. Code
-that consults `get_available_providers()` is left alone.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
+from onnxlint.rules.explanation import explain
 from onnxlint.source.script import Script
+
+EXPLANATION = explain(
+    finds="""
+    `TvmExecutionProvider` is asked for on a release that no longer has it.
+
+    The rule reads Python source, and also applies to `--ep tvm`. Code that consults
+    `get_available_providers()` is left alone.
+    """,
+    why="""
+    ONNX Runtime 1.21 removed the provider. An unknown provider name only logs a warning, so the session runs
+    on the CPU and nothing fails.
+    """,
+    fix_safety="""
+    There is no fixer. Use another provider, or stay on a source build of 1.20.
+    """,
+)
 
 _REMOVED_IN = 21
 
@@ -30,4 +40,4 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
             yield from check(context, (request.call.at.lineno, request.call.at.col_offset + 1))
 
 
-RULE = Rule("TVM002", "tvm-provider-removed", Severity.ERROR, __doc__, check, check_script, eps=("tvm",))
+RULE = Rule("TVM002", "tvm-provider-removed", Severity.ERROR, EXPLANATION, check, check_script, eps=("tvm",))
