@@ -1,10 +1,8 @@
 """The table of valid nodes that a CPU kernel refuses or miscomputes.
 
-Each file of this folder adds entries with `table.fault`; none needs to be named anywhere.
+Each file that is imported here adds its entries with `table.fault`.
 """
 
-import importlib
-import pkgutil
 from collections.abc import Iterator, Sequence
 
 from onnxlint.findings import Severity
@@ -12,13 +10,26 @@ from onnxlint.fixers import Repair
 from onnxlint.model.graph import Node
 from onnxlint.ort.versions import highest_opset
 from onnxlint.rules import Problem, Subject
+from onnxlint.rules.kernels.faults import (  # noqa: F401
+    arithmetic,
+    attention,
+    choices,
+    classical,
+    convolution,
+    corners,
+    layout,
+    normalization,
+    pooling,
+    quantized,
+    recurrent,
+    reductions,
+    resizing,
+    signals,
+)
 from onnxlint.rules.kernels.faults.table import FAULTS, Effect, problem_of
 from onnxlint.rules.placement import if_on_cpu
 
 REFUSALS: tuple[Effect, ...] = ("load", "run", "crash")
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
 
 
 def problems(subject: Subject, *effects: Effect) -> Iterator[Problem]:
