@@ -11,10 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-from onnxlint import fixers, rules
+from onnxlint import fixers
 from onnxlint.errors import SetupError, UsageError
 from onnxlint.fixers import Fixer
-from onnxlint.rules import Rule
+from onnxlint.rules import Rule, builtin
 from onnxlint.text import did_you_mean, quote
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def plugin_files() -> list[Path]:
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
-    found = {module.RULE for module in _modules(rules) if hasattr(module, "RULE")}
+    found = set(builtin.RULES)
     for source, rule in _plugins("onnxlint.rules", Rule):
         if not re.fullmatch(r"[A-Z]+\d+", rule.code) or any(
             rule is not r and (rule.code == r.code or rule.name == r.name) for r in found
