@@ -1,17 +1,25 @@
-"""A rotary embedding is asked for a position beyond the end of its cosine and sine caches.
-
-The positions are constants, or follow from a length that is static or pinned. Before 1.25 ONNX Runtime
-mostly reads past the cache and gives wrong values; from then on the run fails. Export the model with a
-cache for the longest sequence.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.findings import Severity
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    A rotary embedding is asked for a position beyond the end of its cosine and sine caches.
+
+    The positions are constants, or follow from a length that is static or pinned.
+    """,
+    why="""
+    Before 1.25 ONNX Runtime mostly reads past the cache and gives wrong values; from then on the run fails.
+    """,
+    fix_safety="""
+    There is no fixer. Export the model with a cache for the longest sequence.
+    """,
+)
 
 _MOST_POSITIONS = 2**20
 
@@ -60,4 +68,6 @@ def _positions(facts: Facts, node: Node) -> Iterator[int]:
         yield length - 1
 
 
-RULE = Rule("ATT002", "position-past-cache", Severity.ERROR, __doc__, check, is_universal=True, vagueness=2)
+RULE = Rule(
+    "ATT002", "position-past-cache", Severity.ERROR, EXPLANATION, check, is_universal=True, vagueness=2
+)

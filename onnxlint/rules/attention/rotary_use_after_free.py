@@ -1,17 +1,25 @@
-"""GroupQueryAttention with `do_rotary=1` reads freed memory on the CPU in 1.18 and 1.19.
-
-With the arena allocator off it crashes (onnxruntime#22252). With it on, the memory is mostly still
-intact, and results go wrong when sessions run at the same time. The repair applies the rotary
-embedding in nodes of its own.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import unfuse_rotary
 from onnxlint.releases import span
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.placement import if_on_cpu
+
+EXPLANATION = explain(
+    finds="""
+    GroupQueryAttention with `do_rotary=1` reads freed memory on the CPU in 1.18 and 1.19.
+    """,
+    why="""
+    With the arena allocator off it crashes (onnxruntime#22252). With it on, the memory is mostly still
+    intact, and results go wrong when sessions run at the same time.
+    """,
+    fix_safety="""
+    Safe. `fix` applies the rotary embedding in nodes of its own. There is no repair where the node has
+    position ids of its own, or the size of a head does not follow from the model's inputs.
+    """,
+)
 
 _RELEASES = span(18, 20)
 
@@ -34,7 +42,7 @@ RULE = Rule(
     "ATT001",
     "rotary-use-after-free",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(unfuse_rotary.FIXER,),
     vagueness=2,

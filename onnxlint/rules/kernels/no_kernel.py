@@ -1,12 +1,3 @@
-"""The release has no CPU kernel for this op at this opset with these types.
-
-The model is valid, and session creation fails with "Could not find an implementation". The kernel
-lists come from each release's own wheel. The rule allows for what ONNX Runtime does by itself: it runs
-float16 nodes as float, and replaces a function op by its definition.
-
-The repair is a lossless Cast, else another opset, else a narrowing Cast.
-"""
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -22,8 +13,25 @@ from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers.cpu import CpuSupport
 from onnxlint.releases import NEWEST, Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.placement import if_on_cpu
 from onnxlint.text import listing
+
+EXPLANATION = explain(
+    finds="""
+    The release has no CPU kernel for this op at this opset with these types.
+
+    The kernel lists come from each release's own wheel. The rule allows for what ONNX Runtime does by itself:
+    it runs float16 nodes as float, and replaces a function op by its definition.
+    """,
+    why="""
+    The model is valid, and session creation fails with "Could not find an implementation".
+    """,
+    fix_safety="""
+    The repair is a lossless Cast, else another opset, else a narrowing Cast. A narrowing Cast needs
+    `--unsafe-fixes`, and so does a conversion that is right only for some inputs. The others are safe.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -116,7 +124,7 @@ RULE = Rule(
     "KRN003",
     "no-kernel",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(cast_around.FIXER, convert_opset.FIXER),
     vagueness=1,

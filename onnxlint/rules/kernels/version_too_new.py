@@ -1,10 +1,3 @@
-"""The model's IR version or one of its opsets is newer than the release loads.
-
-The onnx package stamps a new model with its own newest versions, which ONNX Runtime takes up only
-months later. Most such models use nothing new, and convert without any change to their nodes. An import
-counts even where no node uses it, unless the release does not know its domain at all.
-"""
-
 from collections.abc import Iterator
 
 from onnx import FunctionProto, ModelProto
@@ -15,6 +8,25 @@ from onnxlint.model.graph import opsets_of
 from onnxlint.ort.versions import highest_import, highest_ir_version
 from onnxlint.releases import NEWEST, first_after
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    The model's IR version or one of its opsets is newer than the release loads.
+
+    An import counts even where no node uses it, unless the release does not know its domain at all.
+    """,
+    why="""
+    The model does not load. The onnx package stamps a new model with its own newest versions, which ONNX
+    Runtime takes up only months later.
+    """,
+    fix_safety="""
+    `fix` lowers the IR version or converts the model to an opset that the release loads. Most such models use
+    nothing new, and convert without any change to their nodes. That is safe, but a conversion that is right
+    only for some inputs needs `--unsafe-fixes`, and so does an opset that is newer than the onnx package
+    knows. Where one node has no equivalent, nothing is converted.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -50,5 +62,11 @@ def check(subject: Subject) -> Iterator[Problem]:
 
 
 RULE = Rule(
-    "KRN001", "version-too-new", Severity.ERROR, __doc__, check, fixers=(convert_opset.FIXER,), effect="load"
+    "KRN001",
+    "version-too-new",
+    Severity.ERROR,
+    EXPLANATION,
+    check,
+    fixers=(convert_opset.FIXER,),
+    effect="load",
 )

@@ -1,17 +1,26 @@
-"""An epsilon is 0 in float16, so the division or logarithm that it guards gives NaN or infinity.
-
-Float16 has nothing between 0 and 6e-8. An epsilon of 1e-12 vanishes in a Cast, or was stored as 0 by
-the conversion. The repair raises it to 6.1e-5, the smallest number that no hardware flushes to zero.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import dtypes
 from onnxlint.findings import Severity
 from onnxlint.fixers import guard_values
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.numerics.half_constants import final_uses, half_constants
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    An epsilon is 0 in float16, so the division or logarithm that it guards gives NaN or infinity.
+    """,
+    why="""
+    Float16 has nothing between 0 and 6e-8. An epsilon of 1e-12 vanishes in a Cast, or was stored as 0 by the
+    conversion.
+    """,
+    fix_safety="""
+    With `--unsafe-fixes`, `fix` raises the epsilon to 6.1e-5, the smallest number that no hardware flushes to
+    zero. That is unsafe, since it changes other results a little.
+    """,
+)
 
 _GUARDED = {("Div", 1), ("Reciprocal", 0), ("Log", 0)}
 
@@ -45,7 +54,7 @@ RULE = Rule(
     "NUM003",
     "half-epsilon",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(guard_values.FIXER,),
     is_universal=True,

@@ -1,9 +1,3 @@
-"""A constant is infinite in float16, whose largest value is 65504, and that turns into NaN.
-
-Attention masks are the usual case: -1e9 becomes minus infinity, and `0 * inf` is NaN, as is the Softmax
-of a row that is masked throughout. The repair clamps the constant to 10000, which leaves room for sums.
-"""
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,8 +6,23 @@ from onnxlint.facts import dtypes
 from onnxlint.findings import Severity
 from onnxlint.fixers import guard_values
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.numerics.half_constants import final_uses, half_constants
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    A constant is infinite in float16, whose largest value is 65504, and that turns into NaN.
+    """,
+    why="""
+    Attention masks are the usual case: -1e9 becomes minus infinity, and `0 * inf` is NaN, as is the Softmax
+    of a row that is masked throughout.
+    """,
+    fix_safety="""
+    With `--unsafe-fixes`, `fix` clamps the constant to 10000, which leaves room for sums. That is unsafe,
+    since it changes other results a little.
+    """,
+)
 
 _ARITHMETIC = ("Add", "Sub", "Sum", "Div", "Where", "MatMul", "Gemm")
 
@@ -48,7 +57,7 @@ RULE = Rule(
     "NUM002",
     "half-overflow",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(guard_values.FIXER,),
     is_universal=True,

@@ -1,10 +1,3 @@
-"""An input is switched off by multiplying with a 0/1 flag, which does not stop a NaN or an infinity.
-
-Callers take such an input for unused and pass it uninitialized. `0 * NaN` is NaN, so the outputs are
-NaN on some runs and machines only (onnxruntime#23440, the mask input of SAM's decoder). The repair
-selects with Where before the product.
-"""
-
 import re
 from collections.abc import Iterator
 
@@ -14,7 +7,23 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import guard_values
 from onnxlint.model.graph import Node, Value
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    An input is switched off by multiplying with a 0/1 flag, which does not stop a NaN or an infinity.
+    """,
+    why="""
+    Callers take such an input for unused and pass it uninitialized. `0 * NaN` is NaN, so the outputs are NaN
+    on some runs and machines only (onnxruntime#23440, the mask input of SAM's decoder).
+    """,
+    fix_safety="""
+    `fix` selects with Where before the product. That is safe, since it changes only results that were NaN,
+    but it needs `--unsafe-fixes` where a later node tests for NaN. By hand, fill the input with zeros when it
+    is unused.
+    """,
+)
 
 _FLAG = re.compile(r"(?i)(^|[^a-z])(has|use|is|with|flag|enabled?|switch|on|present)([^a-z]|$)|flag")
 _WEIGHT = re.compile(r"(?i)alpha|beta|lambda|weight|ratio|mix|blend|strength|scale|factor|rate|^[atw]$")
@@ -88,7 +97,7 @@ RULE = Rule(
     "NUM001",
     "nan-through-gate",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(guard_values.FIXER,),
     is_universal=True,

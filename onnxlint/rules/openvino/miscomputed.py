@@ -1,18 +1,30 @@
-"""OpenVINO gives other values than the CPU, with no error.
-
-- Softmax at opset 11 or 12 works on one axis, not on all the axes from that one on.
-- ConvTranspose with an `output_shape` that crops puts the padding on other sides.
-- The indices of a MaxPool ignore `storage_order`.
-- ReduceMax or ReduceMin over a Concat of two becomes their elementwise Max or Min, whatever their sizes.
-- Max, Min or Sum of one operand, from an input straight to an output, leaves that output unwritten.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.fixers import explicit_attributes
 from onnxlint.fixers.equivalents import workarounds
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.provider_fault import Fault, rule, spatial_rank
+
+EXPLANATION = explain(
+    finds="""
+    OpenVINO gives other values than the CPU, with no error.
+
+    - Softmax at opset 11 or 12 works on one axis, not on all the axes from that one on.
+    - ConvTranspose with an `output_shape` that crops puts the padding on other sides.
+    - The indices of a MaxPool ignore `storage_order`.
+    - ReduceMax or ReduceMin over a Concat of two becomes their elementwise Max or Min, whatever their sizes.
+    - Max, Min or Sum of one operand, from an input straight to an output, leaves that output unwritten.
+    """,
+    why="""
+    The session loads and runs, so only a comparison with the CPU shows it.
+    """,
+    fix_safety="""
+    Safe. `fix` runs the Softmax at rank 2, gives the ConvTranspose pads in place of its `output_shape`, and
+    writes the other nodes in forms that OpenVINO gets right. There is no repair where the sizes that a form
+    needs do not follow from the model's inputs.
+    """,
+)
 
 
 def find(facts: Facts) -> Iterator[Fault]:
@@ -78,4 +90,4 @@ def _reductions(facts: Facts) -> Iterator[Fault]:
                 )
 
 
-RULE = rule("OVN002", "openvino-miscomputes", __doc__, "openvino", find)
+RULE = rule("OVN002", "openvino-miscomputes", EXPLANATION, "openvino", find)

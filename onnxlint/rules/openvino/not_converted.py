@@ -1,14 +1,25 @@
-"""The OpenVINO provider takes a node that OpenVINO then cannot convert, so the model does not load.
-
-That holds for convolutions over more than three spatial dims, for ScatterND with a `reduction`, and for
-a Resize that changes the batch together with later dims.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.fixers.equivalents import workarounds
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.provider_fault import Fault, rule, spatial_rank
+
+EXPLANATION = explain(
+    finds="""
+    The OpenVINO provider takes a node that OpenVINO then cannot convert, so the model does not load.
+
+    That holds for convolutions over more than three spatial dims, for ScatterND with a `reduction`, and for a
+    Resize that changes the batch together with later dims.
+    """,
+    why="""
+    The model is valid, but no session with this provider can be created for it.
+    """,
+    fix_safety="""
+    Safe. `fix` builds the convolution from ones over fewer dims, and the ScatterND from ScatterElements,
+    where the sizes that those need follow from the model's inputs. The Resize has no repair.
+    """,
+)
 
 
 def find(facts: Facts) -> Iterator[Fault]:
@@ -33,4 +44,4 @@ def find(facts: Facts) -> Iterator[Fault]:
             yield Fault(node, "load", "OpenVINO resizes only spatial dims")
 
 
-RULE = rule("OVN001", "openvino-cannot-convert", __doc__, "openvino", find)
+RULE = rule("OVN001", "openvino-cannot-convert", EXPLANATION, "openvino", find)

@@ -1,11 +1,3 @@
-"""The optimizer fuses a scaled MatMulInteger into a kernel that scales the bias too, or lacks its types.
-
-MatMulInteger, Cast, Mul and Add become MatMulIntegerToFloat. That kernel applies one scale for the data and
-one for each column before the bias, and any other scale after it. So a scale for each row, as in per-token
-quantization, or one with more dims than the weights, multiplies the bias. It also has no form for int8 data
-with uint8 weights.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -14,8 +6,25 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses a scaled MatMulInteger into a kernel that scales the bias too, or lacks its types.
+    """,
+    why="""
+    MatMulInteger, Cast, Mul and Add become MatMulIntegerToFloat. That kernel applies one scale for the data
+    and one for each column before the bias, and any other scale after it. So a scale for each row, as in
+    per-token quantization, or one with more dims than the weights, multiplies the bias. It also has no form
+    for int8 data with uint8 weights.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the Add, or before the Mul where the types have no kernel.
+    By hand, create the session with `disabled_optimizers=["MatMulIntegerToFloatFusion"]`.
+    """,
+)
 
 _FUSED = "it is fused with the nodes after it into MatMulIntegerToFloat"
 _OPTIMIZERS = ("MatMulIntegerToFloatFusion",)
@@ -74,4 +83,4 @@ def _is_fused_bias(facts: Facts, add: Use) -> bool:
     return bias is None or bool(bias.any())
 
 
-RULE = rule("OPT044", "bias-before-scale", __doc__, find)
+RULE = rule("OPT044", "bias-before-scale", EXPLANATION, find)

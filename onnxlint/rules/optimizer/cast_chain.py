@@ -1,9 +1,3 @@
-"""ONNX Runtime merges two Casts into one, although the first rounds, truncates or wraps.
-
-From float to int32 to bool, 0.7 is false; cast directly, it is true. Which chains are merged depends on
-the release. It happens at every optimization level, and `disabled_optimizers` does not stop it.
-"""
-
 from collections.abc import Iterator
 from functools import cache
 
@@ -14,8 +8,22 @@ from onnxlint.fixers import block_fusion, casting
 from onnxlint.model.graph import Node
 from onnxlint.releases import KNOWN, Release, Span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    ONNX Runtime merges two Casts into one, although the first rounds, truncates or wraps.
+    """,
+    why="""
+    From float to int32 to bool, 0.7 is false; cast directly, it is true. Which chains are merged depends on
+    the release. It happens at every optimization level, and `disabled_optimizers` does not stop it.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the two Casts.
+    """,
+)
 
 _FLOAT_SAMPLES = (0.7, 2.9999, 0.1, 1e-9, 1e-60, 0.99999999999, 100.5, -0.4)
 _INTEGER_SAMPLES = (1, 100, -1, 200, -200, 256, 257, 2049, 70000, 65536, 2**24 + 1, 2**31, 2**32, 2**53 + 1)
@@ -124,4 +132,4 @@ def _example(source: str, middle: str, last: str) -> str | None:
     return None
 
 
-RULE = rule("OPT004", "cast-chain", __doc__, find)
+RULE = rule("OPT004", "cast-chain", EXPLANATION, find)

@@ -1,11 +1,3 @@
-"""The optimizer fails on a Clip before a QuantizeLinear, which it tries to drop as redundant.
-
-- It throws on a zero point that is no 8-bit or 16-bit integer.
-- Before 1.24 it cannot drop a Clip whose data is an input of the graph.
-- From 1.24 it reads bounds through DequantizeLinear. It crashes on one without a zero point, and where
-  that bound is the only computed input, it passes on the bound in place of the data.
-"""
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,9 +7,27 @@ from onnxlint.fixers import Repair, block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.clamps import clip_bound, is_redundant, quantize_after, quantize_rewrites_level
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fails on a Clip before a QuantizeLinear, which it tries to drop as redundant.
+    """,
+    why="""
+    - It throws on a zero point that is no 8-bit or 16-bit integer.
+    - Before 1.24 it cannot drop a Clip whose data is an input of the graph.
+    - From 1.24 it reads bounds through DequantizeLinear. It crashes on one without a zero point, and where
+      that bound is the only computed input, it passes on the bound in place of the data.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Clip and the QuantizeLinear. Bounds that come through
+    DequantizeLinear become plain constants. By hand, create the session with the `disabled_optimizers` that
+    the finding names.
+    """,
+)
 
 _OPTIMIZERS = ("ClipQuantRewrite",)
 _READ = ("int8", "uint8", "int16", "uint16")
@@ -76,4 +86,4 @@ def _fold_bounds(facts: Facts, clip: Node, stored: dict[int, Node]) -> Repair:
     return block_fusion.with_constants(clip, arrays, f"give {clip} its bounds as plain constants")
 
 
-RULE = rule("OPT003", "clip-before-quantize", __doc__, find)
+RULE = rule("OPT003", "clip-before-quantize", EXPLANATION, find)

@@ -1,9 +1,3 @@
-"""The optimizer fails as it merges two pairs of QuantizeLinear and DequantizeLinear in a row.
-
-- From 1.23 to 1.25 the merged scale gets the shape `[1]`, which the integer Add, Mul and AveragePool refuse.
-- Before 1.21 it throws as it compares a float scale with a float16 one.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -11,8 +5,26 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.qdq import groups, parameters
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fails as it merges two pairs of QuantizeLinear and DequantizeLinear in a row.
+    """,
+    why="""
+    - From 1.23 to 1.25 the merged scale gets the shape `[1]`, which the integer Add, Mul and AveragePool
+      refuse.
+    - Before 1.21 it throws as it compares a float scale with a float16 one.
+
+    The optimized model does not load.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the node that would be merged or compared. By hand, create
+    the session with `disabled_optimizers=["DoubleQDQPairsRemover"]`.
+    """,
+)
 
 _OPTIMIZERS = ("DoubleQDQPairsRemover",)
 
@@ -77,4 +89,4 @@ def _mixed_scales(facts: Facts, first: Node, last: Node) -> Iterator[Bug]:
     yield Bug(last, "load", because, block_fusion.firm_barrier(Use(last, 0)), _OPTIMIZERS, releases=releases)
 
 
-RULE = rule("OPT020", "double-pair", __doc__, find)
+RULE = rule("OPT020", "double-pair", EXPLANATION, find)

@@ -1,11 +1,3 @@
-"""The optimizer runs a node on the quantized integers, although that is not the same as on the floats.
-
-It drops the DequantizeLinear before and the QuantizeLinear after a node that only moves or picks values.
-That goes wrong for a cubic Resize, for one that fills with `extrapolation_value`, for ArgMax under a
-negative scale, for a Split whose parts have other scales, and where the op does not take the quantized
-type.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts, dtypes
@@ -13,9 +5,27 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, one_of, rule
 from onnxlint.rules.optimizer.qdq import SELECTOR, dequantizer, parameters, type_at_fusion
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer runs a node on the quantized integers, although that is not the same as on the floats.
+    """,
+    why="""
+    It drops the DequantizeLinear before and the QuantizeLinear after a node that only moves or picks values.
+    That goes wrong for a cubic Resize, for one that fills with `extrapolation_value`, for ArgMax under a
+    negative scale, for a Split whose parts have other scales, and where the op does not take the quantized
+    type.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the node. A Slice has no repair, since the quantization
+    would be repeated after the copy. By hand, create the session with
+    `disabled_optimizers=["QDQSelectorActionTransformer"]`.
+    """,
+)
 
 Fault = tuple[Effect, str, Span]
 
@@ -83,4 +93,4 @@ def _fills_wrongly(facts: Facts, resize: Node, dtype: str, scale: float, zero: f
     return bool(((roi < 0) | (roi > 1)).any()) and abs(quantized - fill) > 1
 
 
-RULE = rule("OPT017", "dropped-quantization", __doc__, find)
+RULE = rule("OPT017", "dropped-quantization", EXPLANATION, find)

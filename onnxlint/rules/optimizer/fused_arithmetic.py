@@ -1,14 +1,3 @@
-"""The optimizer fuses a quantized node into an integer op that computes something else.
-
-- QGemm multiplies the bias by `alpha` too.
-- QGemm and QLinearConv leave out the zero point of the bias.
-- From 1.21 a float bias is quantized to int32, which overflows under tiny scales.
-- QLinearAveragePool counts what a window overhangs with `ceil_mode`, where AveragePool does not.
-- QLinearSoftmax overflows if the scale of its result is small for the length of its axis.
-
-Differences of one quantization step are rounding, and are not reported.
-"""
-
 import math
 from collections.abc import Iterator
 
@@ -18,8 +7,28 @@ from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, one_of, rule
 from onnxlint.rules.optimizer.qdq import Group, groups
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses a quantized node into an integer op that computes something else.
+
+    Differences of one quantization step are rounding, and are not reported.
+    """,
+    why="""
+    - QGemm multiplies the bias by `alpha` too.
+    - QGemm and QLinearConv leave out the zero point of the bias.
+    - From 1.21 a float bias is quantized to int32, which overflows under tiny scales.
+    - QLinearAveragePool counts what a window overhangs with `ceil_mode`, where AveragePool does not.
+    - QLinearSoftmax overflows if the scale of its result is small for the length of its axis.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the node, which then computes in float. By hand, create
+    the session with `disabled_optimizers=["QDQSelectorActionTransformer"]`.
+    """,
+)
 
 _LARGEST_BIAS = 2**20
 _SOFTMAX_HEADROOM = math.exp(5)  # what its table of exponentials leaves free for each element
@@ -94,4 +103,4 @@ def _softmax(facts: Facts, group: Group) -> Iterator[Bug]:
         yield from group.bug("wrong", because, span(fixed=32))
 
 
-RULE = rule("OPT016", "fused-arithmetic", __doc__, find)
+RULE = rule("OPT016", "fused-arithmetic", EXPLANATION, find)

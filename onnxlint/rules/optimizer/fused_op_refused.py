@@ -1,17 +1,28 @@
-"""The optimizer fuses a quantized node into an integer op that does not take its types or attributes.
-
-- The integer ops take 8-bit integers with float scales, and the optimizer lets others through.
-- For a QuantizeLinear without a zero point it adds a uint8 one, whatever `output_dtype` says.
-- QLinearAveragePool has no `dilations`, not even the default that exporters write from opset 19.
-- 1.18 and 1.19 make a QLinearMatMul of opset 21, for which they have no kernel.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, one_of, rule
 from onnxlint.rules.optimizer.qdq import FUSED_OPS, Group, groups, quantized_value
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses a quantized node into an integer op that does not take its types or attributes.
+    """,
+    why="""
+    - The integer ops take 8-bit integers with float scales, and the optimizer lets others through.
+    - For a QuantizeLinear without a zero point it adds a uint8 one, whatever `output_dtype` says.
+    - QLinearAveragePool has no `dilations`, not even the default that exporters write from opset 19.
+    - 1.18 and 1.19 make a QLinearMatMul of opset 21, for which they have no kernel.
+
+    The optimized model does not load.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the node, which then computes in float. By hand, create
+    the session with `disabled_optimizers=["QDQSelectorActionTransformer"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -37,4 +48,4 @@ def _refusals(subject: Subject, group: Group) -> Iterator[Bug]:
         yield from group.bug("load", f"which has no kernel in opset {node.opset}", span(18, 20))
 
 
-RULE = rule("OPT015", "fused-op-refused", __doc__, find)
+RULE = rule("OPT015", "fused-op-refused", EXPLANATION, find)

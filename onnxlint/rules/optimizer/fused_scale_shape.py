@@ -1,11 +1,3 @@
-"""The optimizer fuses a quantized node into a kernel that does not take the shape of its scales.
-
-A node between DequantizeLinear and QuantizeLinear becomes one integer op, such as QLinearConv or
-QLinearAdd. Those take one scale for each activation, and some only as a scalar and not as `[1]`. Weights
-may have one for each output channel. Scales along another axis are refused, or taken for those of the
-output channels if there are as many. Older kernels also have demands on the zero points of such weights.
-"""
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,9 +7,26 @@ from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, one_of, rule
 from onnxlint.rules.optimizer.qdq import FUSED_OPS, PRODUCTS, Group, groups
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses a quantized node into a kernel that does not take the shape of its scales.
+    """,
+    why="""
+    A node between DequantizeLinear and QuantizeLinear becomes one integer op, such as QLinearConv or
+    QLinearAdd. Those take one scale for each activation, and some only as a scalar and not as `[1]`. Weights
+    may have one for each output channel. Scales along another axis are refused, or taken for those of the
+    output channels if there are as many. Older kernels also have demands on the zero points of such weights.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the node, which then computes in float. By hand, create
+    the session with `disabled_optimizers=["QDQSelectorActionTransformer"]`.
+    """,
+)
 
 
 class Kernel(NamedTuple):
@@ -107,4 +116,4 @@ def _varies(facts: Facts, node: Node) -> bool:
     return any(array is None or np.unique(array).size > 1 for array in arrays)
 
 
-RULE = rule("OPT014", "fused-scale-shape", __doc__, find)
+RULE = rule("OPT014", "fused-scale-shape", EXPLANATION, find)

@@ -1,9 +1,3 @@
-"""The optimizer fuses double nodes into an op that has a kernel only for float.
-
-It does so for `x * Sigmoid(x)`, for a Gemm with an activation, and for a Transpose before a MatMul.
-Session creation then fails on an op that is not in the model.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -12,8 +6,24 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses double nodes into an op that has a kernel only for float.
+
+    It does so for `x * Sigmoid(x)`, for a Gemm with an activation, and for a Transpose before a MatMul.
+    """,
+    why="""
+    Session creation fails on an op that is not in the model.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the two nodes. By hand, create the session with the
+    `disabled_optimizers` that the finding names.
+    """,
+)
 
 _ACTIVATIONS = (
     "Elu",
@@ -78,4 +88,4 @@ def _only_swaps_last(facts: Facts, node: Node) -> bool:
     )
 
 
-RULE = rule("OPT009", "fusion-without-kernel", __doc__, find)
+RULE = rule("OPT009", "fusion-without-kernel", EXPLANATION, find)

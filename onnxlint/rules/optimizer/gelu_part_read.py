@@ -1,8 +1,3 @@
-"""The optimizer fuses the tanh form of a Gelu, although one of its inner results is still needed.
-
-It does not look whether other nodes read `0.5 * x`, nor whether the graph returns `x ** 3`.
-"""
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,8 +7,23 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use, Value
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, one_of, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses the tanh form of a Gelu, although one of its inner results is still needed.
+    """,
+    why="""
+    It does not look whether other nodes read `0.5 * x`, nor whether the graph returns `x ** 3`. The optimized
+    model then does not load, or before 1.23 gives a wrong value for such an output.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the last Mul of the Gelu. By hand, create the session with
+    `disabled_optimizers=["FastGeluFusion"]`.
+    """,
+)
 
 _OPTIMIZERS = ("FastGeluFusion",)
 # The ops after the cube, each with its other operand: a constant, or else x.
@@ -68,4 +78,4 @@ def _halves(flow: Flow, node: Node, cube: Node) -> bool:
     return len(others) == 1 and _is_number(flow, others[0], 0.5)
 
 
-RULE = rule("OPT039", "gelu-part-read", __doc__, find)
+RULE = rule("OPT039", "gelu-part-read", EXPLANATION, find)

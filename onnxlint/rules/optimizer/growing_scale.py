@@ -1,9 +1,3 @@
-"""The optimizer merges pairs of QuantizeLinear and DequantizeLinear, and adds a dim to the scale each time.
-
-From 1.23 to 1.25, two pairs in a row whose scales have the shape `[1]`, or three with scalars, end with a
-scale of shape `[1, 1]`, which QuantizeLinear refuses. Quantization-aware training exports such rows of pairs.
-"""
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +6,23 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer merges pairs of QuantizeLinear and DequantizeLinear, and adds a dim to the scale each time.
+    """,
+    why="""
+    From 1.23 to 1.25, two pairs in a row whose scales have the shape `[1]`, or three with scalars, end with a
+    scale of shape `[1, 1]`, which QuantizeLinear refuses. Quantization-aware training exports such rows of
+    pairs.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between two of the pairs. By hand, create the session with
+    `disabled_optimizers=["DoubleQDQPairsRemover"]`.
+    """,
+)
 
 
 class _Steps(NamedTuple):
@@ -65,4 +75,4 @@ def _steps(facts: Facts, node: Node) -> _Steps | None:
     return _Steps(scale, zero, facts.types.dtype(node.input(2)))
 
 
-RULE = rule("OPT048", "growing-scale", __doc__, find)
+RULE = rule("OPT048", "growing-scale", EXPLANATION, find)

@@ -1,9 +1,3 @@
-"""The optimizer fails on a spelled-out float16 normalization whose exponent other nodes use too.
-
-The CPU runs these nodes as float, so the shared constant 2 gets a Cast. Fusing the normalization
-afterwards trips over the edge from that Cast. Equal constants count as shared, since they are merged.
-"""
-
 from collections import Counter
 from collections.abc import Iterator
 
@@ -12,9 +6,25 @@ from onnxlint.facts.flow import Flow, graph_of
 from onnxlint.fixers import block_fusion
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.norms import spelled_out
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fails on a spelled-out float16 normalization whose exponent other nodes use too.
+    """,
+    why="""
+    The CPU runs these nodes as float, so the shared constant 2 gets a Cast. Fusing the normalization
+    afterwards trips over the edge from that Cast. Equal constants count as shared, since they are merged. The
+    optimized model does not load.
+    """,
+    fix_safety="""
+    Safe. `fix` writes the square as a Mul, which needs no exponent. By hand, create the session with
+    `disabled_optimizers=["SimplifiedLayerNormFusion"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -59,4 +69,4 @@ def _is_optimized_again(facts: Facts, flow: Flow) -> bool:
     return any(flow.use_count(value) == 1 and facts.types.shape(value) for value in stored)
 
 
-RULE = rule("OPT013", "half-norm-exponent", __doc__, find)
+RULE = rule("OPT013", "half-norm-exponent", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer crashes on a float16 weight that is also listed as a graph input.
-
-The CPU computes most float16 ops in float, and so casts their weights. From 1.23 to 1.29 the optimizer folds
-that Cast into the weight, and reads through a null pointer where a caller may override the weight. PyTorch's
-`keep_initializers_as_inputs` and some converters write such models.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import dtypes, kernels
@@ -12,9 +5,26 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer crashes on a float16 weight that is also listed as a graph input.
+    """,
+    why="""
+    The CPU computes most float16 ops in float, and so casts their weights. From 1.23 to 1.29 the optimizer
+    folds that Cast into the weight, and reads through a null pointer where a caller may override the weight.
+    PyTorch's `keep_initializers_as_inputs` and some converters write such models.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the weight and its reader, so callers may still override
+    the weight. By hand, create the session with
+    `disabled_optimizers=["FuseFp16InitializerToFp32NodeTransformer"]`.
+    """,
+)
 
 _RELEASES = span(23, 30)
 _OPTIMIZERS = ("FuseFp16InitializerToFp32NodeTransformer",)
@@ -51,4 +61,4 @@ def _reads_as_float(subject: Subject, node: Node, release: Release) -> bool:
     return not kernels.has_kernel(node, types, release)
 
 
-RULE = rule("OPT041", "half-weight-as-input", __doc__, find)
+RULE = rule("OPT041", "half-weight-as-input", EXPLANATION, find)

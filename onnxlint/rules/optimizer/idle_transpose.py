@@ -1,9 +1,3 @@
-"""The optimizer folds a Transpose into a Gemm without looking at its `perm`.
-
-A Transpose with `perm=[0, 1]` does nothing, and is taken for one that swaps the axes. Square matrices
-give wrong values, and others an error. A MatMul and an Add count too, as they become a Gemm first.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -12,8 +6,23 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import early_sole_use, flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer folds a Transpose into a Gemm without looking at its `perm`.
+    """,
+    why="""
+    A Transpose with `perm=[0, 1]` does nothing, and is taken for one that swaps the axes. Square matrices
+    give wrong values, and others an error. A MatMul and an Add count too, as they become a Gemm first.
+    """,
+    fix_safety="""
+    Safe. `fix` replaces the Transpose by Identity. By hand, create the session with
+    `disabled_optimizers=["GemmTransposeFusion"]`.
+    """,
+)
 
 _TRIED_LATE_SINCE = 19
 
@@ -66,4 +75,4 @@ def _is_gemm(facts: Facts, flow: Flow, node: Node) -> bool:
     return is_flat and is_float and flow.sole_use(node.output(), "Add") is not None
 
 
-RULE = rule("OPT010", "idle-transpose", __doc__, find)
+RULE = rule("OPT010", "idle-transpose", EXPLANATION, find)

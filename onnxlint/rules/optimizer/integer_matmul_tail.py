@@ -1,9 +1,3 @@
-"""The optimizer fuses a MatMulInteger with the scaling after it, into a kernel that does less.
-
-MatMulInteger, Cast, Mul and Add become MatMulIntegerToFloat. That gives no doubles, and its bias must
-have one element for each column and add no dims.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -11,8 +5,24 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, one_of, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses a MatMulInteger with the scaling after it, into a kernel that does less.
+    """,
+    why="""
+    MatMulInteger, Cast, Mul and Add become MatMulIntegerToFloat. That gives no doubles, and its bias must
+    have one element for each column and add no dims. Otherwise the optimized model does not load, fails to
+    run or gives wrong values.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the Add, or for doubles before the Mul. By hand, create
+    the session with `disabled_optimizers=["MatMulIntegerToFloatFusion"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -61,4 +71,4 @@ def _faults(facts: Facts, scaling: Node, add: Use | None) -> Iterator[tuple[Effe
         yield "wrong", f"which drops the dims that the bias of {add.node} adds", add, span()
 
 
-RULE = rule("OPT034", "integer-matmul-tail", __doc__, find)
+RULE = rule("OPT034", "integer-matmul-tail", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer folds a Transpose into a Gemm, and removes a graph output with it.
-
-One Transpose that may be folded sets the rewrite off, and it then takes every Transpose around the Gemm,
-whether or not the graph returns what lies between. Before 1.23 such an output comes back as None. Models
-that return their inner tensors, for debugging or calibration, meet this.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts.flow import Flow
@@ -12,7 +5,23 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, one_of, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer folds a Transpose into a Gemm, and removes a graph output with it.
+    """,
+    why="""
+    One Transpose that may be folded sets the rewrite off, and it then takes every Transpose around the Gemm,
+    whether or not the graph returns what lies between. Before 1.23 such an output comes back as None. Models
+    that return their inner tensors, for debugging or calibration, meet this.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Gemm and the Transpose. By hand, create the session
+    with `disabled_optimizers=["GemmTransposeFusion"]`.
+    """,
+)
 
 _FAILS_TO_LOAD_SINCE = 23
 
@@ -53,4 +62,4 @@ def _bugs(subject: Subject, node: Node, use: Use, fixed: int | None) -> list[Bug
     return one_of(subject, bugs)
 
 
-RULE = rule("OPT043", "lost-output", __doc__, find)
+RULE = rule("OPT043", "lost-output", EXPLANATION, find)

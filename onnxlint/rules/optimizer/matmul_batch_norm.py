@@ -1,9 +1,3 @@
-"""The optimizer folds a BatchNormalization into the weights of a MatMul, where that does not fit.
-
-It looks past Reshape and Transpose nodes, and scales the columns of the product although the channels
-are then another axis. From 1.17 to 1.20 it also makes a Gemm of a MatMul whose data is no matrix.
-"""
-
 import math
 from collections.abc import Iterator
 
@@ -12,7 +6,22 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer folds a BatchNormalization into the weights of a MatMul, where that does not fit.
+    """,
+    why="""
+    It looks past Reshape and Transpose nodes, and scales the columns of the product although the channels are
+    then another axis. From 1.17 to 1.20 it also makes a Gemm of a MatMul whose data is no matrix.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the BatchNormalization. By hand, create the session with
+    `disabled_optimizers=["MatMul_BatchNormalization_Fusion"]`.
+    """,
+)
 
 _OPTIMIZERS = ("MatMul_BatchNormalization_Fusion",)
 _MOST_MOVES = 8
@@ -80,4 +89,4 @@ def _stride(shape: tuple[int | None, ...], axis: int) -> int:
     return math.prod(size or 0 for size in shape[axis + 1 :])
 
 
-RULE = rule("OPT028", "matmul-batch-norm", __doc__, find)
+RULE = rule("OPT028", "matmul-batch-norm", EXPLANATION, find)

@@ -1,9 +1,3 @@
-"""The optimizer moves a constant factor into a MatMul, and loses its precision or its dims.
-
-From 1.26 it does so for doubles too, and keeps the factor as a float. Before 1.23 it also drops the dims
-that a factor such as `[1, 1, 1]` adds to the result.
-"""
-
 import math
 from collections.abc import Iterator
 
@@ -14,8 +8,23 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer moves a constant factor into a MatMul, and loses its precision or its dims.
+    """,
+    why="""
+    From 1.26 it does so for doubles too, and keeps the factor as a float. Before 1.23 it also drops the dims
+    that a factor such as `[1, 1, 1]` adds to the result.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the MatMul and the Mul or Div. By hand, create the
+    session with `disabled_optimizers=["MatMulScaleFusion"]`.
+    """,
+)
 
 _OPTIMIZERS = ("MatMulScaleFusion",)
 
@@ -72,4 +81,4 @@ def _bugs(facts: Facts, matmul: Node, factor: Use, between: Use) -> Iterator[Bug
         yield Bug(node, effect, because, repair, _OPTIMIZERS, "extended", span(26, 32))
 
 
-RULE = rule("OPT026", "matmul-scale", __doc__, find)
+RULE = rule("OPT026", "matmul-scale", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer folds a Shape from an inferred size that a pool with `ceil_mode` does not give.
-
-The kernel leaves out a last window that would start in the padding, as PyTorch does. Before opset 22,
-shape inference counts that window. A Shape of the result, or of anything that keeps its sizes, then
-becomes a constant that is too large.
-"""
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -15,7 +8,23 @@ from onnxlint.fixers.kernel_forms import pooling
 from onnxlint.model.graph import Node
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer folds a Shape from an inferred size that a pool with `ceil_mode` does not give.
+    """,
+    why="""
+    The kernel leaves out a last window that would start in the padding, as PyTorch does. Before opset 22,
+    shape inference counts that window. A Shape of the result, or of anything that keeps its sizes, then
+    becomes a constant that is too large.
+    """,
+    fix_safety="""
+    Safe. `fix` writes the same pool with explicit pads and no `ceil_mode`. By hand, create the session with
+    `disabled_optimizers=["ConstantFolding"]`.
+    """,
+)
 
 _MOST_STEPS = 64
 
@@ -56,4 +65,4 @@ def _misled_shape(facts: Facts, pool: Node) -> Node | None:
     return None
 
 
-RULE = replace(rule("OPT049", "measured-pool", __doc__, find), fixers=(rewrite_for_kernel.FIXER,))
+RULE = replace(rule("OPT049", "measured-pool", EXPLANATION, find), fixers=(rewrite_for_kernel.FIXER,))

@@ -1,10 +1,3 @@
-"""The optimizer merges a run of Reshapes into one, and gets that wrong.
-
-From 1.21 it joins a Reshape with a following Reshape, Squeeze or Unsqueeze whose result is static. Until
-1.31 it fails if the shape of the first is computed at run time. Until 1.27 it writes a dim of 0 as it is,
-which then means the dim of the input.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -13,8 +6,24 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Value
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer merges a run of Reshapes into one, and gets that wrong.
+    """,
+    why="""
+    From 1.21 it joins a Reshape with a following Reshape, Squeeze or Unsqueeze whose result is static. Until
+    1.31 it fails if the shape of the first is computed at run time. Until 1.27 it writes a dim of 0 as it is,
+    which then means the dim of the input.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the two nodes. By hand, create the session with
+    `disabled_optimizers=["ReshapeFusion"]`.
+    """,
+)
 
 _OPTIMIZERS = ("ReshapeFusion",)
 
@@ -81,4 +90,4 @@ def _may_be_own_dim(facts: Facts, reshape: Node, part: Value | None, position: i
     return gather is not None and is_dynamic and facts.flow.scalar(gather.input(1)) == position
 
 
-RULE = rule("OPT032", "merged-reshapes", __doc__, find)
+RULE = rule("OPT032", "merged-reshapes", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer moves a Transpose through a node that does not work in the other layout.
-
-It does so to cancel the Transpose against a later one. A linear or cubic Resize then scales axes that its
-kernel cannot. The `axes` of a Resize or Pad are ignored as its other operands are reordered. And the scales
-of a quantization in blocks keep their old layout.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -13,8 +6,24 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, one_of, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer moves a Transpose through a node that does not work in the other layout.
+    """,
+    why="""
+    It does so to cancel the Transpose against a later one. A linear or cubic Resize then scales axes that its
+    kernel cannot. The `axes` of a Resize or Pad are ignored as its other operands are reordered. And the
+    scales of a quantization in blocks keep their old layout.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the node, through which no Transpose is moved. By hand,
+    create the session with the `disabled_optimizers` that the finding names.
+    """,
+)
 
 Fault = tuple[Effect, str, Span]
 
@@ -141,4 +150,4 @@ def _resized_axes(facts: Facts, node: Node, perm: list[int]) -> Iterator[Fault]:
         yield effect, because, span(fixed=22)
 
 
-RULE = rule("OPT024", "moved-transpose", __doc__, find)
+RULE = rule("OPT024", "moved-transpose", EXPLANATION, find)

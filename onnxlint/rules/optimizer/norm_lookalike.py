@@ -1,10 +1,3 @@
-"""The optimizer takes a chain of ops for a layer or RMS normalization, which it is not.
-
-It matches ReduceMean, Sub, Pow, Sqrt, Div and Mul by their connections. It does not look at `keepdims`,
-at the exponent, at the order of the operands or at a gain that widens the result. It takes 1e-5 for an
-epsilon that it cannot read, and drops a Cast at either end that the fused node needs.
-"""
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,9 +7,25 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Value
 from onnxlint.releases import EVERY_RELEASE, Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, one_of, rule
 from onnxlint.rules.optimizer.norms import EARLY_SINCE, Norm, axes_of, spelled_out
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer takes a chain of ops for a layer or RMS normalization, which it is not.
+    """,
+    why="""
+    It matches ReduceMean, Sub, Pow, Sqrt, Div and Mul by their connections. It does not look at `keepdims`,
+    at the exponent, at the order of the operands or at a gain that widens the result. It takes 1e-5 for an
+    epsilon that it cannot read, and drops a Cast at either end that the fused node needs.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies after the Div, so the chain is no longer fused. By hand, create
+    the session with the `disabled_optimizers` that the finding names.
+    """,
+)
 
 _FLOATS = ("float", "double", "float16")
 _ASSUMED_EPSILON = 1e-5
@@ -164,4 +173,4 @@ def _epsilon(facts: Facts, norm: Norm) -> Iterator[Fault]:
         yield Fault(guard, "wrong", because, span(fixed=fixed), condition)
 
 
-RULE = rule("OPT022", "norm-lookalike", __doc__, find)
+RULE = rule("OPT022", "norm-lookalike", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer fuses a normalization into a kernel that does not broadcast its scale or bias.
-
-An Add and a LayerNormalization become SkipLayerNormalization, which needs both to be 1-D. A
-normalization that is spelled out becomes one node, which needs both to be as long as the normalized
-dim, and not `[1]`.
-"""
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,9 +7,26 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Release, Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.norms import Norm, follows_residual, spelled_out
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses a normalization into a kernel that does not broadcast its scale or bias.
+    """,
+    why="""
+    An Add and a LayerNormalization become SkipLayerNormalization, which needs both to be 1-D. A normalization
+    that is spelled out becomes one node, which needs both to be as long as the normalized dim, and not `[1]`.
+    Every run of the optimized model fails.
+    """,
+    fix_safety="""
+    Safe. `fix` makes a constant scale or bias 1-D, or repeats it to the length of the dim. Otherwise it puts
+    a node that only copies between the nodes that would be fused. By hand, create the session with the
+    `disabled_optimizers` that the finding names.
+    """,
+)
 
 _LARGEST_SCALE = 2**20
 
@@ -70,4 +80,4 @@ def _single_number(subject: Subject, norm: Norm) -> Iterator[Bug]:
     )
 
 
-RULE = rule("OPT012", "norm-scale-shape", __doc__, find)
+RULE = rule("OPT012", "norm-scale-shape", EXPLANATION, find)

@@ -1,17 +1,27 @@
-"""The optimizer reads the bias of a LayerNormalization that has none, and crashes.
-
-Before 1.19 it does so while it looks for BERT's attention after each normalization with two to six readers.
-Transformers without biases meet this where one normalization feeds the query, the key and the value.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import written_out
 from onnxlint.model.graph import Value
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.edges import edge_count
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer reads the bias of a LayerNormalization that has none, and crashes.
+    """,
+    why="""
+    Before 1.19 it does so while it looks for BERT's attention after each normalization with two to six
+    readers. Transformers without biases meet this where one normalization feeds the query, the key and the
+    value.
+    """,
+    fix_safety="""
+    Safe. `fix` gives the node a bias of zeros, where the shape of its scale is static. By hand, create the
+    session with `disabled_optimizers=["AttentionFusion"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -33,4 +43,4 @@ def _folded_readers(subject: Subject, value: Value) -> int:
     return int(is_static and "Shape" in subject.facts.flow.reading_ops(value))
 
 
-RULE = rule("OPT040", "norm-without-bias", __doc__, find)
+RULE = rule("OPT040", "norm-without-bias", EXPLANATION, find)

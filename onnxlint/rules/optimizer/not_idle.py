@@ -1,17 +1,29 @@
-"""The optimizer drops a node as if it did nothing.
-
-- A Slice over a whole axis that has `steps` and no `axes`.
-- An Expand of a dim from 1 to 0.
-- A Dropout in training mode, as for Monte Carlo sampling.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer drops a node as if it did nothing.
+
+    - A Slice over a whole axis that has `steps` and no `axes`.
+    - An Expand of a dim from 1 to 0.
+    - A Dropout in training mode, as for Monte Carlo sampling.
+    """,
+    why="""
+    The optimized model gives wrong values, with no error.
+    """,
+    fix_safety="""
+    Safe. `fix` writes out the axes of the Slice, and writes the Expand as a Tile where its sizes are static.
+    A Dropout has no repair. By hand, create the session with the `disabled_optimizers` that the finding
+    names.
+    """,
+)
 
 _LARGEST_INDEX = 2**63 - 1
 
@@ -56,4 +68,4 @@ def _empties(facts: Facts, node: Node) -> bool:
     return (1, 0) in pairs and all(new in (old, 0, 1) for old, new in pairs)
 
 
-RULE = rule("OPT030", "not-idle", __doc__, find)
+RULE = rule("OPT030", "not-idle", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer packs the quantized weights of a MatMul in a subgraph, and misses those from outside.
-
-A DequantizeLinear of constants and the MatMul or Gemm that reads it become MatMulNBits. The match looks
-through all enclosing graphs, and the rewrite only in the node's own. A missing weight or scale stops the
-session, and a missing zero point is taken for the default. Merged decoders with tied weights meet this.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -13,10 +6,26 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Value
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, rule
 from onnxlint.rules.optimizer.packing import LARGEST_BLOCK, packings
 from onnxlint.rules.optimizer.qdq import SELECTOR
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer packs the quantized weights of a MatMul in a subgraph, and misses those from outside.
+    """,
+    why="""
+    A DequantizeLinear of constants and the MatMul or Gemm that reads it become MatMulNBits. The match looks
+    through all enclosing graphs, and the rewrite only in the node's own. A missing weight or scale stops the
+    session, and a missing zero point is taken for the default. Merged decoders with tied weights meet this.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the weights and the MatMul or Gemm. By hand, create the
+    session with `disabled_optimizers=["QDQSelectorActionTransformer"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -47,4 +56,4 @@ def _is_default_zero(facts: Facts, node: Node) -> bool:
     return zero is not None and not zero.astype(float).any()
 
 
-RULE = rule("OPT021", "outer-weights", __doc__, find)
+RULE = rule("OPT021", "outer-weights", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer mishandles the list of a node's outputs.
-
-- It merges two Splits without sizes although they have other numbers of outputs, so one that makes halves
-  gets the parts of one that makes thirds.
-- Before 1.26 it fails to fold a node of constants that leaves out one of its outputs.
-"""
-
 from collections.abc import Hashable, Iterator
 
 from onnxlint.facts import Facts, merged
@@ -13,7 +6,24 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer mishandles the list of a node's outputs.
+    """,
+    why="""
+    - It merges two Splits without sizes although they have other numbers of outputs, so one that makes halves
+      gets the parts of one that makes thirds.
+    - Before 1.26 it fails to fold a node of constants that leaves out one of its outputs.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the second Split, and gives a name to each output that a
+    node of constants leaves out. By hand, create the session with the `disabled_optimizers` that the finding
+    names.
+    """,
+)
 
 _OPTIONAL_OUTPUTS = ("Unique", "LayerNormalization", "MaxPool", "LSTM", "GRU", "RNN")
 
@@ -46,4 +56,4 @@ def _unequal_splits(facts: Facts) -> Iterator[Bug]:
             yield Bug(node, "wrong", because, block_fusion.firm_barrier(Use(node, 0)), (merged.OPTIMIZER,))
 
 
-RULE = rule("OPT031", "output-list", __doc__, find)
+RULE = rule("OPT031", "output-list", EXPLANATION, find)

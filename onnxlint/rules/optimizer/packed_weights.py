@@ -1,17 +1,28 @@
-"""The optimizer packs quantized weights into MatMulNBits, whose kernel does not take them.
-
-It does so for blocks of more than 256 values, and for a DequantizeLinear whose `output_dtype` is not the
-type of its scale.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, one_of, rule
 from onnxlint.rules.optimizer.packing import LARGEST_BLOCK, packings
 from onnxlint.rules.optimizer.qdq import SELECTOR
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer packs quantized weights into MatMulNBits, whose kernel does not take them.
+
+    It does so for blocks of more than 256 values, and for a DequantizeLinear whose `output_dtype` is not the
+    type of its scale.
+    """,
+    why="""
+    The optimized model does not load. Before 1.27, blocks that are too large give wrong values instead.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the weights and the MatMul or Gemm. By hand, create the
+    session with `disabled_optimizers=["QDQSelectorActionTransformer"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -41,4 +52,4 @@ def find(subject: Subject) -> Iterator[Bug]:
             yield from one_of(subject, bugs)
 
 
-RULE = rule("OPT035", "packed-weights", __doc__, find)
+RULE = rule("OPT035", "packed-weights", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer moves a Pad of zeros into the pool after it, where padding means something else.
-
-MaxPool ignores its own padding, so a window of negative values at the border no longer gives 0.
-AveragePool may leave its padding out of the count. And a pool refuses padding that is not smaller
-than its kernel.
-"""
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,8 +6,24 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer moves a Pad of zeros into the pool after it, where padding means something else.
+    """,
+    why="""
+    MaxPool ignores its own padding, so a window of negative values at the border no longer gives 0.
+    AveragePool may leave its padding out of the count. And a pool refuses padding that is not smaller than
+    its kernel.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the pool. By hand, create the session with
+    `disabled_optimizers=["Pad_Fusion"]`.
+    """,
+)
 
 _POOLS = ("MaxPool", "AveragePool")
 _PASSES_CAST_SINCE = 19
@@ -93,4 +102,4 @@ def zero_pads(facts: Facts, node: Node) -> list[int] | None:
     return pads[2:half] + pads[half + 2 :] if is_spatial else None
 
 
-RULE = rule("OPT007", "pad-before-pool", __doc__, find)
+RULE = rule("OPT007", "pad-before-pool", EXPLANATION, find)

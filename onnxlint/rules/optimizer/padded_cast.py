@@ -1,8 +1,3 @@
-"""The optimizer moves a Pad past a Cast into a Conv or pool, and crashes if it does not know the data's rank.
-
-From 1.20 to 1.31 it gives the Cast the shape of the Pad's input without asking whether there is one.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -10,7 +5,23 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer moves a Pad past a Cast into a Conv or pool, and crashes if it does not know the data's
+    rank.
+    """,
+    why="""
+    From 1.20 to 1.31 it gives the Cast the shape of the Pad's input without asking whether there is one.
+    Session creation crashes.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Pad and the Cast. By hand, create the session with
+    `disabled_optimizers=["Pad_Fusion"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -52,4 +63,4 @@ def _has_no_rank(facts: Facts, pad: Node) -> bool:
     return is_standard and facts.types.shape(pad.input(0)) is None
 
 
-RULE = rule("OPT047", "padded-cast", __doc__, find)
+RULE = rule("OPT047", "padded-cast", EXPLANATION, find)

@@ -1,13 +1,25 @@
-"""The optimizer moves a Pad into the Conv after it, although it pads the weights and not the data."""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.pad_before_pool import zero_pads
 from onnxlint.rules.optimizer.readers import early_sole_use
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer moves a Pad into the Conv after it, although it pads the weights and not the data.
+    """,
+    why="""
+    The optimized model does not load.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Pad and the Conv. By hand, create the session with
+    `disabled_optimizers=["Pad_Fusion"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -23,4 +35,4 @@ def find(subject: Subject) -> Iterator[Bug]:
             yield Bug(use.node, "load", because, repair, ("Pad_Fusion",), releases=span(first))
 
 
-RULE = rule("OPT033", "padded-weights", __doc__, find)
+RULE = rule("OPT033", "padded-weights", EXPLANATION, find)

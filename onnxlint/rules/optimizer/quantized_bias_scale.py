@@ -1,10 +1,3 @@
-"""The optimizer fuses a quantized Conv or Gemm, and ignores the scale of its bias.
-
-The fused kernel assumes that the bias has the scale of the input times that of the weights, as ONNX
-Runtime's own quantizer writes it. Other quantizers choose a scale of their own, and the bias is then off
-by the ratio.
-"""
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,9 +6,26 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.clamps import past_idle_clamp
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses a quantized Conv or Gemm, and ignores the scale of its bias.
+    """,
+    why="""
+    The fused kernel assumes that the bias has the scale of the input times that of the weights, as ONNX
+    Runtime's own quantizer writes it. Other quantizers choose a scale of their own, and the bias is then off
+    by the ratio.
+    """,
+    fix_safety="""
+    Safe. `fix` stores the bias in the scale that the kernel assumes, where that changes none of its values.
+    Otherwise it puts a node that only copies between the bias and its reader. By hand, create the session
+    with `disabled_optimizers=["QDQSelectorActionTransformer"]`.
+    """,
+)
 
 _LARGEST_BIAS = 2**20
 _FUSED_TYPES = (["uint8", "uint8", "int32"], ["uint8", "int8", "int32"], ["int8", "int8", "int32"])
@@ -72,4 +82,4 @@ def _fused_in(subject: Subject, node: Node, types: list[str | None]) -> Span | N
     return span(fixed=_CLAMP_BLOCKS_SINCE) if clamp and flow.sole_use(clamp.node.output()) else releases
 
 
-RULE = rule("OPT011", "quantized-bias-scale", __doc__, find)
+RULE = rule("OPT011", "quantized-bias-scale", EXPLANATION, find)

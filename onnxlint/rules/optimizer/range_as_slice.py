@@ -1,9 +1,3 @@
-"""The optimizer turns a Gather of a Range into a Slice, whose bounds mean something else.
-
-A Slice counts a negative bound from the end. So a Range that reverses an axis by counting down to -1, or
-that takes the last elements by counting up to 0, gives nothing. A Range that the graph returns is lost.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -11,8 +5,23 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, one_of, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer turns a Gather of a Range into a Slice, whose bounds mean something else.
+    """,
+    why="""
+    A Slice counts a negative bound from the end. So a Range that reverses an axis by counting down to -1, or
+    that takes the last elements by counting up to 0, gives nothing. A Range that the graph returns is lost.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Range and the Gather. By hand, create the session
+    with `disabled_optimizers=["GatherToSliceFusion"]`.
+    """,
+)
 
 _OPTIMIZERS = ("GatherToSliceFusion",)
 
@@ -52,4 +61,4 @@ def _when_it_crosses_zero(facts: Facts, node: Node) -> str | None:
     return None
 
 
-RULE = rule("OPT029", "range-as-slice", __doc__, find)
+RULE = rule("OPT029", "range-as-slice", EXPLANATION, find)

@@ -1,13 +1,3 @@
-"""The optimizer takes a subgraph that reads an outer value for a node with one more input, and crashes.
-
-A branch or loop body reads outer values without listing them. Three rewrites look for such a value among
-the inputs of the If, Loop or Scan:
-
-- the one that repeats a quantization after a Reshape, a Transpose or the like;
-- the one that drops a DequantizeLinear and the equal QuantizeLinear after it;
-- from 1.18 to 1.22, the one that looks for an activation after a Conv.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -16,10 +6,30 @@ from onnxlint.fixers import block_fusion, written_out
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.edges import edge_count, subgraph_owners
 from onnxlint.rules.optimizer.propagation import PROPAGATION, first_release
 from onnxlint.rules.optimizer.qdq import MOVES, is_repeated
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer takes a subgraph that reads an outer value for a node with one more input, and crashes.
+    """,
+    why="""
+    A branch or loop body reads outer values without listing them. Three rewrites look for such a value among
+    the inputs of the If, Loop or Scan:
+
+    - the one that repeats a quantization after a Reshape, a Transpose or the like;
+    - the one that drops a DequantizeLinear and the equal QuantizeLinear after it;
+    - from 1.18 to 1.22, the one that looks for an activation after a Conv.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the node after which the quantization would be repeated,
+    or between the result and the subgraph that reads it. By hand, create the session with the
+    `disabled_optimizers` that the finding names.
+    """,
+)
 
 _SEVERAL_EDGES_SINCE = 19
 _SKIPS_WEIGHTS_SINCE = 27
@@ -93,4 +103,4 @@ def _activated(facts: Facts, conv: Node, owner: Node) -> Iterator[Bug]:
         yield Bug(conv, "crash", because, repair, ("ConvActivationFusion",), "extended", span(18, 23))
 
 
-RULE = rule("OPT042", "read-by-subgraph", __doc__, find)
+RULE = rule("OPT042", "read-by-subgraph", EXPLANATION, find)

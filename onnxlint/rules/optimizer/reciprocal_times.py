@@ -1,19 +1,28 @@
-"""The optimizer turns `y * (1 / x)` into `y / x`, and gets that wrong.
-
-It forgets the edge to `y`. If `y` comes from a node that it removes later, such as Identity, Dropout or
-a Cast to the same type, the Div reads a name that is gone. For integers the two forms also differ, as
-`1 / x` rounds to 0.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import early_sole_use
 from onnxlint.rules.optimizer.small_double_step import dropped_operand
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer turns `y * (1 / x)` into `y / x`, and gets that wrong.
+    """,
+    why="""
+    It forgets the edge to `y`. If `y` comes from a node that it removes later, such as Identity, Dropout or a
+    Cast to the same type, the Div reads a name that is gone. For integers the two forms also differ, as
+    `1 / x` rounds to 0.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Div and the Mul. By hand, create the session with
+    `disabled_optimizers=["DivMulFusion"]`.
+    """,
+)
 
 _OPTIMIZERS = ("DivMulFusion",)
 
@@ -59,4 +68,4 @@ def _is_removed(facts: Facts, node: Node) -> bool:
     return is_idle and output is not None and not output.is_output
 
 
-RULE = rule("OPT005", "reciprocal-times", __doc__, find)
+RULE = rule("OPT005", "reciprocal-times", EXPLANATION, find)

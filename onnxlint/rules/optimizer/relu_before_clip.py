@@ -1,15 +1,24 @@
-"""The optimizer merges a Relu into the Clip after it, and gets that wrong.
-
-It throws if the Clip's lower bound is a double or an integer. It also does not look at which input
-the Relu feeds: where the Relu makes the upper bound, it is dropped and the lower bound is raised to 0.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import early_sole_use
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer merges a Relu into the Clip after it, and gets that wrong.
+    """,
+    why="""
+    It throws if the Clip's lower bound is a double or an integer. It also does not look at which input the
+    Relu feeds: where the Relu makes the upper bound, it is dropped and the lower bound is raised to 0.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Relu and the Clip. By hand, create the session with
+    `disabled_optimizers=["FuseReluClip"]`.
+    """,
+)
 
 _OPTIMIZERS = ("FuseReluClip",)
 
@@ -35,4 +44,4 @@ def find(subject: Subject) -> Iterator[Bug]:
             )
 
 
-RULE = rule("OPT001", "relu-before-clip", __doc__, find)
+RULE = rule("OPT001", "relu-before-clip", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer repeats a quantization after a Reshape or the like, and gets that wrong.
-
-After a DequantizeLinear and a node that only moves values, it inserts a new QuantizeLinear and
-DequantizeLinear. Without a zero point the new pair is uint8, so negative values become 0. No
-QuantizeLinear gives int32. And it crashes if a subgraph reads the moved value.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts, dtypes
@@ -12,9 +5,25 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, one_of, rule
 from onnxlint.rules.optimizer.propagation import PROPAGATION, Repeat, repeats_after
 from onnxlint.rules.optimizer.qdq import MOVES
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer repeats a quantization after a Reshape or the like, and gets that wrong.
+    """,
+    why="""
+    After a DequantizeLinear and a node that only moves values, it inserts a new QuantizeLinear and
+    DequantizeLinear. Without a zero point the new pair is uint8, so negative values become 0. No
+    QuantizeLinear gives int32. And it crashes if a subgraph reads the moved value.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies after the DequantizeLinear, across which no quantization is
+    repeated. By hand, create the session with the `disabled_optimizers` that the finding names.
+    """,
+)
 
 _MOST_MOVES = 8
 _LARGEST_WEIGHT = 2**22
@@ -87,4 +96,4 @@ def _mistyped(facts: Facts, node: Node, dtype: str, repeat: Repeat) -> Iterator[
         )
 
 
-RULE = rule("OPT018", "repeated-quantization", __doc__, find)
+RULE = rule("OPT018", "repeated-quantization", EXPLANATION, find)

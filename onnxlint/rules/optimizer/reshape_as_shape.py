@@ -1,16 +1,25 @@
-"""The optimizer merges two Reshapes, although the first makes the second's shape and not its data.
-
-From 1.21 it joins a run of Reshape, Squeeze and Unsqueeze nodes with static results into one, without
-looking at which input connects them.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer merges two Reshapes, although the first makes the second's shape and not its data.
+    """,
+    why="""
+    From 1.21 it joins a run of Reshape, Squeeze and Unsqueeze nodes with static results into one, without
+    looking at which input connects them. The optimized model does not load, or fails every run.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the two nodes. By hand, create the session with
+    `disabled_optimizers=["ReshapeFusion"]`.
+    """,
+)
 
 _JOINED = ("Reshape", "Squeeze", "Unsqueeze")
 
@@ -44,4 +53,4 @@ def find(subject: Subject) -> Iterator[Bug]:
             node = use.node
 
 
-RULE = rule("OPT008", "reshape-as-shape", __doc__, find)
+RULE = rule("OPT008", "reshape-as-shape", EXPLANATION, find)

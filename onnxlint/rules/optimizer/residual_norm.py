@@ -1,9 +1,3 @@
-"""The optimizer fuses an Add and a LayerNormalization into a kernel that does less.
-
-SkipLayerNormalization always normalizes the last axis, does not broadcast a scale or bias of `[1]`,
-and before 1.30 is made even where the mean or the inverse deviation is read.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -11,10 +5,26 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, one_of, rule
 from onnxlint.rules.optimizer.norms import follows_residual
 from onnxlint.rules.optimizer.readers import flow_at_fusion
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fuses an Add and a LayerNormalization into a kernel that does less.
+    """,
+    why="""
+    SkipLayerNormalization always normalizes the last axis, does not broadcast a scale or bias of `[1]`, and
+    before 1.30 is made even where the mean or the inverse deviation is read. The optimized model fails to
+    run, or gives wrong values.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Add and the LayerNormalization. By hand, create the
+    session with `disabled_optimizers=["SkipLayerNormFusion"]`.
+    """,
+)
 
 _BROADCASTS_SINCE = 24  # before, LayerNormalization itself refuses such a scale
 
@@ -64,4 +74,4 @@ def _faults(facts: Facts, node: Node) -> Iterator[tuple[Effect, str, Span]]:
             )
 
 
-RULE = rule("OPT023", "residual-norm", __doc__, find)
+RULE = rule("OPT023", "residual-norm", EXPLANATION, find)

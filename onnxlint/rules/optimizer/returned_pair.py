@@ -1,17 +1,26 @@
-"""The optimizer drops a DequantizeLinear and QuantizeLinear that undo each other, and loses a value.
-
-Where the graph returns the result, the node before the pair takes over its name. Other readers of that
-node's result are then left with a name that is gone.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.qdq import parameters
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer drops a DequantizeLinear and QuantizeLinear that undo each other, and loses a value.
+    """,
+    why="""
+    Where the graph returns the result, the node before the pair takes over its name. Other readers of that
+    node's result are then left with a name that is gone. The optimized model does not load.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the DequantizeLinear and the QuantizeLinear. By hand,
+    create the session with `disabled_optimizers=["QDQFinalCleanupTransformer"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -36,4 +45,4 @@ def find(subject: Subject) -> Iterator[Bug]:
             )
 
 
-RULE = rule("OPT037", "returned-pair", __doc__, find)
+RULE = rule("OPT037", "returned-pair", EXPLANATION, find)

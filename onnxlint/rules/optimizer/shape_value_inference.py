@@ -1,10 +1,3 @@
-"""ONNX Runtime's shape inference refuses a valid node, as it garbles a value that comes from a Shape.
-
-From 1.24 it follows the dims of a static Shape through Gather, Cast and arithmetic. Until 1.28 it makes a
-scalar of a 1-D result with one element, which TopK refuses as `k`. And it always takes such a value for
-int64, which a Range or Resize of another type refuses. Turning optimizations off does not help.
-"""
-
 from collections.abc import Iterator
 from typing import Literal
 
@@ -13,8 +6,24 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use, Value
 from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    ONNX Runtime's shape inference refuses a valid node, as it garbles a value that comes from a Shape.
+    """,
+    why="""
+    From 1.24 it follows the dims of a static Shape through Gather, Cast and arithmetic. Until 1.28 it makes a
+    scalar of a 1-D result with one element, which TopK refuses as `k`. And it always takes such a value for
+    int64, which a Range or Resize of another type refuses. Turning optimizations off does not help.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies before the node, which inference does not follow the value
+    through.
+    """,
+)
 
 Followed = Literal["dims", "number"] | None
 """How ONNX Runtime holds a value: as a list of dims, as one number, or not at all."""
@@ -89,4 +98,4 @@ def _is_static(facts: Facts, node: Node) -> bool:
     return bool(dims) and None not in dims
 
 
-RULE = rule("OPT025", "shape-value-inference", __doc__, find)
+RULE = rule("OPT025", "shape-value-inference", EXPLANATION, find)

@@ -1,10 +1,3 @@
-"""The optimizer fails on an int8 MatMul with a bias, where the data is static and no matrix.
-
-It turns the MatMul and the Add into a Gemm between two Reshapes, and repeats the quantization after the
-first. From 1.27 and opset 21 the new QuantizeLinear has an `output_dtype`, which stays int8 when x86-64
-makes the pair uint8. Each linear layer of a transformer with int8 activations and pinned sizes meets this.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -12,9 +5,26 @@ from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.qdq import dequantizer, is_repeated
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer fails on an int8 MatMul with a bias, where the data is static and no matrix.
+    """,
+    why="""
+    It turns the MatMul and the Add into a Gemm between two Reshapes, and repeats the quantization after the
+    first. From 1.27 and opset 21 the new QuantizeLinear has an `output_dtype`, which stays int8 when x86-64
+    makes the pair uint8. Each linear layer of a transformer with int8 activations and pinned sizes meets
+    this.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the MatMul and the Add. By hand, create the session with
+    `disabled_optimizers=["QDQS8ToU8Transformer"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -43,4 +53,4 @@ def _is_reshaped(facts: Facts, matmul: Node, add: Use) -> bool:
     return len(data) != 2 and len(weights) == 2 and bias == weights[1:]
 
 
-RULE = rule("OPT045", "signed-linear", __doc__, find)
+RULE = rule("OPT045", "signed-linear", EXPLANATION, find)

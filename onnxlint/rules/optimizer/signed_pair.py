@@ -1,19 +1,30 @@
-"""The optimizer makes an int8 QuantizeLinear uint8, and leaves its `output_dtype` at int8.
-
-On x86-64 it turns each int8 pair of QuantizeLinear and DequantizeLinear into a uint8 one. From 1.27 it
-also trips over the pairs that it inserts itself after a Reshape or the like, from opset 21.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import Repair, block_fusion
 from onnxlint.model.graph import Node, Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.propagation import edge_count, first_release, repeats_after
 from onnxlint.rules.optimizer.qdq import MOVES, is_made_unsigned, is_repeated
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer makes an int8 QuantizeLinear uint8, and leaves its `output_dtype` at int8.
+    """,
+    why="""
+    On x86-64 it turns each int8 pair of QuantizeLinear and DequantizeLinear into a uint8 one. From 1.27 it
+    also trips over the pairs that it inserts itself after a Reshape or the like, from opset 21. The optimized
+    model does not load.
+    """,
+    fix_safety="""
+    Safe. `fix` drops the `output_dtype`, which the zero point implies. Where the optimizer would insert the
+    pair, it puts a node that only copies after the DequantizeLinear. By hand, create the session with
+    `disabled_optimizers=["QDQS8ToU8Transformer"]`.
+    """,
+)
 
 _CONVERTED = "is made uint8 on x86-64, while its output_dtype stays int8"
 
@@ -51,4 +62,4 @@ def _bug(node: Node, because: str, repair: Repair | None, since: int) -> Bug:
     return Bug(node, "load", because, repair, ("QDQS8ToU8Transformer",), "extended", span(since))
 
 
-RULE = rule("OPT019", "signed-pair", __doc__, find)
+RULE = rule("OPT019", "signed-pair", EXPLANATION, find)

@@ -1,8 +1,3 @@
-"""The optimizer drops `x + c` or `x * c` where the double `c` rounds to 0 or 1 as a float.
-
-An epsilon such as 1e-100 disappears, and the Log or Div that it guards gives infinity.
-"""
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +6,21 @@ from onnxlint.facts import Facts
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Node
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer drops `x + c` or `x * c` where the double `c` rounds to 0 or 1 as a float.
+    """,
+    why="""
+    An epsilon such as 1e-100 disappears, and the Log or Div that it guards gives infinity.
+    """,
+    fix_safety="""
+    Safe. `fix` writes the node with Neg, in an equal form that the optimizer keeps. By hand, create the
+    session with `disabled_optimizers=["NoopElimination"]`.
+    """,
+)
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
@@ -48,4 +57,4 @@ def find(subject: Subject) -> Iterator[Bug]:
             )
 
 
-RULE = rule("OPT006", "small-double-step", __doc__, find)
+RULE = rule("OPT006", "small-double-step", EXPLANATION, find)

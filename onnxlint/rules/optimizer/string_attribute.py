@@ -1,8 +1,3 @@
-"""The optimizer throws on an attribute that is a tensor of one string.
-
-1.25 and 1.26 do so as they look for equal nodes. A LabelEncoder from version 4 has its default that way.
-"""
-
 from collections.abc import Iterator
 
 from onnx import TensorProto
@@ -11,8 +6,22 @@ from onnxlint.facts import merged
 from onnxlint.fixers import block_fusion
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer throws on an attribute that is a tensor of one string.
+    """,
+    why="""
+    1.25 and 1.26 do so as they look for equal nodes. A LabelEncoder from version 4 has its default that way.
+    """,
+    fix_safety="""
+    Safe. `fix` gives the node its strings as plain attributes. By hand, create the session with
+    `disabled_optimizers=["CommonSubexpressionElimination"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -26,4 +35,4 @@ def find(subject: Subject) -> Iterator[Bug]:
             yield Bug(node, "load", because, repair, (merged.OPTIMIZER,), releases=span(25, 27))
 
 
-RULE = rule("OPT038", "string-attribute", __doc__, find)
+RULE = rule("OPT038", "string-attribute", EXPLANATION, find)

@@ -1,9 +1,3 @@
-"""The optimizer repeats a quantization per axis after a Transpose, and cannot tell the new axis.
-
-From 1.17 to 1.30 it crashes where the Transpose leaves out its `perm`. From 1.17 to 1.19 it also counts a
-negative `axis` against the rank of the scales, and so takes -1 for 0 and crashes on any other.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -11,7 +5,22 @@ from onnxlint.fixers import written_out
 from onnxlint.model.graph import Node
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, Effect, rule
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer repeats a quantization per axis after a Transpose, and cannot tell the new axis.
+    """,
+    why="""
+    From 1.17 to 1.30 it crashes where the Transpose leaves out its `perm`. From 1.17 to 1.19 it also counts a
+    negative `axis` against the rank of the scales, and so takes -1 for 0 and crashes on any other.
+    """,
+    fix_safety="""
+    Safe. `fix` writes out the `perm`, or counts the `axis` from the front, where the rank is known. By hand,
+    create the session with the `disabled_optimizers` that the finding names.
+    """,
+)
 
 _OPTIMIZERS = ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider")
 _KEEP_THE_TRANSPOSE = frozenset(("Conv", "ConvTranspose", "Gemm", "MatMul"))
@@ -63,4 +72,4 @@ def _may_be_cancelled(facts: Facts, transpose: Node) -> bool:
     return True
 
 
-RULE = rule("OPT046", "transposed-scales", __doc__, find)
+RULE = rule("OPT046", "transposed-scales", EXPLANATION, find)

@@ -1,16 +1,25 @@
-"""The optimizer folds a Transpose into a MatMul with a vector, and that kernel does not transpose.
-
-`Transpose(a) @ v` with a 1-D `v` becomes FusedMatMul, which gives wrong values for it.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.readers import flow_at_fusion
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer folds a Transpose into a MatMul with a vector, and that kernel does not transpose.
+    """,
+    why="""
+    `Transpose(a) @ v` with a 1-D `v` becomes FusedMatMul, which gives wrong values for it.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the Transpose and the MatMul. By hand, create the session
+    with `disabled_optimizers=["MatmulTransposeFusion"]`.
+    """,
+)
 
 _FIRST_RELEASE = {"float": 0, "double": 26}
 
@@ -44,4 +53,4 @@ def find(subject: Subject) -> Iterator[Bug]:
             )
 
 
-RULE = rule("OPT027", "transposed-times-vector", __doc__, find)
+RULE = rule("OPT027", "transposed-times-vector", EXPLANATION, find)

@@ -1,17 +1,26 @@
-"""The optimizer crashes on a quantized Where that picks a constant, if there is no zero point.
-
-To fuse the Where, it quantizes the constant like the other operand, and reads that one's zero point
-without looking whether it has one. Attention masks are written this way.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.fixers import block_fusion
 from onnxlint.model.graph import Use
 from onnxlint.releases import span
 from onnxlint.rules import Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.qdq import dequantizer, quantizer
+
+EXPLANATION = explain(
+    finds="""
+    The optimizer crashes on a quantized Where that picks a constant, if there is no zero point.
+    """,
+    why="""
+    To fuse the Where, it quantizes the constant like the other operand, and reads that one's zero point
+    without looking whether it has one. Attention masks are written this way.
+    """,
+    fix_safety="""
+    Safe. `fix` puts a node that only copies between the DequantizeLinear and the Where. By hand, create the
+    session with `disabled_optimizers=["WhereDummyDq"]`.
+    """,
+)
 
 
 def find(subject: Subject) -> Iterator[Bug]:
@@ -27,4 +36,4 @@ def find(subject: Subject) -> Iterator[Bug]:
                 yield Bug(node, "crash", because, repair, ("WhereDummyDq",), releases=span(24, 30))
 
 
-RULE = rule("OPT036", "where-of-constant", __doc__, find)
+RULE = rule("OPT036", "where-of-constant", EXPLANATION, find)

@@ -1,16 +1,25 @@
-"""QNN gives wrong values at the border of an AveragePool or ConvTranspose.
-
-- AveragePool with `auto_pad=SAME_*`, which may also crash, or with a partial window from `ceil_mode`.
-- ConvTranspose whose `output_padding` is more than its padding at that end.
-
-Seen in the x86-64 simulator of the HTP backend; a device may differ.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.fixers.explicit_attributes import pads_of, window_counts
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.provider_fault import Fault, is_float, rule, spatial_rank
+
+EXPLANATION = explain(
+    finds="""
+    QNN gives wrong values at the border of an AveragePool or ConvTranspose.
+
+    - AveragePool with `auto_pad=SAME_*`, which may also crash, or with a partial window from `ceil_mode`.
+    - ConvTranspose whose `output_padding` is more than its padding at that end.
+    """,
+    why="""
+    The values are wrong with no error. That was seen in the x86-64 simulator of the HTP backend; a device may
+    differ.
+    """,
+    fix_safety="""
+    There is no fixer. `--probe` compares the results with the CPU's.
+    """,
+)
 
 _WHERE = "at least in the HTP simulator"
 
@@ -38,4 +47,4 @@ def find(facts: Facts) -> Iterator[Fault]:
             )
 
 
-RULE = rule("QNN004", "qnn-borders", __doc__, "qnn", find)
+RULE = rule("QNN004", "qnn-borders", EXPLANATION, "qnn", find)

@@ -1,16 +1,24 @@
-"""An input has a dynamic dim, and QNN takes only nodes whose shapes are static.
-
-Every node that sees the dim runs on the CPU, which is mostly the whole model, and nothing fails. Pin
-the dim.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import pin_dims
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import plural
+
+EXPLANATION = explain(
+    finds="""
+    An input has a dynamic dim, and QNN takes only nodes whose shapes are static.
+    """,
+    why="""
+    Every node that sees the dim runs on the CPU, which is mostly the whole model, and nothing fails.
+    """,
+    fix_safety="""
+    `fix` pins the dim to the size that you give with `--dim`, and never picks a size itself. That is safe if
+    your sizes are fixed.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -35,7 +43,7 @@ RULE = Rule(
     "QNN003",
     "qnn-dynamic-dim",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(pin_dims.FIXER,),
     eps=("qnn",),

@@ -1,14 +1,22 @@
-"""A node reads a tensor with no elements, and QNN crashes (SIGFPE) or does not load the model.
-
-An empty cache or prompt of a pinned model is the usual source. The repair drops the empty operands of
-a Concat, and replaces other such nodes by the constant that they give.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.fixers.equivalents import workarounds
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.provider_fault import Fault, empty_inputs, is_float, rule
+
+EXPLANATION = explain(
+    finds="""
+    A node reads a tensor with no elements, and QNN crashes (SIGFPE) or does not load the model.
+    """,
+    why="""
+    An empty cache or prompt of a pinned model is the usual source.
+    """,
+    fix_safety="""
+    Safe. `fix` drops the empty operands of a Concat, and replaces other such nodes by the constant that they
+    give.
+    """,
+)
 
 
 def find(facts: Facts) -> Iterator[Fault]:
@@ -30,4 +38,4 @@ def find(facts: Facts) -> Iterator[Fault]:
         )
 
 
-RULE = rule("QNN001", "qnn-empty-tensor", __doc__, "qnn", find)
+RULE = rule("QNN001", "qnn-empty-tensor", EXPLANATION, "qnn", find)

@@ -1,14 +1,22 @@
-"""A padded window gives wrong values on QNN at some sizes, by no rule that is known.
-
-In the x86-64 simulator of the HTP backend that was seen for AveragePool with explicit pads, and for a
-Conv whose input is smaller than its kernel. Most such nodes are fine, so this is a note: `--probe` tells.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers.explicit_attributes import kernel_of
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    A padded window gives wrong values on QNN at some sizes, by no rule that is known.
+    """,
+    why="""
+    In the x86-64 simulator of the HTP backend that was seen for AveragePool with explicit pads, and for a
+    Conv whose input is smaller than its kernel. Most such nodes are fine, so this is a note.
+    """,
+    fix_safety="""
+    There is no fixer. `--probe` tells whether this node is wrong.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -25,4 +33,4 @@ def check(subject: Subject) -> Iterator[Problem]:
             )
 
 
-RULE = Rule("QNN005", "qnn-erratic-padding", Severity.INFO, __doc__, check, eps=("qnn",))
+RULE = Rule("QNN005", "qnn-erratic-padding", Severity.INFO, EXPLANATION, check, eps=("qnn",))

@@ -1,13 +1,23 @@
-"""QNN takes an op over three spatial dims that it does not handle.
-
-GridSample then keeps the model from loading. A ConvTranspose with groups or strides gives wrong values.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.fixers.equivalents import workarounds
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.provider_fault import Fault, is_float, rule, spatial_rank
+
+EXPLANATION = explain(
+    finds="""
+    QNN takes an op over three spatial dims that it does not handle.
+    """,
+    why="""
+    GridSample then keeps the model from loading. A ConvTranspose with groups or `output_padding` gives wrong
+    values.
+    """,
+    fix_safety="""
+    Safe. `fix` builds the node from ops over two spatial dims. A GridSample has a repair only in linear mode,
+    without reflection.
+    """,
+)
 
 
 def find(facts: Facts) -> Iterator[Fault]:
@@ -33,4 +43,4 @@ def find(facts: Facts) -> Iterator[Fault]:
             )
 
 
-RULE = rule("QNN002", "qnn-volume-op", __doc__, "qnn", find)
+RULE = rule("QNN002", "qnn-volume-op", EXPLANATION, "qnn", find)

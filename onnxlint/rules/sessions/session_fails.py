@@ -1,16 +1,3 @@
-"""A real session fails, crashes or hangs, and no other rule explains why.
-
-Sessions run in a child process with a time limit (`--timeout`), so a segfault, an abort or an endless
-loop becomes this finding. A failure that comes from optimization is traced to the optimizer responsible.
-With `--static` it appears only when a targeted provider needs the optimized graph and ONNX Runtime
-cannot produce it.
-
-It is an error where the inputs cannot be the cause: the model does not load, it runs on the same inputs
-with optimizations off, the inputs are your own (`--inputs`), or nothing that the failing node checks
-depends on them. Any other failure is a warning if its condition is known, such as a branch or the size of
-a dim, and otherwise a note.
-"""
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,8 +6,34 @@ from onnxlint.diagnosis.wording import describe_failure, named_node, own_words, 
 from onnxlint.findings import Evidence, Severity
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.sessions.relevance import diagnosed_node, meets, why_failure_says_nothing
 from onnxlint.runtime.session import SessionResult
+
+EXPLANATION = explain(
+    finds="""
+    A real session fails, crashes or hangs, and no other rule explains why.
+
+    Sessions run in a child process with a time limit (`--timeout`), so a segfault, an abort or an endless
+    loop becomes this finding. A failure that comes from optimization is traced to the optimizer responsible.
+    With `--static` it appears only when a targeted provider needs the optimized graph and ONNX Runtime cannot
+    produce it.
+
+    It is an error where the inputs cannot be the cause: the model does not load, it runs on the same inputs
+    with optimizations off, the inputs are your own (`--inputs`), or nothing that the failing node checks
+    depends on them. Any other failure is a warning if its condition is known, such as a branch or the size of
+    a dim, and otherwise a note.
+    """,
+    why="""
+    An application that creates the same session, and gives it such inputs, fails in the same way.
+    """,
+    fix_safety="""
+    This rule has no fixer of its own. `fix` tries general rewrites near the node, such as a node that only
+    copies, another form of the op or another opset, and keeps the first with which real sessions work. One
+    that may change a result needs `--unsafe-fixes`. If nothing works, the finding names the session setting
+    or the release that does.
+    """,
+)
 
 _GIVE_INPUTS = "give real inputs with --inputs"
 
@@ -82,5 +95,5 @@ def _problem(message: str, node: Node | None, ort_text: str) -> Problem:
 
 
 RULE = Rule(
-    "RUN001", "session-fails", Severity.ERROR, __doc__, check, evidence=Evidence.OBSERVED, vagueness=4
+    "RUN001", "session-fails", Severity.ERROR, EXPLANATION, check, evidence=Evidence.OBSERVED, vagueness=4
 )

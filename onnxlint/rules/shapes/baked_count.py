@@ -1,21 +1,30 @@
-"""How much a node selects depends on the data, and a later node works for only one count.
-
-Tracing records how many boxes or tokens passed a threshold in the example, and writes that number into a
-Split, a Reshape or a constant. The run fails on any input that selects another number. NonZero, Compress,
-NonMaxSuppression and Unique select; exporters write `x[mask]` with one of the first two. A length that is
-summed from the data, such as that of predicted durations, counts too.
-
-Export again with the size taken from the tensor. If the count really is the same for every input, ignore
-the rule for that node. A count that may only not exceed some number is a note.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts.formulas import COUNTING_OPS, TOTALLING_OPS
 from onnxlint.findings import Severity
 from onnxlint.fixers import follow_size
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.shapes.wording import exception, operands
+
+EXPLANATION = explain(
+    finds="""
+    How much a node selects depends on the data, and a later node works for only one count.
+
+    NonZero, Compress, NonMaxSuppression and Unique select; exporters write `x[mask]` with one of the first
+    two. A length that is summed from the data, such as that of predicted durations, counts too. A count that
+    may only not exceed some number is a note.
+    """,
+    why="""
+    Tracing records how many boxes or tokens passed a threshold in the example, and writes that number into a
+    Split, a Reshape or a constant. The run fails on any input that selects another number.
+    """,
+    fix_safety="""
+    With `--unsafe-fixes`, `fix` takes the size from the tensor. That is unsafe, since it is a guess that the
+    constant stood for the count. By hand, export again with the size taken from the tensor. If the count
+    really is the same for every input, ignore the rule for that node.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -52,7 +61,7 @@ RULE = Rule(
     "SHP007",
     "baked-count",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(follow_size.FIXER,),
     is_universal=True,

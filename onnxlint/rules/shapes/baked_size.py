@@ -1,13 +1,3 @@
-"""An input dim is declared dynamic, and the graph works for only one size of it.
-
-Tracing records the sizes of the example input: a batch ends up in the constant shape of a Reshape, the
-parts of a Split or the first state of an LSTM, and a length in a table of positions. At any other size the
-run fails, though a size of 1 may be broadcast. A Reshape that also has a -1, or a Resize to the nearest
-value, does not fail: it merges or drops the samples of a batch, and the results are silently wrong.
-
-Export again with the shape computed from the input, or pin the dim so that the declaration is true.
-"""
-
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from onnxlint.facts import Facts
@@ -20,7 +10,26 @@ from onnxlint.fixers import Repair, follow_size, free_reshape, pin_dims
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.shapes.wording import exception, lets_multiples_pass, operands
+
+EXPLANATION = explain(
+    finds="""
+    An input dim is declared dynamic, and the graph works for only one size of it.
+    """,
+    why="""
+    Tracing records the sizes of the example input: a batch ends up in the constant shape of a Reshape, the
+    parts of a Split or the first state of an LSTM, and a length in a table of positions. At any other size
+    the run fails, though a size of 1 may be broadcast. A Reshape that also has a -1, or a Resize to the
+    nearest value, does not fail: it merges or drops the samples of a batch, and the results are silently
+    wrong.
+    """,
+    fix_safety="""
+    With `--unsafe-fixes`, `fix` lets the Reshape or the other node follow the dynamic dim. That is unsafe,
+    since it is a guess which number stood for the dim; at the baked size nothing changes. Otherwise export
+    again with the shape computed from the input, or pin the dim with `--dim` so that the declaration is true.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -167,7 +176,7 @@ RULE = Rule(
     "SHP002",
     "baked-size",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(free_reshape.FIXER, follow_size.FIXER, pin_dims.FIXER),
     is_universal=True,

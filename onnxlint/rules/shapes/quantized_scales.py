@@ -1,12 +1,3 @@
-"""The scales of a Resize were quantized like data, and now give other sizes or values.
-
-A quantizer that takes every float tensor also takes the scales. In 8 bits, a scale of 1 beside one of 2
-becomes 0.996, so that the batch and the channels each lose one. A later node then fails, or the outputs are
-short.
-
-Leave the scales out of the quantization, as with `nodes_to_exclude`.
-"""
-
 import math
 from collections.abc import Iterator
 
@@ -20,6 +11,23 @@ from onnxlint.fixers import restore_scales
 from onnxlint.model.graph import Node
 from onnxlint.model.tensors import Array
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    The scales of a Resize were quantized like data, and now give other sizes or values.
+    """,
+    why="""
+    A quantizer that takes every float tensor also takes the scales. In 8 bits, a scale of 1 beside one of 2
+    becomes 0.996, so that the batch and the channels each lose one. A later node then fails, or the outputs
+    are short.
+    """,
+    fix_safety="""
+    With `--unsafe-fixes`, `fix` gives the Resize the scales that it had before they were quantized. That is
+    unsafe, since the sizes change. By hand, leave the scales out of the quantization, as with
+    `nodes_to_exclude`.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -73,7 +81,7 @@ RULE = Rule(
     "SHP009",
     "quantized-scales",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(restore_scales.FIXER,),
     is_universal=True,

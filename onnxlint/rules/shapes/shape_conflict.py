@@ -1,10 +1,3 @@
-"""Sizes that are the same in every run do not fit together.
-
-Two operands do not broadcast, a Reshape has the wrong number of elements, shape inference objects to
-a node. ONNX Runtime refuses to load the model or fails every run. What one kernel demands is in KRN005.
-With `--dim` and `--shape`, the rule says whether the model runs at those sizes.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -12,6 +5,23 @@ from onnxlint.facts.objections import objections
 from onnxlint.findings import Severity
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    Sizes that are the same in every run do not fit together.
+
+    Two operands do not broadcast, a Reshape has the wrong number of elements, shape inference objects to a
+    node. What one kernel demands is in KRN005. With `--dim` and `--shape`, the rule says whether the model
+    runs at those sizes.
+    """,
+    why="""
+    ONNX Runtime refuses to load the model or fails every run.
+    """,
+    fix_safety="""
+    There is no fixer. Correct the sizes that the finding names, in the model or in `--dim` and `--shape`.
+    """,
+)
 
 _NEED_LENGTH = ("STFT", "Pad", "SequenceAt")
 
@@ -52,4 +62,4 @@ def _after(facts: Facts, faulty: set[Node]) -> set[Node]:
     return spoiled
 
 
-RULE = Rule("SHP001", "shape-conflict", Severity.ERROR, __doc__, check, vagueness=2)
+RULE = Rule("SHP001", "shape-conflict", Severity.ERROR, EXPLANATION, check, vagueness=2)

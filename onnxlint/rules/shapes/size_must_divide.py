@@ -1,17 +1,25 @@
-"""The model fails unless an input dim is a multiple of some number, and nothing declares that.
-
-A network that halves an image and doubles it again meets its own skip connection one pixel off, and
-one that cuts a sequence into windows has a remainder. Pad or resize the input to a size that works.
-If the application already does, ignore the rule for this model, or pin the dims.
-"""
-
 import math
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.shapes.baked_size import is_baked
+
+EXPLANATION = explain(
+    finds="""
+    The model fails unless an input dim is a multiple of some number, and nothing declares that.
+    """,
+    why="""
+    A network that halves an image and doubles it again meets its own skip connection one pixel off, and one
+    that cuts a sequence into windows has a remainder.
+    """,
+    fix_safety="""
+    There is no fixer. Pad or resize the input to a size that works. If the application already does, ignore
+    the rule for this model, or pin the dims.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -39,4 +47,6 @@ def check(subject: Subject) -> Iterator[Problem]:
         )
 
 
-RULE = Rule("SHP003", "size-must-divide", Severity.WARNING, __doc__, check, is_universal=True, vagueness=2)
+RULE = Rule(
+    "SHP003", "size-must-divide", Severity.WARNING, EXPLANATION, check, is_universal=True, vagueness=2
+)

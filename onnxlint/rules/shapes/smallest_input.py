@@ -1,15 +1,3 @@
-"""The model runs only from some size of an input dim.
-
-Each strided convolution or pool shrinks its input, until the next window no longer fits. A TopK with a
-constant k, a reflecting Pad, an STFT and a constant index need some length too. That is by design, and
-worth knowing: a smaller input fails with an error that names no input. Pad it to the size that the finding
-gives.
-
-A pool with too small an input does not always fail. By release, it also gives an empty tensor, or pools a
-part of a window. Constant indices into the batch are left by a loop that was unrolled while tracing, so
-they are a warning. So is a Reshape that cannot take an empty cache.
-"""
-
 import re
 from collections.abc import Iterator
 
@@ -24,8 +12,30 @@ from onnxlint.fixers import allow_empty, follow_size
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.shapes.baked_size import is_baked
 from onnxlint.rules.shapes.wording import shortage
+
+EXPLANATION = explain(
+    finds="""
+    The model runs only from some size of an input dim.
+
+    Each strided convolution or pool shrinks its input, until the next window no longer fits. A TopK with a
+    constant k, a reflecting Pad, an STFT and a constant index need some length too. Constant indices into the
+    batch are left by a loop that was unrolled while tracing, so they are a warning. So is a Reshape that
+    cannot take an empty cache.
+    """,
+    why="""
+    A least size is by design, and worth knowing: a smaller input fails with an error that names no input. A
+    pool with too small an input does not always fail. By release, it also gives an empty tensor, or pools a
+    part of a window.
+    """,
+    fix_safety="""
+    With `--unsafe-fixes`, `fix` limits the k of a TopK to the number of candidates, and lets a Reshape take
+    an empty tensor. That is unsafe, since the model then gives a result where it failed, and that may not be
+    the one that was meant. For other nodes, pad the input to the size that the finding gives.
+    """,
+)
 
 _ORDINARY_SIZE = 64
 _PAST = re.compile(r"past_\w*len(gth)?")
@@ -101,7 +111,7 @@ RULE = Rule(
     "SHP006",
     "smallest-input",
     Severity.INFO,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(allow_empty.FIXER, follow_size.FIXER),
     vagueness=2,

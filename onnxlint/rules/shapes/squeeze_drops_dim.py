@@ -1,11 +1,3 @@
-"""A Squeeze has no axes, so it also drops a dynamic dim that happens to be 1, and a later node then fails.
-
-`x.squeeze()` after a global pool drops the batch when there is one sample, and `mask.nonzero().squeeze()`
-gives a scalar when one element is selected. The nodes after it were traced for the other rank.
-
-Name the axes: `x.squeeze(-1)`. The rule follows the first eight such nodes of a model.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -17,6 +9,23 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import name_axes
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
+
+EXPLANATION = explain(
+    finds="""
+    A Squeeze has no axes, so it also drops a dynamic dim that happens to be 1, and a later node then fails.
+
+    The rule follows the first eight such nodes of a model.
+    """,
+    why="""
+    `x.squeeze()` after a global pool drops the batch when there is one sample, and `mask.nonzero().squeeze()`
+    gives a scalar when one element is selected. The nodes after it were traced for the other rank.
+    """,
+    fix_safety="""
+    With `--unsafe-fixes`, `fix` gives the Squeeze the axes whose size is always 1. That is unsafe, since the
+    rank of its result changes where a dynamic size is 1. By hand, name the axes: `x.squeeze(-1)`.
+    """,
+)
 
 _MOST_TRIED = 8  # each has the rest of the graph inferred again
 
@@ -78,7 +87,7 @@ RULE = Rule(
     "SHP010",
     "squeeze-drops-dim",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(name_axes.FIXER,),
     is_universal=True,

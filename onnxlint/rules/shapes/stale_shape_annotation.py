@@ -1,11 +1,3 @@
-"""A tensor is declared with a size that it does not always have, and ONNX Runtime believes that.
-
-Making the batch of a static model dynamic by editing only its inputs leaves the old size in every
-`value_info`. The optimizer then replaces a Shape of such a tensor by a constant, which gives wrong
-results with no error, or plans one buffer for two tensors that turn out to differ. Where nothing
-relies on the stale size, the finding is a note.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -15,7 +7,24 @@ from onnxlint.fixers import correct_annotations
 from onnxlint.model.dims import InputDim, input_dims
 from onnxlint.model.graph import Value
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    A tensor is declared with a size that it does not always have, and ONNX Runtime believes that.
+
+    Where nothing relies on the stale size, the finding is a note.
+    """,
+    why="""
+    Making the batch of a static model dynamic by editing only its inputs leaves the old size in every
+    `value_info`. The optimizer then replaces a Shape of such a tensor by a constant, which gives wrong
+    results with no error, or plans one buffer for two tensors that turn out to differ.
+    """,
+    fix_safety="""
+    Safe. `fix` drops the stale sizes, and ONNX Runtime infers them again. A note is left alone.
+    """,
+)
 
 Sizes = list[dict[InputDim, int]]
 _RESHAPING = ("Reshape", "Squeeze", "Unsqueeze")
@@ -106,7 +115,7 @@ RULE = Rule(
     "SHP005",
     "stale-shape-annotation",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(correct_annotations.FIXER,),
     vagueness=2,

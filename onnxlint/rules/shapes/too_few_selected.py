@@ -1,15 +1,3 @@
-"""The run fails when a node selects nothing, or less than a later node takes.
-
-A detector that was traced on a busy image meets an empty one. NonZero, Compress or NonMaxSuppression then
-give a tensor with a size of 0, which most kernels pass on, but not all:
-
-- Reshape reads a size of 0 as "copy this axis" unless it has `allowzero`, and cannot work out a -1 beside it.
-- TopK with a constant k, a constant index, ArgMax and a convolution need something to work on.
-- Some kernels refuse an empty tensor or crash on it, mostly in old releases.
-
-Where there is no repair, put the later nodes in an If on the count, or append a row that is always there.
-"""
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,7 +11,30 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, allow_empty, follow_size
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.shapes.wording import shortage
+
+EXPLANATION = explain(
+    finds="""
+    The run fails when a node selects nothing, or less than a later node takes.
+    """,
+    why="""
+    A detector that was traced on a busy image meets an empty one. NonZero, Compress or NonMaxSuppression then
+    give a tensor with a size of 0, which most kernels pass on, but not all:
+
+    - Reshape reads a size of 0 as "copy this axis" unless it has `allowzero`, and cannot work out a -1 beside
+      it.
+    - TopK with a constant k, a constant index, ArgMax and a convolution need something to work on.
+    - Some kernels refuse an empty tensor or crash on it, mostly in old releases.
+    """,
+    fix_safety="""
+    With `--unsafe-fixes`, `fix` lets a Reshape take an empty tensor, limits the k of a TopK to the number of
+    candidates, and lets a Split into one part pass on its whole input. That is unsafe, since the model then
+    gives a result where it failed, and that may not be the one that was meant.
+
+    Where there is no repair, put the later nodes in an If on the count, or append a row that is always there.
+    """,
+)
 
 _ADVICE = "run it only if enough is selected, in an If, or append rows that are always there"
 
@@ -106,7 +117,7 @@ RULE = Rule(
     "SHP008",
     "too-few-selected",
     Severity.WARNING,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(allow_empty.FIXER, follow_size.FIXER),
     vagueness=2,

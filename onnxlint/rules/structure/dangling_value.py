@@ -1,14 +1,23 @@
-"""A node reads a tensor that nothing defines, or an output is never made.
-
-Removing or renaming a node leaves such an edge behind. ONNX Runtime refuses to load the model, even if
-the reader's result is never used.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import did_you_mean, quote
+
+EXPLANATION = explain(
+    finds="""
+    A node reads a tensor that nothing defines, or an output is never made.
+    """,
+    why="""
+    Removing or renaming a node leaves such an edge behind. ONNX Runtime refuses to load the model, even if
+    the reader's result is never used.
+    """,
+    fix_safety="""
+    There is no fixer. Connect the reader to the tensor that was meant, or remove it. The finding gives a
+    defined name that is near.
+    """,
+)
 
 _MOST_HINTS = 10  # each compares the name with every other
 
@@ -31,4 +40,4 @@ def check(subject: Subject) -> Iterator[Problem]:
             )
 
 
-RULE = Rule("STR002", "dangling-value", Severity.ERROR, __doc__, check, is_universal=True, effect="load")
+RULE = Rule("STR002", "dangling-value", Severity.ERROR, EXPLANATION, check, is_universal=True, effect="load")

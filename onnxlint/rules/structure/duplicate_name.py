@@ -1,9 +1,3 @@
-"""Two nodes of one graph share a name, or a tensor is defined twice.
-
-Merging or editing graphs by hand causes it, and ONNX Runtime refuses to load the model. It accepts two
-initializers with one name and uses the last, so that is only a note.
-"""
-
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +8,23 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, restructure
 from onnxlint.model.graph import Node, Scope, Use, Value
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    Two nodes of one graph share a name, or a tensor is defined twice.
+    """,
+    why="""
+    Merging or editing graphs by hand causes it, and ONNX Runtime refuses to load the model. It accepts two
+    initializers with one name and uses the last, so that is only a note.
+    """,
+    fix_safety="""
+    `fix` renames the later nodes, and a tensor of a subgraph that has the name of an outer one. Those are
+    safe. A tensor that one graph defines twice gets a new name, and the nodes after it read that one; since
+    that is a guess, it needs `--unsafe-fixes`. Two inputs with one name have no repair.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -120,7 +130,7 @@ RULE = Rule(
     "STR001",
     "duplicate-name",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(restructure.FIXER,),
     is_universal=True,

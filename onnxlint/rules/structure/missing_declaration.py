@@ -1,8 +1,3 @@
-"""The model leaves out something that it must declare: its IR version, an opset, or the type of an input.
-
-Models that are put together by hand do. ONNX Runtime refuses to load them.
-"""
-
 from collections.abc import Iterator
 
 from onnx import GraphProto
@@ -11,7 +6,21 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import restructure
 from onnxlint.model.dims import fed_inputs
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    The model leaves out something that it must declare: its IR version, an opset, or the type of an input.
+    """,
+    why="""
+    Models that are put together by hand do. ONNX Runtime refuses to load them.
+    """,
+    fix_safety="""
+    Safe. `fix` sets the IR version that the opsets need, and imports the domain of a local function. Declare
+    a missing opset or type by hand.
+    """,
+)
 
 _FAILS = ", so the model does not load"
 
@@ -45,7 +54,7 @@ RULE = Rule(
     "STR006",
     "missing-declaration",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(restructure.FIXER,),
     is_universal=True,

@@ -1,16 +1,24 @@
-"""A node comes before the node that makes its input, or the graph has a cycle.
-
-ONNX Runtime sorts the main graph itself, so there it is only a note: other tools reject the model. It
-does not load an unsorted subgraph or function, or a cycle.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import restructure
 from onnxlint.model.graph import Node, Scope, Value
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    A node comes before the node that makes its input, or the graph has a cycle.
+    """,
+    why="""
+    ONNX Runtime sorts the main graph itself, so there it is only a note: other tools reject the model. It
+    does not load an unsorted subgraph or function, or a cycle.
+    """,
+    fix_safety="""
+    Safe. `fix` sorts the nodes. A cycle has no repair.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -53,7 +61,7 @@ RULE = Rule(
     "STR003",
     "node-order",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(restructure.FIXER,),
     is_universal=True,

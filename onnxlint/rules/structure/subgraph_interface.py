@@ -1,16 +1,25 @@
-"""A branch or loop body returns an outer tensor directly, or has the wrong number of inputs or outputs.
-
-Removing Identity nodes causes the first: a subgraph must make each of its outputs itself. ONNX Runtime
-refuses to load the model.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts.types import loop_layout
 from onnxlint.findings import Severity
 from onnxlint.fixers import restructure
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import plural, quote
+
+EXPLANATION = explain(
+    finds="""
+    A branch or loop body returns an outer tensor directly, or has the wrong number of inputs or outputs.
+    """,
+    why="""
+    Removing Identity nodes causes the first: a subgraph must make each of its outputs itself. ONNX Runtime
+    refuses to load the model.
+    """,
+    fix_safety="""
+    Safe. `fix` returns an outer tensor through an Identity. A wrong number of inputs or outputs has no
+    repair.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -47,7 +56,7 @@ RULE = Rule(
     "STR004",
     "subgraph-interface",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(restructure.FIXER,),
     is_universal=True,

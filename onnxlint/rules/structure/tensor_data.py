@@ -1,15 +1,3 @@
-"""The data of a tensor is missing, cut off, of the wrong size, or where ONNX Runtime will not read it.
-
-A model with external data needs those files beside it, under the names that it records. They get lost
-when only the `.onnx` file is copied or renamed, and are cut off by a broken download or left as Git LFS
-pointers. Only file sizes are read, never the weights.
-
-From 1.24, data must lie inside the model's folder once links are followed. From 1.24.2, a model that is
-itself a link may also use the folder of the file behind it, as in the Hugging Face cache. No release opens
-a model file of 2 GB or more. `fix` copies linked data beside its output, and moves the weights out of a
-file that is too large.
-"""
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -28,7 +16,29 @@ from onnxlint.model.graph import Value
 from onnxlint.model.model import Model, all_tensors
 from onnxlint.model.read import TEXT_FORMATS
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    The data of a tensor is missing, cut off, of the wrong size, or where ONNX Runtime will not read it.
+
+    Only file sizes are read, never the weights.
+    """,
+    why="""
+    A model with external data needs those files beside it, under the names that it records. They get lost
+    when only the `.onnx` file is copied or renamed, and are cut off by a broken download or left as Git LFS
+    pointers.
+
+    From 1.24, data must lie inside the model's folder once links are followed. From 1.24.2, a model that is
+    itself a link may also use the folder of the file behind it, as in the Hugging Face cache. No release
+    opens a model file of 2 GB or more.
+    """,
+    fix_safety="""
+    Safe, since only the place of the bytes changes. `fix` copies linked data beside its output, and moves the
+    weights out of a file that is too large. Data that is missing, cut off or of the wrong size has no repair.
+    """,
+)
 
 _TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data", "string_data")
 _LFS_POINTER = b"version https://git-lfs"
@@ -159,4 +169,6 @@ def _fault(tensor: TensorProto, size_of: Callable[[str], int | str]) -> str | No
     return None
 
 
-RULE = Rule("STR005", "tensor-data", Severity.ERROR, __doc__, check, fixers=(move_data.FIXER,), effect="load")
+RULE = Rule(
+    "STR005", "tensor-data", Severity.ERROR, EXPLANATION, check, fixers=(move_data.FIXER,), effect="load"
+)

@@ -1,15 +1,3 @@
-"""Operands that must have the same element type do not.
-
-Min, Clip, Add, Concat, Where and many other ops bind several inputs to one type parameter. ONNX has
-no implicit conversion, so ONNX Runtime refuses to load the model: "Type parameter (T) of Optype (Min)
-bound to different types". The usual sources are a Python number that the exporter stored as int64 or
-double, a size taken from Shape, and a float16 conversion that missed a constant or a subgraph.
-
-The finding says where each operand got its type. Nodes in subgraphs and local functions are checked
-too, those of a function once for each call. If ONNX Runtime gives this error and the rule finds nothing,
-the graph is well typed: see TYP002, and run `onnxlint doctor --import MODULE`.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -20,7 +8,29 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import insert_casts
 from onnxlint.fixers.correct_annotations import TYPED_BY_ATTRIBUTE
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import listing, quote
+
+EXPLANATION = explain(
+    finds="""
+    Operands that must have the same element type do not.
+
+    The finding says where each operand got its type. Nodes in subgraphs and local functions are checked too,
+    those of a function once for each call. If ONNX Runtime gives this error and the rule finds nothing, the
+    graph is well typed: see TYP002, and run `onnxlint doctor --import MODULE`.
+    """,
+    why="""
+    Min, Clip, Add, Concat, Where and many other ops bind several inputs to one type parameter. ONNX has no
+    implicit conversion, so ONNX Runtime refuses to load the model: "Type parameter (T) of Optype (Min) bound
+    to different types". The usual sources are a Python number that the exporter stored as int64 or double, a
+    size taken from Shape, and a float16 conversion that missed a constant or a subgraph.
+    """,
+    fix_safety="""
+    `fix` brings the operands to one type, with a Cast or by retyping a constant, as numpy and PyTorch would
+    promote. That is safe where every conversion is lossless. Any other repair needs `--unsafe-fixes`, and its
+    summary names what may be lost.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -66,5 +76,5 @@ def _cause(facts: Facts, conflict: TypeConflict) -> object:
 
 
 RULE = Rule(
-    "TYP001", "mixed-dtype", Severity.ERROR, __doc__, check, fixers=(insert_casts.FIXER,), effect="load"
+    "TYP001", "mixed-dtype", Severity.ERROR, EXPLANATION, check, fixers=(insert_casts.FIXER,), effect="load"
 )

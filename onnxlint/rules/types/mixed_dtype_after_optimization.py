@@ -1,21 +1,32 @@
-"""The graph is well typed as written, and ONNX Runtime's optimizer makes it mix element types.
-
-The error is the same as for TYP001, "bound to different types", but it names a node that the
-optimizer made or rewired. Only a real session shows it, so with `--static` it appears only where
-a targeted provider needs the optimized graph anyway.
-
-If your application gets this error and onnxlint does not, the fault is in its process: a library that
-was linked with `-static-libstdc++` breaks the optimizer (onnxruntime#19151). `onnxlint doctor --import
-MODULE` finds that library.
-"""
-
 import re
 from collections.abc import Iterator
 
 from onnxlint.facts.provenance import describe_type_source
 from onnxlint.findings import Evidence, Severity
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    The graph is well typed as written, and ONNX Runtime's optimizer makes it mix element types.
+
+    Only a real session shows it, so with `--static` it appears only where a targeted provider needs the
+    optimized graph anyway.
+    """,
+    why="""
+    The model does not load. The error is the same as for TYP001, "bound to different types", but it names a
+    node that the optimizer made or rewired.
+    """,
+    fix_safety="""
+    There is no fixer. Create the session with the setting that the finding names, or lower the
+    `graph_optimization_level`.
+
+    If your application gets this error and onnxlint does not, the fault is in its process: a library that was
+    linked with `-static-libstdc++` breaks the optimizer (onnxruntime#19151).
+    `onnxlint doctor --import MODULE` finds that library.
+    """,
+)
 
 MIXED = re.compile(
     r"Optype \((\w+)\) bound to different types \(tensor\((\w+)\) and tensor\((\w+)\) in node \((.*?)\)\."
@@ -53,7 +64,7 @@ RULE = Rule(
     "TYP002",
     "mixed-dtype-after-optimization",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     evidence=Evidence.OBSERVED,
     vagueness=3,

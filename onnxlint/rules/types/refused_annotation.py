@@ -1,10 +1,3 @@
-"""Shape inference believes a stale annotation, and then refuses a node that would run.
-
-Editing a graph, or making its sizes dynamic, leaves old shapes in `value_info` and in subgraphs.
-Where ONNX Runtime cannot infer a shape it takes the declared one, and a later node does not fit that. The
-model does not load.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts.objections import misdeclared_slices, misleading_annotations
@@ -13,7 +6,22 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import correct_annotations
 from onnxlint.model.graph import Node, Value
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    Shape inference believes a stale annotation, and then refuses a node that would run.
+    """,
+    why="""
+    Editing a graph, or making its sizes dynamic, leaves old shapes in `value_info` and in subgraphs. Where
+    ONNX Runtime cannot infer a shape it takes the declared one, and a later node does not fit that. The model
+    does not load.
+    """,
+    fix_safety="""
+    Safe. `fix` drops the declared shapes that mislead inference.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -46,7 +54,7 @@ RULE = Rule(
     "TYP008",
     "refused-annotation",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(correct_annotations.FIXER,),
     vagueness=1,

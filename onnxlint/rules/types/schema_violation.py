@@ -1,10 +1,3 @@
-"""A node has attributes or inputs that its op does not have at the model's opset.
-
-Mostly the opset number was changed and the nodes were not: `axes` is an attribute of ReduceMean up to
-opset 17 and an input from 18. For ONNX Runtime's own ops the release decides, as each adds attributes
-and inputs. The model does not load.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts.schemas import signature_of
@@ -14,7 +7,24 @@ from onnxlint.fixers import conform_node, fit_operands
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import listing
+
+EXPLANATION = explain(
+    finds="""
+    A node has attributes or inputs that its op does not have at the model's opset.
+    """,
+    why="""
+    Mostly the opset number was changed and the nodes were not: `axes` is an attribute of ReduceMean up to
+    opset 17 and an input from 18. For ONNX Runtime's own ops the release decides, as each adds attributes and
+    inputs. The model does not load.
+    """,
+    fix_safety="""
+    `fix` spells the node as the opset asks: a constant operand moves between attributes and inputs, and an
+    attribute that says nothing new goes. That is safe. A MatMulNBits or GatherBlockQuantized is written in
+    standard ops, which needs `--unsafe-fixes` for an `accuracy_level` above 1.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -44,7 +54,7 @@ RULE = Rule(
     "TYP006",
     "schema-violation",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(conform_node.FIXER, fit_operands.FIXER),
     effect="load",

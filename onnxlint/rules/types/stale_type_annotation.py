@@ -1,11 +1,3 @@
-"""A tensor is declared with another type than it has.
-
-Float16 conversion and hand edits leave these behind: a Cast that still goes to float, an output or a
-`value_info` with the old type, an input that no longer matches its initializer. ONNX Runtime refuses
-to load the model. It ignores the annotation of a constant, an input or a value inside a function, so
-a stale one there is only a note.
-"""
-
 from collections.abc import Iterator
 
 from onnx import GraphProto
@@ -17,7 +9,25 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import correct_annotations
 from onnxlint.model.graph import Scope, Value
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
+
+EXPLANATION = explain(
+    finds="""
+    A tensor is declared with another type than it has.
+    """,
+    why="""
+    Float16 conversion and hand edits leave these behind: a Cast that still goes to float, an output or a
+    `value_info` with the old type, an input that no longer matches its initializer. ONNX Runtime refuses to
+    load the model. It ignores the annotation of a constant, an input or a value inside a function, so a stale
+    one there is only a note.
+    """,
+    fix_safety="""
+    `fix` corrects the annotation, or keeps the declared type by a Cast where an output or the readers expect
+    it. That is safe where the Cast loses nothing. Otherwise it needs `--unsafe-fixes`, as does declaring an
+    input as its initializer is.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -102,7 +112,7 @@ RULE = Rule(
     "TYP005",
     "stale-type-annotation",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(correct_annotations.FIXER,),
     is_universal=True,

@@ -1,8 +1,3 @@
-"""The branches of an If return different types, or a Loop or Scan changes the type of what it carries.
-
-ONNX Runtime refuses to load the model, even if the odd branch would never run.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
@@ -11,7 +6,21 @@ from onnxlint.facts.types import Operand, Result
 from onnxlint.findings import Severity
 from onnxlint.fixers import insert_casts
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import listing, quote
+
+EXPLANATION = explain(
+    finds="""
+    The branches of an If return different types, or a Loop or Scan changes the type of what it carries.
+    """,
+    why="""
+    ONNX Runtime refuses to load the model, even if the odd branch would never run.
+    """,
+    fix_safety="""
+    `fix` brings the values to one type with Casts. That is safe where every conversion is lossless, and
+    otherwise needs `--unsafe-fixes`.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -43,7 +52,7 @@ RULE = Rule(
     "TYP003",
     "subgraph-type-mismatch",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(insert_casts.FIXER,),
     effect="load",

@@ -1,10 +1,3 @@
-"""An operand has a type that the op does not allow at the model's opset.
-
-Clip takes integers only from opset 12, CumSum never takes bool, and the scales of a Resize stay float
-in a float16 model. ONNX Runtime refuses to load it: "Type 'tensor(int64)' of input parameter (x) of
-operator (Clip) is invalid". The repair is a lossless Cast, else a later opset, else a narrowing Cast.
-"""
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -19,7 +12,24 @@ from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding, runs_on_cpu
 from onnxlint.releases import Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules.explanation import explain
 from onnxlint.text import listing, quote
+
+EXPLANATION = explain(
+    finds="""
+    An operand has a type that the op does not allow at the model's opset.
+    """,
+    why="""
+    Clip takes integers only from opset 12, CumSum never takes bool, and the scales of a Resize stay float in
+    a float16 model. ONNX Runtime refuses to load it: "Type 'tensor(int64)' of input parameter (x) of operator
+    (Clip) is invalid".
+    """,
+    fix_safety="""
+    The repair is a lossless Cast, else a later opset, else a narrowing Cast. A quantized op on integers that
+    it does not take is spelled out in other ops. A repair that may lose or round values needs
+    `--unsafe-fixes`, and so does a conversion that is right only for some inputs. The others are safe.
+    """,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -74,7 +84,7 @@ RULE = Rule(
     "TYP004",
     "type-not-allowed",
     Severity.ERROR,
-    __doc__,
+    EXPLANATION,
     check,
     fixers=(
         cast_around.FIXER,

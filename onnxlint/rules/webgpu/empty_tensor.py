@@ -1,14 +1,21 @@
-"""A node reads a tensor with no elements, and its WebGPU kernel crashes or fails.
-
-MatMul segfaults on an empty inner dim. Softmax, ReduceMax and ReduceMin fail. The repair replaces the
-node by the constant that it gives.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.fixers.equivalents import workarounds
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.provider_fault import Fault, empty_inputs, is_float, rule
+
+EXPLANATION = explain(
+    finds="""
+    A node reads a tensor with no elements, and its WebGPU kernel crashes or fails.
+    """,
+    why="""
+    MatMul segfaults on an empty inner dim. Softmax, ReduceMax and ReduceMin fail.
+    """,
+    fix_safety="""
+    Safe. `fix` replaces the node by the constant that it gives.
+    """,
+)
 
 
 def find(facts: Facts) -> Iterator[Fault]:
@@ -23,4 +30,4 @@ def find(facts: Facts) -> Iterator[Fault]:
             yield Fault(node, "crash" if is_product else "run", because, workarounds.without_empty_inputs)
 
 
-RULE = rule("WEB002", "webgpu-empty-tensor", __doc__, "webgpu", find)
+RULE = rule("WEB002", "webgpu-empty-tensor", EXPLANATION, "webgpu", find)

@@ -1,17 +1,29 @@
-"""The WebGPU provider takes a node whose kernel then refuses it, so every run fails.
-
-- Conv over more than three dims, or over three with groups; ConvTranspose over more than two.
-- MaxPool with an indices output or `storage_order=1`.
-- Resize with `antialias=1`.
-- Split into more parts than a shader has buffers. WebGPU promises 8 buffers, so more than 7 parts
-  depend on the device; more than 15 failed on SwiftShader.
-"""
-
 from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.fixers.equivalents import workarounds
+from onnxlint.rules.explanation import explain
 from onnxlint.rules.provider_fault import Fault, is_float, rule, spatial_rank
+
+EXPLANATION = explain(
+    finds="""
+    The WebGPU provider takes a node whose kernel then refuses it, so every run fails.
+
+    - Conv over more than three dims, or over three with groups; ConvTranspose over more than two.
+    - MaxPool with an indices output or `storage_order=1`.
+    - Resize with `antialias=1`.
+    - Split into more parts than a shader has buffers. WebGPU promises 8 buffers, so more than 7 parts depend
+      on the device; more than 15 failed on SwiftShader.
+    """,
+    why="""
+    The session is created, so nothing shows until the first run.
+    """,
+    fix_safety="""
+    Safe. `fix` builds the node from ops that the provider does handle, such as a 3-D convolution from 2-D
+    ones and a wide Split from Slices. There is no repair where the sizes that a form needs do not follow from
+    the model's inputs.
+    """,
+)
 
 _MOST_PARTS = 15
 
@@ -47,4 +59,4 @@ def find(facts: Facts) -> Iterator[Fault]:
             )
 
 
-RULE = rule("WEB001", "webgpu-not-implemented", __doc__, "webgpu", find)
+RULE = rule("WEB001", "webgpu-not-implemented", EXPLANATION, "webgpu", find)
