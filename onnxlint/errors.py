@@ -21,6 +21,10 @@ class SetupError(OnnxlintError):
     """The ONNX Runtime release that the job needs cannot be installed or started."""
 
 
+class PluginError(OnnxlintError):
+    """A plugin's own code failed."""
+
+
 def refused_by_system(error: OSError) -> SetupError:
     """For what no caller expects, such as a full disk under the temporary folder."""
     path = f": {error.filename}" if error.filename else ""
