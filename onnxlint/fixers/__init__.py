@@ -1,14 +1,29 @@
-"""Graph rewrites. They know nothing of rules: each offers a `Repair` for the nodes that it is given."""
+"""Graph rewrites. They know nothing of rules.
+
+A rewrite looks at a model's facts, changes nothing, and returns a `Repair`, or None where it does not apply.
+`applying.apply_repairs` is the one step that edits the model.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from onnxlint.facts import Facts
 from onnxlint.findings import Safety
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.verify.claims import Bound, Claim, HardCase, Witness
 
-__all__ = ["Bound", "Fixer", "HardCase", "Repair", "Witness", "safe_if"]
+__all__ = [
+    "Bound",
+    "BuiltInFixer",
+    "Fixer",
+    "HardCase",
+    "ModelRewrite",
+    "NodeRewrite",
+    "Repair",
+    "Witness",
+    "safe_if",
+]
 
 
 @dataclass(frozen=True)
@@ -16,6 +31,10 @@ class Fixer:
     name: str
     explanation: str | None
     """Markdown; the first paragraph says what it does."""
+
+
+class BuiltInFixer(Fixer):
+    """One of onnxlint's own. An exception in any other is reported as its plugin's fault."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +83,15 @@ class Repair:
         )
 
 
+NodeRewrite = Callable[[Facts, Node], Repair | None]
+ModelRewrite = Callable[[Facts], Repair | None]
+
+
 def _results_of(nodes: Iterable[Node]) -> frozenset[str]:
-    return frozenset(value.name for node in nodes for value in node.outputs if value)
+    names: set[str] = set()
+    for node in nodes:
+        names.update(value.name for value in node.outputs if value)
+    return frozenset(names)
 
 
 def safe_if(condition: bool) -> Safety:

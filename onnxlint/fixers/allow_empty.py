@@ -1,12 +1,4 @@
-"""Let a Reshape take an empty tensor.
-
-A -1 is replaced by the size that it always stands for. Where a size that is computed as 0 would copy an axis
-of the input, the node gets `allowzero`; before opset 14, that size becomes the -1. It needs `--unsafe-fixes`,
-since a graph may compute a 0 in order to copy.
-
-Precondition: a computed size of 0 stands for an empty axis, and axes of one name have one size. While no
-size is 0, nothing changes.
-"""
+"""The fixer allow-empty."""
 
 from collections.abc import Sequence
 
@@ -16,12 +8,22 @@ from onnxlint.facts.demands import Demand, Symbols, product_at, symbols_in
 from onnxlint.facts.expressions import size_at
 from onnxlint.facts.formulas import reshape_target
 from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair
+from onnxlint.fixers import Bound, BuiltInFixer, Repair
 from onnxlint.fixers.building import Builder
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 
-FIXER = Fixer("allow-empty", __doc__)
+_EXPLANATION = """\
+Let a Reshape take an empty tensor.
+
+A -1 is replaced by the size that it always stands for. Where a size that is computed as 0 would copy an axis
+of the input, the node gets `allowzero`; before opset 14, that size becomes the -1. It needs `--unsafe-fixes`,
+since a graph may compute a 0 in order to copy.
+
+Precondition: a computed size of 0 stands for an empty axis, and axes of one name have one size. While no
+size is 0, nothing changes.
+"""
+FIXER = BuiltInFixer("allow-empty", _EXPLANATION)
 
 _ALLOWZERO_SINCE = 14
 

@@ -1,4 +1,20 @@
-"""Keep the optimizer from making a faulty rewrite, with a form that computes the same.
+"""The fixer block-fusion."""
+
+from collections.abc import Callable
+
+import numpy as np
+from onnx import TensorProto
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.fixers import BuiltInFixer, Repair
+from onnxlint.fixers.building import Builder
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Use
+from onnxlint.model.tensors import Array
+from onnxlint.text import quote
+
+_EXPLANATION = """\
+Keep the optimizer from making a faulty rewrite, with a form that computes the same.
 
 Where there is one, an equal form replaces the pattern: a plain scale for one with extra dims, a product
 for a square, a constant for what folds to it. Otherwise a node that only copies goes between the two
@@ -8,21 +24,7 @@ by no dims.
 Precondition: none for the copy. An equal form needs constants that keep the shape of the result, and a
 bias is stored in another scale only where it is a whole number of steps of that scale.
 """
-
-from collections.abc import Callable
-
-import numpy as np
-from onnx import TensorProto
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.fixers import Fixer, Repair
-from onnxlint.fixers.building import Builder
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Use
-from onnxlint.model.tensors import Array
-from onnxlint.text import quote
-
-FIXER = Fixer("block-fusion", __doc__)
+FIXER = BuiltInFixer("block-fusion", _EXPLANATION)
 
 _HAS_MAX_SINCE = {"float": 6, "double": 8, "int32": 12, "int64": 12}
 _HAS_EXPAND_SINCE = 8

@@ -1,4 +1,25 @@
-"""Run one node in another element type, between Casts.
+"""The fixer cast-around."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.kernels import binding_of
+from onnxlint.facts.later import inputs_bound_to, outputs_bound_to
+from onnxlint.facts.schemas import Signature, signature_of
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, casting
+from onnxlint.fixers.other_types import OtherType, other_types
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+from onnxlint.ort.kernels import Binding
+from onnxlint.text import listing
+
+_EXPLANATION = """\
+Run one node in another element type, between Casts.
 
 A type that gives the same results comes first, as int32 for int16 or uint8 for bool. Where no opset lets
 the op take the type, its result is what numpy and PyTorch give: the root of an integer is a float, and a
@@ -9,24 +30,7 @@ Precondition: the new type holds every operand. Beyond that, the op only moves o
 new type is a wider float; or it is a wider integer, and the Cast back wraps as the op would have; or the
 results are proven to fit both types. Anything else, as float for double, needs `--unsafe-fixes`.
 """
-
-from collections.abc import Callable
-from itertools import product
-
-import numpy as np
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import binding_of
-from onnxlint.facts.later import inputs_bound_to, outputs_bound_to
-from onnxlint.facts.schemas import Signature, signature_of
-from onnxlint.fixers import Bound, Fixer, Repair, casting, safe_if
-from onnxlint.fixers.other_types import OtherType, other_types
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
-from onnxlint.ort.kernels import Binding
-from onnxlint.text import listing
-
-FIXER = Fixer("cast-around", __doc__)
+FIXER = BuiltInFixer("cast-around", _EXPLANATION)
 
 # Their results, or their attributes, depend on the width or the sign of the type.
 _BOUND_TO_TYPE = (
@@ -45,7 +49,13 @@ _ZERO_POINTS = {
 }
 
 
-def retype(facts: Facts, node: Node, accepts: Callable[[Binding], bool]) -> Repair | None:
+@dataclass(frozen=True, eq=False)
+class Retyping(Repair):
+    caveat: str | None = None
+    """For an unsafe one, what may differ, to follow "which"."""
+
+
+def retype(facts: Facts, node: Node, accepts: Callable[[Binding], bool]) -> Retyping | None:
     """`accepts` says whether the node would run with these types."""
     signature = signature_of(node)
     if signature is None or node.subgraphs or node.op_type in _BOUND_TO_TYPE:
@@ -71,7 +81,7 @@ def _rebound(signature: Signature, current: Binding, changes: Binding) -> Bindin
     return {**current, **changes, **{f.name: changes[f.type] for f in formals if f.type in changes}}
 
 
-def _repair(facts: Facts, node: Node, signature: Signature, changes: dict[str, OtherType]) -> Repair:
+def _repair(facts: Facts, node: Node, signature: Signature, changes: dict[str, OtherType]) -> Retyping:
     def apply(editor: Editor) -> None:
         _keep_result_type(facts, editor, node, signature)
         made: dict[tuple[Value, str], str] = {}
@@ -85,12 +95,12 @@ def _repair(facts: Facts, node: Node, signature: Signature, changes: dict[str, O
 
     summary = f"give {node} its operands as {listing(dict.fromkeys(new.name for new in changes.values()))}"
     caveats = [new.caveat for new in changes.values() if new.caveat]
-    bound = None
-    if caveats:
-        summary += f", which {caveats[0]}"
-        bounds = [new.bound for new in changes.values()]
-        bound = Bound(max(each.absolute for each in bounds), max(each.relative for each in bounds))
-    return Repair(FIXER, summary, apply, [node], safe_if(not caveats), bound=bound)
+    if not caveats:
+        return Retyping(FIXER, summary, apply, [node])
+    bounds = [new.bound for new in changes.values()]
+    bound = Bound(max(each.absolute for each in bounds), max(each.relative for each in bounds))
+    summary += f", which {caveats[0]}"
+    return Retyping(FIXER, summary, apply, [node], Safety.UNSAFE, bound=bound, caveat=caveats[0])
 
 
 def _keep_result_type(facts: Facts, editor: Editor, node: Node, signature: Signature) -> None:
@@ -115,7 +125,7 @@ def _convert_back(editor: Editor, node: Node, value: Value, new: OtherType) -> N
 
 def _shift_to_unsigned(
     facts: Facts, node: Node, signature: Signature, accepts: Callable[[Binding], bool]
-) -> Repair | None:
+) -> Retyping | None:
     pairs = {
         at: zero
         for at, zero in _ZERO_POINTS[node.op_type].items()
@@ -139,4 +149,4 @@ def _shift_to_unsigned(
         for position in (*pairs, *pairs.values()):
             editor.set_input(node, position, shifted(editor, node.input(position)))
 
-    return Repair(FIXER, f"shift the int8 operands of {node} and their zero points to uint8", apply, [node])
+    return Retyping(FIXER, f"shift the int8 operands of {node} and their zero points to uint8", apply, [node])

@@ -1,4 +1,17 @@
-"""Compute a float16 model in float32. Its inputs, outputs and stored weights stay float16.
+"""The fixer compute-in-float."""
+
+from onnx import TensorProto
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.schemas import signature_of
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, BuiltInFixer, Repair
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+from onnxlint.text import plural
+
+_EXPLANATION = """\
+Compute a float16 model in float32. Its inputs, outputs and stored weights stay float16.
 
 Each node of the main graph that reads float16 gets float32 instead, with Casts where a value enters or
 leaves those nodes. ONNX Runtime folds the Casts of the weights, which then take twice the memory.
@@ -6,18 +19,7 @@ leaves those nodes. ONNX Runtime folds the Casts of the weights, which then take
 Precondition: the model does not rely on the rounding or the overflow of float16 between its nodes. That
 cannot be proven, so this needs `--unsafe-fixes`.
 """
-
-from onnx import TensorProto
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.schemas import signature_of
-from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
-from onnxlint.text import plural
-
-FIXER = Fixer("compute-in-float", __doc__)
+FIXER = BuiltInFixer("compute-in-float", _EXPLANATION)
 
 # The type of their input decides that of their result, or what its bits mean.
 _BOUND_TO_TYPE = ("Cast", "CastLike", "BitCast", "EyeLike", "RandomNormalLike", "RandomUniformLike")

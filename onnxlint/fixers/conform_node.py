@@ -1,4 +1,14 @@
-"""Spell a node the way that the model's opset asks for.
+"""The fixer conform-node."""
+
+from onnxlint.facts import Facts
+from onnxlint.facts.schemas import Signature
+from onnxlint.fixers import BuiltInFixer, Repair
+from onnxlint.fixers.forms import Form, NoForm, conform
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+_EXPLANATION = """\
+Spell a node the way that the model's opset asks for.
 
 Operands move between attributes and inputs, as `axes` did for Squeeze at opset 13 and for ReduceMean at
 18. An attribute of another opset goes if it says nothing new, and a number gets the declared kind.
@@ -6,15 +16,7 @@ Operands move between attributes and inputs, as `axes` did for Squeeze at opset 
 Precondition: each operand that moves is a constant, which its new type holds. A dropped attribute asks for
 what the op does without it, which is not always its default: RoiAlign and Resize changed theirs.
 """
-
-from onnxlint.facts import Facts
-from onnxlint.facts.schemas import Signature
-from onnxlint.fixers import Fixer, Repair
-from onnxlint.fixers.forms import Form, NoForm, conform
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
-
-FIXER = Fixer("conform-node", __doc__)
+FIXER = BuiltInFixer("conform-node", _EXPLANATION)
 
 
 def respell(facts: Facts, node: Node, signature: Signature) -> Repair | None:

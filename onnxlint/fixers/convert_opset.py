@@ -1,14 +1,4 @@
-"""Convert the model to another opset or IR version, in its subgraphs and functions too.
-
-Each node keeps its meaning: operands move between attributes and inputs, changed defaults are written
-out, sizes that an older op must be told are computed, and an op that the older opset lacks is replaced by
-the function that ONNX defines it as. Where one node has no equivalent, nothing is converted. Names,
-metadata and weights stay as they are.
-
-Precondition: every change of an op between the two opsets is a known one, which leaves this node alone or
-is made up for. One that matters only for some inputs, as for a BitShift by the whole width, needs
-`--unsafe-fixes`, and so does an opset that is newer than the onnx package knows.
-"""
+"""The fixer convert-opset."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,7 +11,8 @@ from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import binding_of
 from onnxlint.facts.schemas import find_signature
 from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair, opset_forms, safe_if
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, opset_forms, safe_if
+from onnxlint.fixers.applying import apply_repairs
 from onnxlint.fixers.forms import Form, NoForm
 from onnxlint.model.edit import Editor
 from onnxlint.model.functions import merge_calls, separate_calls
@@ -32,7 +23,19 @@ from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers import inlining
 from onnxlint.releases import Release
 
-FIXER = Fixer("convert-opset", __doc__)
+_EXPLANATION = """\
+Convert the model to another opset or IR version, in its subgraphs and functions too.
+
+Each node keeps its meaning: operands move between attributes and inputs, changed defaults are written
+out, sizes that an older op must be told are computed, and an op that the older opset lacks is replaced by
+the function that ONNX defines it as. Where one node has no equivalent, nothing is converted. Names,
+metadata and weights stay as they are.
+
+Precondition: every change of an op between the two opsets is a known one, which leaves this node alone or
+is made up for. One that matters only for some inputs, as for a BitShift by the whole width, needs
+`--unsafe-fixes`, and so does an opset that is newer than the onnx package knows.
+"""
+FIXER = BuiltInFixer("convert-opset", _EXPLANATION)
 
 # The IR version that brought each element type, by the highest type number in it.
 _LAST_TYPE = {9: TensorProto.FLOAT8E5M2FNUZ, 10: TensorProto.INT4, 11: TensorProto.FLOAT4E2M1, 12: 24, 13: 26}
@@ -94,7 +97,7 @@ def convert(facts: Facts, opset: int, domain: str = "") -> Repair | None:
     summary = " ".join(filter(None, ["convert the model to", domain, f"opset {opset}"]))
     try:
         plan = _Plan.of(facts, opset, domain)
-        apply = plan.apply
+        apply = plan.write
         if plan.needs_preparation:
             if plan.definitions:
                 summary += ", with definitions in place of the ops that it lacks"
@@ -130,7 +133,10 @@ def by_definition(facts: Facts, node: Node) -> Repair | None:
         return None
     if any(entry.version > node.scope.opsets[""] for entry in body.opset_import if not entry.domain):
         return None
+    return _inlined(node, body)
 
+
+def _inlined(node: Node, body: FunctionProto) -> Repair:
     def apply(editor: Editor) -> None:
         inlining.inline(editor, node, body)
 
@@ -171,7 +177,7 @@ class _Plan:
     def needs_preparation(self) -> bool:
         return self.calls_differ or bool(self.definitions)
 
-    def apply(self, editor: Editor) -> None:
+    def write(self, editor: Editor) -> None:
         for node, form in self.forms.items():
             form.write(editor, node, self.opset)
         proto, names = editor.model.proto, (self.domain,) if self.domain else ("", "ai.onnx")
@@ -181,9 +187,9 @@ class _Plan:
 
     def adopt(self, editor: Editor) -> None:
         """For the plan of a prepared copy: convert that, and make the edited model equal to it."""
-        own_editor = Editor(self.facts.model)
-        self.apply(own_editor)
-        own_editor.finish()
+        apply_repairs(
+            self.facts.model, [Repair(FIXER, f"convert the model to opset {self.opset}", self.write)]
+        )
         merge_calls(self.facts.model)
         editor.model.proto.CopyFrom(self.facts.model.proto)
 
@@ -196,10 +202,7 @@ def _prepared(facts: Facts, opset: int, domain: str) -> _Plan:
         plan = _Plan.of(Facts(model), opset, domain)
         if not plan.definitions:
             return plan
-        editor = Editor(model)
-        for node, body in plan.definitions.items():
-            inlining.inline(editor, node, body)
-        editor.finish()
+        apply_repairs(model, [_inlined(node, body) for node, body in plan.definitions.items()])
     raise NoForm
 
 

@@ -1,4 +1,19 @@
-"""Bring a stale type or shape annotation in line with the graph.
+"""The fixer correct-annotations."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnx import GraphProto, helper
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, casting
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Scope, Value
+from onnxlint.text import listing, plural, quote
+
+_EXPLANATION = """\
+Bring a stale type or shape annotation in line with the graph.
 
 An annotation inside the graph is dropped, since ONNX Runtime infers it again. The model's outputs keep
 their declared types, by a Cast where needed. A Cast that a float16 conversion left at its old type
@@ -8,20 +23,7 @@ Precondition: the Cast of an output, or the Cast that gets another float type, l
 repair needs `--unsafe-fixes`, as does declaring an input with another type. A Cast to an integer or to bool
 is never changed, since it truncates on purpose.
 """
-
-from collections.abc import Sequence
-from dataclasses import replace
-
-from onnx import GraphProto, helper
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair, casting
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Scope, Value
-from onnxlint.text import listing, plural, quote
-
-FIXER = Fixer("correct-annotations", __doc__)
+FIXER = BuiltInFixer("correct-annotations", _EXPLANATION)
 
 TYPED_BY_ATTRIBUTE = (
     *("Cast", "ConstantOfShape", "EyeLike", "Bernoulli"),

@@ -1,8 +1,4 @@
-"""Annotate a tensor whose rank follows from the graph, though ONNX Runtime does not infer it.
-
-Precondition: the rank, and each size that is written, holds in every run. That is not so after a Squeeze
-without axes on dynamic sizes, or after an op of which only an annotation gives the shape.
-"""
+"""The fixer declare-rank."""
 
 from collections.abc import Container
 
@@ -10,24 +6,36 @@ from onnx import TypeProto, helper
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.types import shape_of
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers import BuiltInFixer, Repair
 from onnxlint.model.dims import static_size
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Value
 from onnxlint.text import plural, quote
 
-FIXER = Fixer("declare-rank", __doc__)
+_EXPLANATION = """\
+Annotate a tensor whose rank follows from the graph, though ONNX Runtime does not infer it.
+
+Precondition: the rank, and each size that is written, holds in every run. That is not so after a Squeeze
+without axes on dynamic sizes, or after an op of which only an annotation gives the shape.
+"""
+FIXER = BuiltInFixer("declare-rank", _EXPLANATION)
 
 
 def declare(facts: Facts, value: Value) -> Repair | None:
-    node, proto = value.producer, proven_type(facts, value)
-    if node is None or proto is None or shape_of(value.declared) is not None:
+    node, proto = value.producer, _missing_declaration(facts, value)
+    if node is None or proto is None:
+        return None
+    summary = f"declare that {quote(value.name)} has rank {len(proto.tensor_type.shape.dim)}"
+    return Repair(FIXER, summary, lambda editor: editor.annotate(value, proto), [node])
+
+
+def _missing_declaration(facts: Facts, value: Value) -> TypeProto | None:
+    if shape_of(value.declared) is not None:
         return None
     # A Loop that runs no round takes the shape of its empty result from the declaration.
     if value.is_output and value.scope.owner and value.scope.owner.is_op("Loop"):
         return None
-    summary = f"declare that {quote(value.name)} has rank {len(proto.tensor_type.shape.dim)}"
-    return Repair(FIXER, summary, lambda editor: editor.annotate(value, proto), [node])
+    return proven_type(facts, value)
 
 
 def proven_type(facts: Facts, value: Value) -> TypeProto | None:
@@ -57,17 +65,20 @@ def proven_type(facts: Facts, value: Value) -> TypeProto | None:
 def declare_missing(facts: Facts, unknown: Container[str]) -> Repair | None:
     """For the tensors with these names, except where the rank is hidden on purpose."""
     hidden: set[Value] = set()
-    repairs = []
+    declarations: list[tuple[Value, TypeProto]] = []
     for node in facts.graph.nodes:
-        for value in (value for value in node.outputs if value and value.name in unknown):
+        for value in node.outputs:
+            if value is None or value.name not in unknown:
+                continue
             if facts.shapes.expands_by_nothing(node) or not hidden.isdisjoint(node.reads()):
                 hidden.add(value)
-            elif repair := declare(facts, value):
-                repairs.append(repair)
+            elif proto := _missing_declaration(facts, value):
+                declarations.append((value, proto))
+    if not declarations:
+        return None
 
     def apply(editor: Editor) -> None:
-        for repair in repairs:
-            assert repair.apply
-            repair.apply(editor)
+        for value, proto in declarations:
+            editor.annotate(value, proto)
 
-    return Repair(FIXER, f"declare the rank of {plural(len(repairs), 'tensor')}", apply) if repairs else None
+    return Repair(FIXER, f"declare the rank of {plural(len(declarations), 'tensor')}", apply)

@@ -1,4 +1,25 @@
-"""Return quantized sections to float, for a provider that has no integer kernels.
+"""The fixer dequantize."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.flow import MOVING_OPS
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, BuiltInFixer, Repair
+from onnxlint.fixers.building import Builder
+from onnxlint.fixers.dynamic_quantization import INTEGER_OPS, DynamicProduct, bound_of, dynamic_product
+from onnxlint.fixers.quantized import QLINEAR, Grid, Operand, error_of_result, grid_at, operand_at
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+from onnxlint.text import plural
+
+_EXPLANATION = """\
+Return quantized sections to float, for a provider that has no integer kernels.
 
 It handles dynamic quantization (MatMulInteger, ConvInteger), QuantizeLinear and DequantizeLinear pairs,
 quantized weights and tables, and the QLinear ops. The rounding of activations goes and their clamping
@@ -12,26 +33,7 @@ reads the integers with another scale or zero point than they were written with,
 moves its result by at most half a step, and QLinear ops by what that adds up to. A dynamically quantized
 product is held to a tenth of its largest result.
 """
-
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.flow import MOVING_OPS
-from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair
-from onnxlint.fixers.building import Builder
-from onnxlint.fixers.dynamic_quantization import INTEGER_OPS, DynamicProduct, bound_of, dynamic_product
-from onnxlint.fixers.quantized import QLINEAR, Grid, Operand, error_of_result, grid_at, operand_at
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
-from onnxlint.text import plural
-
-FIXER = Fixer("dequantize", __doc__)
+FIXER = BuiltInFixer("dequantize", _EXPLANATION)
 
 QUANTIZED_OPS = ("DequantizeLinear", "DynamicQuantizeMatMul", *INTEGER_OPS, *QLINEAR)
 

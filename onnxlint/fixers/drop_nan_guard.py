@@ -1,4 +1,17 @@
-"""Drop the `Where(IsNaN(p), 0, p)` that PyTorch's exporter puts after the Softmax of each attention layer.
+"""The fixer drop-nan-guard."""
+
+from functools import partial
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.ranges import Range, Ranges
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, BuiltInFixer, Repair
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+from onnxlint.text import plural
+
+_EXPLANATION = """\
+Drop the `Where(IsNaN(p), 0, p)` that PyTorch's exporter puts after the Softmax of each attention layer.
 
 CoreML has no IsNaN, so every layer ends a partition. The guard is for rows that a mask fills with minus
 infinity, and it stays wherever a mask can hold that. Without it, scores that overflow give NaN and not 0,
@@ -7,18 +20,7 @@ so it needs `--unsafe-fixes`.
 Precondition: what is added to the scores is finite for masks of 0 and 1, which is checked, and the scores
 themselves do not overflow, which is not.
 """
-
-from functools import partial
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.ranges import Range, Ranges
-from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
-from onnxlint.text import plural
-
-FIXER = Fixer("drop-nan-guard", __doc__)
+FIXER = BuiltInFixer("drop-nan-guard", _EXPLANATION)
 
 _PRODUCTS = ("MatMul", "Einsum", "Gemm", "FusedMatMul")
 

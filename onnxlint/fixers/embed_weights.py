@@ -1,19 +1,21 @@
-"""Store the external weights in the model file itself.
-
-Precondition: the whole model then fits into the 2 GB that one file can hold.
-"""
+"""The fixer embed-weights."""
 
 import math
 
 from onnx import TensorProto
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers import BuiltInFixer, Repair
 from onnxlint.model import tensors
 from onnxlint.model.edit import Editor
 from onnxlint.model.model import all_tensors
 
-FIXER = Fixer("embed-weights", __doc__)
+_EXPLANATION = """\
+Store the external weights in the model file itself.
+
+Precondition: the whole model then fits into the 2 GB that one file can hold.
+"""
+FIXER = BuiltInFixer("embed-weights", _EXPLANATION)
 
 _MOST_BYTES = 2_000_000_000
 

@@ -1,4 +1,16 @@
-"""Write out an attribute that ONNX lets a node leave implicit, for a runtime that does not.
+"""The fixer explicit-attributes."""
+
+import math
+from typing import NamedTuple
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import BuiltInFixer, Repair
+from onnxlint.fixers.proven import proven_shape
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+_EXPLANATION = """\
+Write out an attribute that ONNX lets a node leave implicit, for a runtime that does not.
 
 Missing `pads` and `auto_pad` become explicit pads, and the `start` and `end` of a Shape are brought
 inside the rank. The node computes what it did before.
@@ -7,17 +19,7 @@ Precondition: the ranks, and the sizes that SAME padding depends on, follow from
 stays where ONNX Runtime and the standard read it differently: on a dilated pool, or with strides that skip
 the edge.
 """
-
-import math
-from typing import NamedTuple
-
-from onnxlint.facts import Facts
-from onnxlint.fixers import Fixer, Repair
-from onnxlint.fixers.proven import proven_shape
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
-
-FIXER = Fixer("explicit-attributes", __doc__)
+FIXER = BuiltInFixer("explicit-attributes", _EXPLANATION)
 
 
 def kernel_of(facts: Facts, node: Node) -> list[int] | None:

@@ -1,4 +1,28 @@
-"""Take a size from the tensor, where tracing left a constant.
+"""The fixer follow-size."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from onnxlint.facts import Facts
+from onnxlint.facts.demands import Demand, Symbols, product_at, symbols_in
+from onnxlint.facts.expressions import size_at
+from onnxlint.facts.formulas import reshape_target
+from onnxlint.facts.shapes import BROADCASTING_OPS
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, Witness
+from onnxlint.fixers.allow_empty import with_numbers
+from onnxlint.fixers.building import Builder
+from onnxlint.model.dims import InputDim
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+from onnxlint.model.tensors import Array
+from onnxlint.text import quote
+
+_EXPLANATION = """\
+Take a size from the tensor, where tracing left a constant.
 
 | node | becomes |
 |---|---|
@@ -13,29 +37,7 @@ that was meant is a guess.
 
 Precondition: the constant stood for the dynamic size. Where that size is the constant, nothing changes.
 """
-
-import math
-from collections.abc import Callable
-from dataclasses import replace
-
-import numpy as np
-
-from onnxlint.facts import Facts
-from onnxlint.facts.demands import Demand, Symbols, product_at, symbols_in
-from onnxlint.facts.expressions import size_at
-from onnxlint.facts.formulas import reshape_target
-from onnxlint.facts.shapes import BROADCASTING_OPS
-from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair, Witness
-from onnxlint.fixers.allow_empty import with_numbers
-from onnxlint.fixers.building import Builder
-from onnxlint.model.dims import InputDim
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
-from onnxlint.model.tensors import Array
-from onnxlint.text import quote
-
-FIXER = Fixer("follow-size", __doc__)
+FIXER = BuiltInFixer("follow-size", _EXPLANATION)
 
 _LARGEST_READ = 2**22
 _ODD_SIZE = 101  # for the other dims, so that no product is equal by chance

@@ -1,11 +1,4 @@
-"""Let a Reshape follow the dynamic dim that was baked into its constant shape.
-
-The baked size becomes 0, which copies that dim of the input, or -1 where the dim moves to another
-axis. Which number stood for the dim is a guess, so it needs `--unsafe-fixes`. The result is compared
-with the original at the baked size, and run at another.
-
-Precondition: the number that is replaced stood for the dynamic dim. At the baked size nothing changes.
-"""
+"""The fixer free-reshape."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,12 +9,21 @@ import numpy as np
 from onnxlint.facts import Facts
 from onnxlint.facts.shapes import Dim
 from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair, Witness, casting
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, Witness, casting
 from onnxlint.model.dims import InputDim
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 
-FIXER = Fixer("free-reshape", __doc__)
+_EXPLANATION = """\
+Let a Reshape follow the dynamic dim that was baked into its constant shape.
+
+The baked size becomes 0, which copies that dim of the input, or -1 where the dim moves to another
+axis. Which number stood for the dim is a guess, so it needs `--unsafe-fixes`. The result is compared
+with the original at the baked size, and run at another.
+
+Precondition: the number that is replaced stood for the dynamic dim. At the baked size nothing changes.
+"""
+FIXER = BuiltInFixer("free-reshape", _EXPLANATION)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,4 @@
-"""Keep NaN and infinity out of the results.
-
-A product that switches an input off gets a Where before it, which changes only results that were NaN.
-A constant outside the range of float16 is brought inside; that changes other results a little, so it
-needs `--unsafe-fixes`.
-
-Precondition: for the Where to be safe, no later node tests for NaN.
-"""
+"""The fixer guard-values."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,14 +7,23 @@ import numpy as np
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair, Witness
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, Witness
 from onnxlint.fixers.building import Builder
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.tensors import Array
 from onnxlint.text import quote
 
-FIXER = Fixer("guard-values", __doc__)
+_EXPLANATION = """\
+Keep NaN and infinity out of the results.
+
+A product that switches an input off gets a Where before it, which changes only results that were NaN.
+A constant outside the range of float16 is brought inside; that changes other results a little, so it
+needs `--unsafe-fixes`.
+
+Precondition: for the Where to be safe, no later node tests for NaN.
+"""
+FIXER = BuiltInFixer("guard-values", _EXPLANATION)
 
 _LARGE = 1e4
 _SMALL = np.finfo(np.float16).smallest_normal

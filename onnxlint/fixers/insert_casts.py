@@ -1,4 +1,18 @@
-"""Bring operands that must share a type to one type, with a Cast or by retyping a constant.
+"""The fixer insert-casts."""
+
+from functools import partial
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.types import Operand, Result, TypeConflict
+from onnxlint.fixers import BuiltInFixer, Repair, casting, common_type, safe_if
+from onnxlint.fixers.widening import Widener, Widening
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Value
+from onnxlint.releases import Release
+from onnxlint.text import listing, plural, quote
+
+_EXPLANATION = """\
+Bring operands that must share a type to one type, with a Cast or by retyping a constant.
 
 The node computes as numpy and PyTorch would promote: in a float if one operand is a float, and else in an
 integer type that holds the others. So `image / 255.0` stays a true division, and `image - 128` does not
@@ -9,19 +23,7 @@ Precondition: every conversion is lossless, by the types or by the values that t
 constant takes a narrower integer type only where that changes no result, there or further on. Any other
 repair needs `--unsafe-fixes`, and its summary names what may be lost.
 """
-
-from functools import partial
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.types import Operand, Result, TypeConflict
-from onnxlint.fixers import Fixer, Repair, casting, common_type, safe_if
-from onnxlint.fixers.widening import Widener, Widening
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Value
-from onnxlint.releases import Release
-from onnxlint.text import listing, plural, quote
-
-FIXER = Fixer("insert-casts", __doc__)
+FIXER = BuiltInFixer("insert-casts", _EXPLANATION)
 
 
 def widener_for(facts: Facts, release: Release) -> Widener:

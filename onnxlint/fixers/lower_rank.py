@@ -1,24 +1,26 @@
-"""Compute at rank 5 or less what the graph computes above it.
-
-Window attention and pixel shuffles reshape to rank 6, transpose and reshape back. Axes of size 1 are
-dropped and neighbouring ones merged, and a Transpose that is still too large is done in steps.
-
-Precondition: the node's shapes are proven, static and not empty, and Reshape takes its types.
-"""
+"""The fixer lower-rank."""
 
 import math
 from itertools import groupby
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.cost import VIEWS
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers import BuiltInFixer, Repair
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.permuting import MAX_RANK, permuted
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.text import plural
 
-FIXER = Fixer("lower-rank", __doc__)
+_EXPLANATION = """\
+Compute at rank 5 or less what the graph computes above it.
+
+Window attention and pixel shuffles reshape to rank 6, transpose and reshape back. Axes of size 1 are
+dropped and neighbouring ones merged, and a Transpose that is still too large is done in steps.
+
+Precondition: the node's shapes are proven, static and not empty, and Reshape takes its types.
+"""
+FIXER = BuiltInFixer("lower-rank", _EXPLANATION)
 
 _ELEMENTWISE = (
     *(

@@ -1,19 +1,21 @@
-"""Put the weights where ONNX Runtime can open them: in data files beside the output.
+"""The fixer move-data."""
 
-Data that a link leads out of the model's folder is copied there. The weights of a file over 2 GB go into
-one new data file. The graph and the values stay as they are.
-
-Precondition: none, since only the place of the bytes changes.
-"""
-
-from onnxlint.fixers import Fixer, Repair
+from onnxlint.fixers import BuiltInFixer, Repair
 from onnxlint.model import tensors
 from onnxlint.model.edit import Editor
 from onnxlint.model.model import all_tensors
 from onnxlint.model.opening import is_inside
 from onnxlint.model.wire import INLINE
 
-FIXER = Fixer("move-data", __doc__)
+_EXPLANATION = """\
+Put the weights where ONNX Runtime can open them: in data files beside the output.
+
+Data that a link leads out of the model's folder is copied there. The weights of a file over 2 GB go into
+one new data file. The graph and the values stay as they are.
+
+Precondition: none, since only the place of the bytes changes.
+"""
+FIXER = BuiltInFixer("move-data", _EXPLANATION)
 
 
 def copy_in() -> Repair:

@@ -1,20 +1,22 @@
-"""Give a Squeeze the axes whose size is always 1, so that it keeps the dynamic ones.
+"""The fixer name-axes."""
+
+from collections.abc import Sequence
+
+from onnxlint.findings import Safety
+from onnxlint.fixers import Bound, BuiltInFixer, Repair
+from onnxlint.fixers.building import Builder
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+_EXPLANATION = """\
+Give a Squeeze the axes whose size is always 1, so that it keeps the dynamic ones.
 
 The rank of its result changes where a dynamic size is 1, so it needs `--unsafe-fixes`.
 
 Precondition: the later nodes are written for the rank that the result has at other sizes. While no dynamic
 size is 1, nothing changes.
 """
-
-from collections.abc import Sequence
-
-from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair
-from onnxlint.fixers.building import Builder
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
-
-FIXER = Fixer("name-axes", __doc__)
+FIXER = BuiltInFixer("name-axes", _EXPLANATION)
 
 _AXES_ARE_AN_INPUT_SINCE = 13
 

@@ -1,4 +1,23 @@
-"""Set dynamic input dims to the sizes that you give, and make the rest of the graph follow.
+"""The fixer pin-dims."""
+
+from collections.abc import Iterable, Mapping
+
+from onnx import TypeProto, numpy_helper
+
+from onnxlint.errors import UsageError
+from onnxlint.facts import Facts
+from onnxlint.facts.types import shape_of
+from onnxlint.fixers import BuiltInFixer, Repair, take_branch
+from onnxlint.fixers.applying import apply_repairs
+from onnxlint.fixers.declare_rank import proven_type
+from onnxlint.model.dims import InputDim, Pins, describe_dims, describe_pins, input_dims, with_pins
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+from onnxlint.model.model import Model
+from onnxlint.text import listing
+
+_EXPLANATION = """\
+Set dynamic input dims to the sizes that you give, and make the rest of the graph follow.
 
 Give sizes with `--dim NAME=N` or `--shape INPUT=1x3x224x224`. A dim without a name of its own
 (unnamed, `?` or -1) is called `INPUT[AXIS]`. The fixer never picks a size itself.
@@ -14,23 +33,7 @@ an error. For a static model with no such record, `--dim` is accepted only if an
 Precondition: the inputs have the given sizes. All else that is folded or written is proven from those,
 never from an annotation or from two axes having one name.
 """
-
-from collections.abc import Iterable, Mapping
-
-from onnx import TypeProto, numpy_helper
-
-from onnxlint.errors import UsageError
-from onnxlint.facts import Facts
-from onnxlint.facts.types import shape_of
-from onnxlint.fixers import Fixer, Repair, take_branch
-from onnxlint.fixers.declare_rank import proven_type
-from onnxlint.model.dims import InputDim, Pins, describe_dims, describe_pins, input_dims, with_pins
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
-from onnxlint.model.model import Model
-from onnxlint.text import listing
-
-FIXER = Fixer("pin-dims", __doc__)
+FIXER = BuiltInFixer("pin-dims", _EXPLANATION)
 
 _LARGEST_FOLDED = 64  # shapes and pads; masks would fill the file, and ONNX Runtime folds them itself
 
@@ -38,7 +41,10 @@ _LARGEST_FOLDED = 64  # shapes and pads; masks would fill the file, and ONNX Run
 def suggestion(dims: Iterable[InputDim], sizes: Mapping[InputDim, int] | None = None) -> Repair:
     """What a finding offers: the sizes are the user's to choose."""
     dims = list(dims)
-    flags = [part for dim in dims for part in ("--dim", f"{dim.name}={(sizes or {}).get(dim, 'N')}")]
+    known_sizes = sizes or {}
+    flags = []
+    for dim in dims:
+        flags += ["--dim", f"{dim.name}={known_sizes.get(dim, 'N')}"]
     return Repair(FIXER, f"pin {describe_dims(dims)}", None, flags=tuple(flags))
 
 
@@ -49,16 +55,14 @@ def pin(model: Model, pins: Pins) -> Model:
         return model
     facts = Facts(pinned)
     require_possible(model, facts)
-    editor = Editor(pinned)
-    sized = [(value, proto) for value in _made_values(facts) if (proto := proven_type(facts, value))]
-    for value, proto in sized:
-        if value.declared is not None and _adds_a_size(proto, value.declared):
-            editor.annotate(value, proto)
-    _fold(facts, editor)
-    editor.finish()
-    _annotate_what_inference_misses(pinned, {(value.scope.path, value.name): proto for value, proto in sized})
-    if any(node.scope in facts.shapes.dead for node in facts.types.errors):
-        _drop_branches_that_do_not_fit(pinned, Facts(pinned))
+    proven: dict[Value, TypeProto] = {}
+    for value in _made_values(facts):
+        if proto := proven_type(facts, value):
+            proven[value] = proto
+    apply_repairs(pinned, [_with_proven_sizes(proven), _with_sizes_folded(facts)])
+    apply_repairs(pinned, [_with_sizes_that_inference_misses(Facts(pinned), proven)])
+    if _has_unfit_branch(facts):
+        _drop_unfit_branches(pinned)
     return pinned
 
 
@@ -90,9 +94,21 @@ def _nearest_sizes(facts: Facts, pinned: Facts) -> str:
 
 def _made_values(facts: Facts) -> list[Value]:
     """A function's body is left alone, as other calls may see other sizes."""
-    scopes = [s for s in facts.graph.scopes() if not s.is_in_function and s not in facts.shapes.dead]
-    made = [value for scope in scopes for node in scope.nodes for value in node.outputs if value]
+    made: list[Value] = []
+    for scope in facts.graph.scopes():
+        if not scope.is_in_function and scope not in facts.shapes.dead:
+            for node in scope.nodes:
+                made += filter(None, node.outputs)
     return made + [value for value in facts.graph.outputs if value.is_input]
+
+
+def _with_proven_sizes(proven: Mapping[Value, TypeProto]) -> Repair:
+    def apply(editor: Editor) -> None:
+        for value, proto in proven.items():
+            if value.declared is not None and _adds_a_size(proto, value.declared):
+                editor.annotate(value, proto)
+
+    return Repair(FIXER, "write the sizes into the annotations", apply)
 
 
 def _adds_a_size(proto: TypeProto, declared: TypeProto) -> bool:
@@ -116,6 +132,10 @@ def decided_by_sizes(facts: Facts) -> list[Node]:
     return nodes
 
 
+def _with_sizes_folded(facts: Facts) -> Repair:
+    return Repair(FIXER, "replace shape arithmetic by constants", lambda editor: _fold(facts, editor))
+
+
 def _fold(facts: Facts, editor: Editor) -> None:
     folded = dict.fromkeys(decided_by_sizes(facts))
     for node in folded:
@@ -131,24 +151,36 @@ def _fold(facts: Facts, editor: Editor) -> None:
         editor.forget_annotations(filter(None, node.outputs))
 
 
-def _annotate_what_inference_misses(model: Model, sized: dict[tuple[str | None, str], TypeProto]) -> None:
-    """Providers decide on ONNX Runtime's own inference, which stops at contrib ops and control flow."""
-    facts, editor = Facts(model), Editor(model)
-    for node in (node for node in facts.nodes if not node.scope.is_in_function):
-        for value in filter(None, node.outputs):
-            proto, inferred = sized.get((value.scope.path, value.name)), facts.types.shape(value)
-            is_static = proto is not None and None not in (shape_of(proto) or ())
-            if proto is not None and is_static and (inferred is None or None in inferred):
-                editor.annotate(value, proto)
-    editor.finish()
+def _with_sizes_that_inference_misses(facts: Facts, proven: Mapping[Value, TypeProto]) -> Repair:
+    """Providers decide on ONNX Runtime's own inference, which stops at contrib ops and control flow.
+
+    `proven` has the values of the model before it was folded, so they are matched by name.
+    """
+    static = {
+        (value.scope.path, value.name): proto
+        for value, proto in proven.items()
+        if None not in (shape_of(proto) or ())
+    }
+
+    def apply(editor: Editor) -> None:
+        for node in facts.nodes:
+            if node.scope.is_in_function:
+                continue
+            for value in filter(None, node.outputs):
+                proto, inferred = static.get((value.scope.path, value.name)), facts.types.shape(value)
+                if proto is not None and (inferred is None or None in inferred):
+                    editor.annotate(value, proto)
+
+    return Repair(FIXER, "annotate the sizes that inference misses", apply)
 
 
-def _drop_branches_that_do_not_fit(model: Model, facts: Facts) -> None:
+def _has_unfit_branch(facts: Facts) -> bool:
     """ONNX Runtime infers shapes in a branch that never runs too, and refuses the model if they clash."""
-    while any(node.scope in facts.shapes.dead for node in facts.types.errors):
-        repair, editor = take_branch.known_branches(facts), Editor(model)
-        if repair is None or repair.apply is None:
-            return
-        repair.apply(editor)
-        editor.finish()
+    return any(node.scope in facts.shapes.dead for node in facts.types.errors)
+
+
+def _drop_unfit_branches(model: Model) -> None:
+    facts = Facts(model)
+    while _has_unfit_branch(facts) and (repair := take_branch.known_branches(facts)):
+        apply_repairs(model, [repair])
         facts = Facts(model)

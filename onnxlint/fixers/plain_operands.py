@@ -1,18 +1,20 @@
-"""Give a node its operands in the usual form, for a provider that expects no other.
+"""The fixer plain-operands."""
+
+import numpy as np
+
+from onnxlint.fixers import BuiltInFixer, Repair
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+_EXPLANATION = """\
+Give a node its operands in the usual form, for a provider that expects no other.
 
 `Max(x)` becomes `Max(x, x)`, scalar axes become a list of one, and the empty names at the end of a
 node's inputs go. The Max stays, since it may be there to keep the optimizer from fusing its neighbours.
 
 Precondition: none. Each form means the same for every input.
 """
-
-import numpy as np
-
-from onnxlint.fixers import Fixer, Repair
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
-
-FIXER = Fixer("plain-operands", __doc__)
+FIXER = BuiltInFixer("plain-operands", _EXPLANATION)
 
 
 def repeat_operand(node: Node) -> Repair:

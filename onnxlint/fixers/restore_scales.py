@@ -1,4 +1,16 @@
-"""Give a Resize the scales that it had before they were quantized.
+"""The fixer restore-scales."""
+
+import numpy as np
+
+from onnxlint.facts.quantized_values import Quantized
+from onnxlint.findings import Safety
+from onnxlint.fixers import BuiltInFixer, Repair
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+from onnxlint.model.tensors import Array
+
+_EXPLANATION = """\
+Give a Resize the scales that it had before they were quantized.
 
 They are the constant that the graph quantizes. Where only the quantized numbers are stored, they are the
 whole numbers, halves or quarters that those were rounded from. The sizes change, so it needs
@@ -6,17 +18,7 @@ whole numbers, halves or quarters that those were rounded from. The sizes change
 
 Precondition: the scales were quantized by mistake. The result is then that of the Resize before quantization.
 """
-
-import numpy as np
-
-from onnxlint.facts.quantized_values import Quantized
-from onnxlint.findings import Safety
-from onnxlint.fixers import Fixer, Repair
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
-from onnxlint.model.tensors import Array
-
-FIXER = Fixer("restore-scales", __doc__)
+FIXER = BuiltInFixer("restore-scales", _EXPLANATION)
 
 _PARTS = 4
 

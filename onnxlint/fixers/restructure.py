@@ -1,11 +1,4 @@
-"""Mend the structure of a graph: rename what shares a name, sort nodes, and add what must be there.
-
-Of nodes with one name, the first keeps it. A tensor that is defined again gets a new name, and the
-nodes after it read that one, as in a program; since that is a guess, it needs `--unsafe-fixes`.
-
-Precondition: none, but for a tensor that one graph defines twice: there each node means the latest
-definition before it.
-"""
+"""The fixer restructure."""
 
 from collections.abc import Sequence
 
@@ -13,12 +6,21 @@ from onnx import helper
 
 from onnxlint.facts import Facts
 from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Fixer, Repair
+from onnxlint.fixers import Bound, BuiltInFixer, Repair
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Scope, Use, Value
 from onnxlint.text import plural, quote
 
-FIXER = Fixer("restructure", __doc__)
+_EXPLANATION = """\
+Mend the structure of a graph: rename what shares a name, sort nodes, and add what must be there.
+
+Of nodes with one name, the first keeps it. A tensor that is defined again gets a new name, and the
+nodes after it read that one, as in a program; since that is a guess, it needs `--unsafe-fixes`.
+
+Precondition: none, but for a tensor that one graph defines twice: there each node means the latest
+definition before it.
+"""
+FIXER = BuiltInFixer("restructure", _EXPLANATION)
 
 
 def rename_nodes(nodes: Sequence[Node]) -> Repair:

@@ -1,4 +1,19 @@
-"""Compute the same thing in a way that the CPU kernel accepts, and gets right.
+"""The fixer rewrite-for-kernel."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.operands import scales_of
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, safe_if
+from onnxlint.fixers.building import Builder
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+_EXPLANATION = """\
+Compute the same thing in a way that the CPU kernel accepts, and gets right.
 
 A pool's large padding becomes a Pad before it, a batch-first recurrent op gets Transposes, and a node
 runs at a rank that its kernel takes. A node that its kernel miscomputes is built from others: a wide Pad from
@@ -10,20 +25,7 @@ Precondition: the node has one meaning in the standard, and its rank follows fro
 `fmod=1` safely where both operands are proven not to be negative. Each form in `fixers/kernel_forms/` states
 its own.
 """
-
-from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.operands import scales_of
-from onnxlint.fixers import Bound, Fixer, Repair, safe_if
-from onnxlint.fixers.building import Builder
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
-
-FIXER = Fixer("rewrite-for-kernel", __doc__)
+FIXER = BuiltInFixer("rewrite-for-kernel", _EXPLANATION)
 
 
 def _setting(node: Node, name: str, value: object, condition: str | None = None) -> Repair:

@@ -1,17 +1,11 @@
-"""Compute the same thing in a form that a provider is not known to fail on.
-
-A node runs at another rank between Reshapes, gets its weights the other way round, or is built from
-ops that the provider does handle: a 3-D convolution from 2-D ones, a wide Split from Slices.
-
-Precondition: the sizes and ranks that a form needs follow from the model's inputs. An annotation is no proof.
-"""
+"""The fixer rewrite-for-provider."""
 
 import math
 
 import numpy as np
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.fixers import Fixer, Repair, casting
+from onnxlint.fixers import BuiltInFixer, Repair, casting
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.equivalents.normalization import instance_norm
 from onnxlint.fixers.equivalents.site import Make, NotHere, Site, require, summary_of
@@ -20,7 +14,15 @@ from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 
-FIXER = Fixer("rewrite-for-provider", __doc__)
+_EXPLANATION = """\
+Compute the same thing in a form that a provider is not known to fail on.
+
+A node runs at another rank between Reshapes, gets its weights the other way round, or is built from
+ops that the provider does handle: a 3-D convolution from 2-D ones, a wide Split from Slices.
+
+Precondition: the sizes and ranks that a form needs follow from the model's inputs. An annotation is no proof.
+"""
+FIXER = BuiltInFixer("rewrite-for-provider", _EXPLANATION)
 
 
 def rewritten(facts: Facts, node: Node, make: Make) -> Repair | None:

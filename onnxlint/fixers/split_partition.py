@@ -1,4 +1,18 @@
-"""End a provider's partition at a hazard, with nodes that change no value. The model stays dynamic.
+"""The fixer split-partition."""
+
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.facts.types import shape_of
+from onnxlint.fixers import BuiltInFixer, Repair, Witness
+from onnxlint.fixers.declare_rank import proven_type
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+
+_EXPLANATION = """\
+End a provider's partition at a hazard, with nodes that change no value. The model stays dynamic.
 
 - After an ArgMax it adds `Max(v, v)`, which stays on the CPU and reads the result twice, so the
   provider no longer looks for the ArgMax's only consumer.
@@ -10,19 +24,7 @@
 Precondition: the opset is 9 or later, and Expand takes the tensor's type. Only proven ranks and sizes are
 annotated.
 """
-
-from collections.abc import Container, Sequence
-
-import numpy as np
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.types import shape_of
-from onnxlint.fixers import Fixer, Repair, Witness
-from onnxlint.fixers.declare_rank import proven_type
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
-
-FIXER = Fixer("split-partition", __doc__)
+FIXER = BuiltInFixer("split-partition", _EXPLANATION)
 
 _PASS_ON_UNKNOWN_RANK = (
     "Add",

@@ -1,4 +1,15 @@
-"""Replace an If whose condition is known by the branch that always runs.
+"""The fixer take-branch."""
+
+from onnxlint.facts import Facts
+from onnxlint.findings import Safety
+from onnxlint.fixers import BuiltInFixer, Repair
+from onnxlint.model.branches import hoist
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Scope
+from onnxlint.text import plural
+
+_EXPLANATION = """\
+Replace an If whose condition is known by the branch that always runs.
 
 Exporters leave an If wherever the code tested a size. Once the dims are pinned the answer is fixed, and
 a provider can take the branch's nodes, which it does not inside a subgraph.
@@ -6,16 +17,7 @@ a provider can take the branch's nodes, which it does not inside a subgraph.
 Precondition: the condition follows from constants and fixed input sizes alone, so every run has the same.
 Dropping a branch only because it does not load needs `--unsafe-fixes`.
 """
-
-from onnxlint.facts import Facts
-from onnxlint.findings import Safety
-from onnxlint.fixers import Fixer, Repair
-from onnxlint.model.branches import hoist
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Scope
-from onnxlint.text import plural
-
-FIXER = Fixer("take-branch", __doc__)
+FIXER = BuiltInFixer("take-branch", _EXPLANATION)
 
 
 def known_branches(facts: Facts) -> Repair | None:

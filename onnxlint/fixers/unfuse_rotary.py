@@ -1,4 +1,13 @@
-"""Take the rotary embedding out of GroupQueryAttention, into RotaryEmbedding nodes before it.
+"""The fixer unfuse-rotary."""
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import BuiltInFixer, Repair
+from onnxlint.fixers.building import Builder
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node, Value
+
+_EXPLANATION = """\
+Take the rotary embedding out of GroupQueryAttention, into RotaryEmbedding nodes before it.
 
 A packed input is split into query, key and value. Positions start at 0 for a prompt, and at the cached
 length for a later token, as in the fused kernel. Interleaved and partial rotation are kept.
@@ -6,14 +15,7 @@ length for a later token, as in the fused kernel. Interleaved and partial rotati
 Precondition: the node has no position ids of its own, and the sizes of a head and of the rotated part follow
 from the model's inputs.
 """
-
-from onnxlint.facts import Facts
-from onnxlint.fixers import Fixer, Repair
-from onnxlint.fixers.building import Builder
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
-
-FIXER = Fixer("unfuse-rotary", __doc__)
+FIXER = BuiltInFixer("unfuse-rotary", _EXPLANATION)
 
 
 def unfuse(facts: Facts, node: Node) -> Repair | None:

@@ -1,4 +1,13 @@
-"""Spell out a quantized op on integers that it does not take, such as 16-bit weights.
+"""The fixer widen-integer-op."""
+
+from onnxlint.facts import Facts, dtypes
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, casting, safe_if
+from onnxlint.fixers.building import Builder
+from onnxlint.model.edit import Editor
+from onnxlint.model.graph import Node
+
+_EXPLANATION = """\
+Spell out a quantized op on integers that it does not take, such as 16-bit weights.
 
 MatMulInteger becomes a MatMul in int32. ConvInteger, QLinearConv, QLinearMatMul and a QuantizeLinear to int32
 compute in float.
@@ -6,14 +15,7 @@ compute in float.
 Precondition: the operands are integers that int32 holds, in which MatMulInteger sums too. Float rounds above
 2**24, so the other ops need `--unsafe-fixes`.
 """
-
-from onnxlint.facts import Facts, dtypes
-from onnxlint.fixers import Bound, Fixer, Repair, casting, safe_if
-from onnxlint.fixers.building import Builder
-from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node
-
-FIXER = Fixer("widen-integer-op", __doc__)
+FIXER = BuiltInFixer("widen-integer-op", _EXPLANATION)
 
 # The positions of each factor and of its zero point. A QLinear op has its scales between them.
 _FACTORS = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from onnxlint.findings import Safety
 from onnxlint.fixers import Repair, split_partition
 from onnxlint.model.graph import Node
 from onnxlint.placement.patches import Patcher
@@ -12,9 +13,9 @@ from onnxlint.text import plural
 
 _MOST_TRIALS = 200
 _MOST_VISITS = 1_000_000  # each trial partitions the whole graph again
-_SLIGHT = 0.002  # of the compute, for one partition
-_SLIGHT_IN_ALL = 0.02
-_FEWEST_TO_RETREAT = 4
+_SMALL_SHARE = 0.002  # of the compute, for one partition
+_SMALL_SHARE_IN_ALL = 0.02
+_MANY_PARTITIONS = 4
 
 
 def worthwhile_patches(
@@ -28,25 +29,33 @@ def worthwhile_patches(
             original := plan.view.original(node)
         ):
             seen.setdefault(original, []).append(node)
-    repairs = {
-        n: r for n in seen if _is_same_op(plan, n, seen[n]) and not is_ignored(n) and (r := patcher.repair(n))
-    }
+    repairs: dict[Node, Repair] = {}
+    for original, refused in seen.items():
+        is_candidate = _is_same_op(plan, original, refused) and not is_ignored(original)
+        if is_candidate and (repair := patcher.repair(original)):
+            repairs[original] = repair
     taken = {node for original in repairs for node in seen[original]}
     best = count(plan, taken) if taken else len(plan.partitions)
-    # A rewrite that only adds a slight partition, or changes nothing, is left out again.
+    if plan.counts_fallbacks:
+        return list(repairs.values()), best
+
+    # A rewrite that only adds a small partition, or changes nothing, is left out again; unsafe ones first.
     groups = sorted(
         _groups(repairs, len(plan.view.facts.nodes)),
-        key=lambda group: all(repairs[node].safety == "safe" for node in group),
+        key=lambda group: all(repairs[node].safety is Safety.SAFE for node in group),
     )
     spare = CLEAR_SHARE / 2
-    for group in groups if not plan.counts_fallbacks else ():
+    for group in groups:
         nodes = {node for original in group for node in seen[original]}
-        if (
-            (share := plan.share_of(nodes)) <= spare
-            and (without := count(plan, taken - nodes)) <= best
-            and (without or not best)
-        ):
-            taken, best, spare = taken - nodes, without, spare - share
+        share = plan.share_of(nodes)
+        if share > spare:
+            continue
+        without = count(plan, taken - nodes)
+        leaves_nothing = without == 0 and best > 0
+        if without <= best and not leaves_nothing:
+            taken -= nodes
+            best = without
+            spare -= share
     return [repair for original, repair in repairs.items() if seen[original][0] in taken], best
 
 
@@ -65,30 +74,29 @@ def _groups(nodes: Iterable[Node], graph_size: int) -> list[list[Node]]:
     return list(groups.values())
 
 
-def retreat(plan: Plan) -> Repair | None:
+def small_partitions_on_cpu(plan: Plan) -> Repair | None:
     """Keep partitions on the CPU that hold next to none of the compute, where there are many."""
-    if len(plan.partitions) < _FEWEST_TO_RETREAT or plan.target.ep != "coreml":
+    if len(plan.partitions) < _MANY_PARTITIONS or plan.target.ep != "coreml":
         return None
-    written, spare = plan.view.written, _SLIGHT_IN_ALL
+    written, spare = plan.view.written, _SMALL_SHARE_IN_ALL
     chosen: set[Node | None] = set()
     count = 0
     for partition in sorted(plan.partitions, key=lambda partition: plan.share_of(partition.nodes)):
-        share, originals = (
-            plan.share_of(partition.nodes),
-            [plan.view.original(node) for node in partition.nodes],
-        )
-        if share <= min(_SLIGHT, spare) and all(
-            node is None or node.scope is written.graph for node in originals
-        ):
+        share = plan.share_of(partition.nodes)
+        originals = [plan.view.original(node) for node in partition.nodes]
+        is_in_main_graph = all(node is None or node.scope is written.graph for node in originals)
+        if share <= min(_SMALL_SHARE, spare) and is_in_main_graph:
             chosen.update(originals)
-            spare, count = spare - share, count + 1
+            spare -= share
+            count += 1
     seen = plan.view.facts
     known = {
         name
         for name, value in seen.graph.values.items()
         if value.producer and seen.types.shape(value) is not None
     }
-    summary = f"keep {plural(count, 'partition')} with {_SLIGHT_IN_ALL - spare:.2%} of the compute on the CPU"
+    kept_share = _SMALL_SHARE_IN_ALL - spare
+    summary = f"keep {plural(count, 'partition')} with {kept_share:.2%} of the compute on the CPU"
     return split_partition.keep_all_on_cpu(
         written, [node for node in written.graph.nodes if node in chosen], known, summary
     )

@@ -1,9 +1,9 @@
 """Changes to the whole model that may open the way for a provider. Each looks at why nodes are refused."""
 
-from collections.abc import Callable
-
 from onnxlint.facts import Facts
+from onnxlint.findings import Safety
 from onnxlint.fixers import (
+    ModelRewrite,
     Repair,
     convert_opset,
     declare_rank,
@@ -17,17 +17,15 @@ from onnxlint.ort.versions import highest_opset
 from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
 
-Pass = Callable[[Facts], Repair | None]
 _OPSET_FOR_COREML = 13
 _TOO_OLD = ("opset_in_range", "split_opset", "softmax_static")
 
 
-def passes_for(plan: Plan, *, unsafe: bool) -> list[Pass]:
+def passes_for(plan: Plan, *, unsafe: bool) -> list[ModelRewrite]:
     conditions = {refusal.condition for refusal in plan.refusals.values()}
     ops = {node.op_type for node in plan.refusals}
-    seen = plan.view.facts
-    unknown = {v.name for node in seen.graph.nodes for v in node.outputs if v and seen.types.shape(v) is None}
-    wanted: list[tuple[object, Pass]] = [
+    unknown = _without_rank(plan.view.facts)
+    wanted: list[tuple[object, ModelRewrite]] = [
         ("If" in ops, take_branch.known_branches),
         (unsafe and not ops.isdisjoint(dequantize.QUANTIZED_OPS), dequantize.to_float),
         (unsafe and "IsNaN" in ops, drop_nan_guard.drop_idle),
@@ -42,8 +40,15 @@ def passes_for(plan: Plan, *, unsafe: bool) -> list[Pass]:
     return [each for is_wanted, each in wanted if is_wanted]
 
 
+def _without_rank(facts: Facts) -> set[str]:
+    names: set[str] = set()
+    for node in facts.graph.nodes:
+        names.update(value.name for value in node.outputs if value and facts.types.shape(value) is None)
+    return names
+
+
 def _permitted(repair: Repair | None, *, unsafe: bool) -> Repair | None:
-    return repair if repair and (unsafe or repair.safety == "safe") else None
+    return repair if repair and (unsafe or repair.safety is Safety.SAFE) else None
 
 
 def _better_opset(facts: Facts, plan: Plan) -> Repair | None:

@@ -15,6 +15,7 @@ from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.ranges import Range, Ranges
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Repair, cast_around, safe_if
+from onnxlint.fixers.applying import apply_repairs
 from onnxlint.fixers.equivalents import FIXER, Equivalent, Site
 from onnxlint.fixers.equivalents.site import NotHere, forms_for, summary_of
 from onnxlint.fixers.proven import forget_unproven_sizes
@@ -181,11 +182,11 @@ class Patcher:
             node = facts.graph.values[output].producer
             assert node is not None
             repair = cast_around.retype(facts, node, lambda types: accepts(node, types, self._plan.target))
-            if repair and repair.apply and (repair.safety is Safety.SAFE or unsafe):
-                repair.apply(editor := Editor(facts.model))
-                editor.finish()
-                _, which, caveat = repair.summary.partition(", which ")
-                summary = f"the same op in another type, between Casts{which}{caveat}"
+            if repair and (repair.safety is Safety.SAFE or unsafe):
+                apply_repairs(facts.model, [repair])
+                summary = "the same op in another type, between Casts"
+                if repair.caveat:
+                    summary += f", which {repair.caveat}"
                 bound = None if repair.safety is Safety.SAFE else repair.bound or Bound()
                 yield _Rewrite(facts.model, summary, bound)
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from onnxlint.facts import Facts
-from onnxlint.fixers import Repair
-from onnxlint.model.edit import Editor
+from onnxlint.fixers import Fixer, ModelRewrite, Repair, convert_opset, take_branch
+from onnxlint.fixers.applying import apply_repairs
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
-from onnxlint.placement.choosing import retreat, worthwhile_patches
-from onnxlint.placement.passes import Pass, passes_for
+from onnxlint.placement.choosing import small_partitions_on_cpu, worthwhile_patches
+from onnxlint.placement.passes import passes_for
 from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
 from onnxlint.reports import Change
@@ -21,13 +22,21 @@ from onnxlint.verify.claims import Claim
 _MOST_GROWTH = 1.1
 _NEGLIGIBLE = 2**16  # operations or bytes; in a toy graph, one more node would be over any percentage
 _MOST_ROUNDS = 4
+_MOST_REPEATS = 8
+_REPEATED = (take_branch.FIXER, convert_opset.FIXER)
+"""The fixers whose pass may find more to do in its own result, such as an If inside a branch."""
 
 
 class Applied(NamedTuple):
     """Not the repair itself, which would keep the index of a whole graph alive."""
 
+    fixer: Fixer
     change: Change
     claim: Claim
+
+    @classmethod
+    def of(cls, repair: Repair) -> "Applied":
+        return cls(repair.fixer, Change(repair.fixer.name, repair.summary, repair.safety), repair.claim())
 
 
 @dataclass(frozen=True)
@@ -61,60 +70,80 @@ class Search:
         if plan.failures or not plan.refusals:
             return start
         passes = [each for each in passes_for(plan, unsafe=self._unsafe) if each(plan.view.written)]
-        best = self._patched(start, start, passes)
+        best = self._patched(start, passes)
         for each in passes[::-1]:
             fewer = [other for other in passes if other is not each]
-            if not _is_better(best, without := self._patched(start, start, fewer)):
+            without = self._patched(start, fewer)
+            if not _is_better(best, without):
                 best, passes = without, fewer
         return best if _is_better(best, start) else start
 
-    def shed(self, model: Model, plan: Plan) -> State:
-        """Without the partitions that are not worth their copies."""
+    def drop_small_partitions(self, model: Model, plan: Plan) -> State:
+        """Keep on the CPU the partitions that are not worth their copies."""
         start = best = State(model, plan)
-        for _ in range(_MOST_ROUNDS if not plan.failures else 0):
-            tried = self._applied(best, lambda plan: list(filter(None, [retreat(plan)])))
-            if not (_is_better(tried, best) and self._is_allowed(tried, start)):
+        if plan.failures:
+            return start
+        for _ in range(_MOST_ROUNDS):
+            tried = self._applied(best, lambda plan: _as_list(small_partitions_on_cpu(plan)))
+            if not self._improves(tried, best, start):
                 break
             best = tried
         return best
 
-    def _patched(self, start: State, state: State, passes: Sequence[Pass]) -> State:
+    def _patched(self, start: State, passes: Sequence[ModelRewrite]) -> State:
         """The best allowed state after these passes and the patches that they make worthwhile."""
-        model, applied = state.model, state.applied
-        for each in passes:
-            for _ in range(_MOST_ROUNDS * 2):
-                edited, changes = self._edited(model, lambda facts: filter(None, [each(facts)]))  # noqa: B023
-                if not changes or changes[0].change in [done.change for done in applied[-1:]]:
-                    break
-                model, applied = edited, applied + changes
-                if changes[0].change.fixer not in ("take-branch", "convert-opset"):
-                    break
-        state = State(model, self._plan(model, self._target), applied) if passes else state
+        state = self._after_passes(start, passes) if passes else start
         best = state if self._is_allowed(state, start) else start
         for _ in range(_MOST_ROUNDS):
             tried = self._best_step(start, state)
             if tried is state:
                 break
             state = tried
-            best = state if _is_better(state, best) else best
+            if _is_better(state, best):
+                best = state
         return best
 
+    def _after_passes(self, start: State, passes: Sequence[ModelRewrite]) -> State:
+        model, applied = start.model, start.applied
+        for rewrite in passes:
+            for _ in range(_MOST_REPEATS):
+                edited, made = self._edited(model, partial(_repairs_of, rewrite))
+                if not made or (applied and made[0].change == applied[-1].change):
+                    break
+                model = edited
+                applied += made
+                if made[0].fixer not in _REPEATED:
+                    break
+        return State(model, self._plan(model, self._target), applied)
+
     def _best_step(self, start: State, state: State) -> State:
-        """All patches at once; failing that, each kind on its own."""
-        kinds: list[str] = []
+        """All patches at once; failing that, each kind on its own. Patches of a kind have one summary."""
+        kinds: dict[str, None] = {}
 
-        def patches(plan: Plan, only: str | None = None) -> list[Repair]:
-            found, _ = worthwhile_patches(plan, unsafe=self._unsafe, is_ignored=self._is_ignored)
-            kinds.extend(dict.fromkeys(repair.summary for repair in found if only is None))
-            return [repair for repair in found if only in (None, repair.summary)]
+        def all_patches(plan: Plan) -> list[Repair]:
+            found = self._patches(plan)
+            kinds.update(dict.fromkeys(repair.summary for repair in found))
+            return found
 
-        tried = self._applied(state, patches)
-        if tried is state or (_is_better(tried, state) and self._is_allowed(tried, start)):
+        def patches_of(kind: str, plan: Plan) -> list[Repair]:
+            return [repair for repair in self._patches(plan) if repair.summary == kind]
+
+        tried = self._applied(state, all_patches)
+        if tried is state or self._improves(tried, state, start):
             return tried
-        for kind in kinds if len(kinds) > 1 else ():
-            tried = self._applied(state, lambda plan: patches(plan, kind))  # noqa: B023
-            state = tried if _is_better(tried, state) and self._is_allowed(tried, start) else state
+        if len(kinds) > 1:
+            for kind in kinds:
+                tried = self._applied(state, partial(patches_of, kind))
+                if self._improves(tried, state, start):
+                    state = tried
         return state
+
+    def _patches(self, plan: Plan) -> list[Repair]:
+        repairs, _ = worthwhile_patches(plan, unsafe=self._unsafe, is_ignored=self._is_ignored)
+        return repairs
+
+    def _improves(self, tried: State, state: State, start: State) -> bool:
+        return _is_better(tried, state) and self._is_allowed(tried, start)
 
     def _applied(self, state: State, choose: Callable[[Plan], list[Repair]]) -> State:
         self._runtimes.progress(f"trying rewrites for {self._target}")
@@ -129,13 +158,9 @@ class Search:
         repairs = [repair for repair in choose(facts) if repair.summary not in self._left_out]
         if not repairs:
             return model, ()
-        editor, applied = Editor(facts.model), []
-        for repair in repairs:
-            assert repair.apply
-            repair.apply(editor)
-            applied.append(Applied(Change(repair.fixer.name, repair.summary, repair.safety), repair.claim()))
-        editor.finish()
-        return facts.model, tuple(applied)
+        applied = tuple(Applied.of(repair) for repair in repairs)
+        apply_repairs(facts.model, repairs)
+        return facts.model, applied
 
     def _plan(self, model: Model, target: Target) -> Plan:
         return MODELLED[target.ep].plan(self._runtimes, Facts(model), target)
@@ -158,13 +183,20 @@ class Search:
                     )
                 return False
         for other in self._others:
-            plans = [self._plan(model, other) for model in (start.model, state.model)]
-            if len(plans[1].failures) > len(plans[0].failures) or plans[0].placement.is_better_than(
-                plans[1].placement
-            ):
+            old_plan, new_plan = self._plan(start.model, other), self._plan(state.model, other)
+            has_new_failure = len(new_plan.failures) > len(old_plan.failures)
+            if has_new_failure or old_plan.placement.is_better_than(new_plan.placement):
                 self.notes.append(f"left out a rewrite for {self._target} that would be worse for {other}")
                 return False
         return True
+
+
+def _as_list(repair: Repair | None) -> list[Repair]:
+    return [repair] if repair else []
+
+
+def _repairs_of(rewrite: ModelRewrite, facts: Facts) -> list[Repair]:
+    return _as_list(rewrite(facts))
 
 
 def _is_better(state: State, other: State) -> bool:

@@ -6,21 +6,19 @@ from dataclasses import dataclass
 from onnx import helper
 
 from onnxlint.facts import Facts
-from onnxlint.fixers import Repair
-from onnxlint.model.edit import Editor
+from onnxlint.fixers import NodeRewrite, Repair
+from onnxlint.fixers.applying import apply_repairs
 from onnxlint.model.functions import import_standard_ops
 from onnxlint.model.graph import Node, Value, opsets_of
 from onnxlint.model.model import Model
 
 _MOST_TRIALS = 32  # for each of the two passes of `fewest`
 
-Offer = Callable[[Facts, Node], Repair | None]
-
 
 @dataclass(frozen=True, eq=False)
 class Edit:
     node: Node
-    offer: Offer
+    rewrite: NodeRewrite
     """Makes the repair for the same node of a copy."""
     repair: Repair
     """For the model itself; it describes the edit, and is never applied."""
@@ -32,12 +30,12 @@ def edited(facts: Facts, edits: Sequence[Edit]) -> Model:
     """A copy of the model, in which each call must have a function of its own."""
     copy = Facts(facts.model.copy())
     twin = dict(zip(facts.nodes, copy.nodes, strict=True))
-    repairs = [edit.offer(copy, twin[edit.node]) for edit in edits]
-    editor = Editor(copy.model)
-    for repair in repairs:
-        assert repair and repair.apply
-        repair.apply(editor)
-    editor.finish()
+    repairs = []
+    for edit in edits:
+        repair = edit.rewrite(copy, twin[edit.node])
+        assert repair is not None  # it applied to the same node of an equal model
+        repairs.append(repair)
+    apply_repairs(copy.model, repairs)
     imports = copy.model.proto.opset_import
     if "" not in opsets_of(imports):
         imports.append(helper.make_opsetid("", copy.graph.opsets[""]))

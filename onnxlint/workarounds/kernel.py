@@ -11,6 +11,7 @@ from onnxlint.facts.schemas import find_signature, signature_of
 from onnxlint.findings import Safety
 from onnxlint.fixers import (
     Bound,
+    NodeRewrite,
     Repair,
     barriers,
     cast_around,
@@ -35,16 +36,16 @@ from onnxlint.ort.kernels import Binding, matches_kernel
 from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers import inlining
 from onnxlint.releases import Release
-from onnxlint.workarounds.edits import Edit, Offer, outline
+from onnxlint.workarounds.edits import Edit, outline
 
 _MOST_KINDS = 8
 _MOST_OPSETS = 3
 _OTHER_TYPES = ("float", "int32", "int64", "uint8")
 
-Offers = Callable[[Node], Iterator[Offer]]
+RewritesOf = Callable[[Node], Iterator[NodeRewrite]]
 
 
-def candidates(facts: Facts, suspects: Sequence[Node], offers: Offers) -> Iterator[list[Edit]]:
+def candidates(facts: Facts, suspects: Sequence[Node], rewrites: RewritesOf) -> Iterator[list[Edit]]:
     """Each is one way, for all the nodes of a suspect's op that it fits. The safe ones come first."""
     kinds: dict[tuple[str, str], Node] = {}
     for node in suspects:
@@ -54,8 +55,8 @@ def candidates(facts: Facts, suspects: Sequence[Node], offers: Offers) -> Iterat
     for node in list(kinds.values())[:_MOST_KINDS]:
         alike = [other for other in facts.nodes_of(node.op_type) if other.domain == node.domain]
         alike.sort(key=lambda other: other not in suspected)
-        for offer in offers(node):
-            edits = _edits(facts, alike, offer, suspected)
+        for rewrite in rewrites(node):
+            edits = _edits(facts, alike, rewrite, suspected)
             if edits and edits[0].repair.safety is Safety.SAFE:
                 yield [edit for edit in edits if edit.repair.safety is Safety.SAFE]
             elif edits:
@@ -63,24 +64,26 @@ def candidates(facts: Facts, suspects: Sequence[Node], offers: Offers) -> Iterat
     yield from unsafe
 
 
-def _edits(facts: Facts, nodes: Sequence[Node], offer: Offer, suspects: Collection[Node]) -> list[Edit]:
+def _edits(
+    facts: Facts, nodes: Sequence[Node], rewrite: NodeRewrite, suspects: Collection[Node]
+) -> list[Edit]:
     """No edit unless it fits a suspect. Those come first among the nodes."""
     edits: list[Edit] = []
     for node in nodes:
         if not edits and node not in suspects:
             break
         try:
-            repair = offer(facts, node)
+            repair = rewrite(facts, node)
         except (ValueError, TypeError, IndexError, ZeroDivisionError):
             continue  # a form counts on a valid node, and one that fails may be anything
         if repair and repair.apply:
-            edits.append(Edit(node, offer, repair, outline(facts, node)))
+            edits.append(Edit(node, rewrite, repair, outline(facts, node)))
             if list(repair.nodes) != [node]:
                 return edits[-1:]  # it changes more than its node, and would get in the way of the others
     return edits
 
 
-def spelled_out(release: Release, node: Node) -> Iterator[Offer]:
+def spelled_out(release: Release, node: Node) -> Iterator[NodeRewrite]:
     """The ways that compute what the standard says, and avoid the kernel or a path of it."""
     yield _without_empty_operands
     key = node.domain, node.op_type
@@ -94,7 +97,7 @@ def spelled_out(release: Release, node: Node) -> Iterator[Offer]:
     yield _by_function
 
 
-def every_way(release: Release, node: Node) -> Iterator[Offer]:
+def every_way(release: Release, node: Node) -> Iterator[NodeRewrite]:
     """Those, and the ways that only lead ONNX Runtime to other code of its own. The smallest come first."""
     if node.is_op("If") or any(owner.is_op("If") for owner in node.scope.owners):
         yield lambda facts, node: take_branch.known_branches(facts)
@@ -114,7 +117,7 @@ def every_way(release: Release, node: Node) -> Iterator[Offer]:
         yield lambda facts, node: restructure.inline_functions(facts)
 
 
-def with_guesses(release: Release, node: Node) -> Iterator[Offer]:
+def with_guesses(release: Release, node: Node) -> Iterator[NodeRewrite]:
     """For a node that fails, and so may not mean what it says."""
     yield from every_way(release, node)
     # Only against a failure, since wrong values that double cures are rounding.

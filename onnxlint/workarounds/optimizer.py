@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from onnxlint.facts import Facts
-from onnxlint.fixers import Repair, barriers
+from onnxlint.fixers import NodeRewrite, Repair, barriers
 from onnxlint.fixers.barriers import AND, MAX, RESHAPE, SEQUENCE, Barrier
 from onnxlint.model.graph import Node, Value
 from onnxlint.releases import Release
-from onnxlint.workarounds.edits import Edit, Offer, outline
+from onnxlint.workarounds.edits import Edit, outline
 
 _NEAR = 6  # edges from the suspect, which spans the patterns that are fused
 
@@ -56,8 +56,8 @@ def _neighbours(node: Node) -> Iterator[Node]:
 
 def _folds(facts: Facts, node: Node) -> Iterator[Edit]:
     for position, value in _operands(node):
-        offer = partial(barriers.fold_operand, position=position)
-        yield from _edit(facts, node, offer, position, value)
+        rewrite = partial(barriers.fold_operand, position=position)
+        yield from _edit(facts, node, rewrite, position, value)
 
 
 def _barriers(facts: Facts, choice: Sequence[Barrier], release: Release, node: Node) -> Iterator[Edit]:
@@ -71,21 +71,21 @@ def _barriers(facts: Facts, choice: Sequence[Barrier], release: Release, node: N
     for position, value in sorted(_operands(node), key=lambda operand: operand[1].producer is None):
         barrier = fitting(value)
         if barrier and (barrier is SEQUENCE or facts.constants.tensor(value) is None):
-            yield from _edit(facts, node, _offer(barriers.before, barrier, position), position, value)
+            yield from _edit(facts, node, _rewrite(barriers.before, barrier, position), position, value)
     for position, result in enumerate(node.outputs):
         if result and result.is_output and (barrier := fitting(result)):
-            yield from _edit(facts, node, _offer(barriers.after, barrier, position), -1 - position, result)
+            yield from _edit(facts, node, _rewrite(barriers.after, barrier, position), -1 - position, result)
 
 
 def _operands(node: Node) -> list[tuple[int, Value]]:
     return [(at, value) for at, value in enumerate(node.inputs) if value and not value.is_omitted]
 
 
-def _offer(place: Callable[[Barrier, Node, int], Repair], barrier: Barrier, position: int) -> Offer:
+def _rewrite(place: Callable[[Barrier, Node, int], Repair], barrier: Barrier, position: int) -> NodeRewrite:
     return lambda facts, node: place(barrier, node, position)
 
 
-def _edit(facts: Facts, node: Node, offer: Offer, side: int, value: Value) -> Iterator[Edit]:
-    if repair := offer(facts, node):
+def _edit(facts: Facts, node: Node, rewrite: NodeRewrite, side: int, value: Value) -> Iterator[Edit]:
+    if repair := rewrite(facts, node):
         maker = None if value.producer is None or value.producer.is_op("Constant") else value.producer
-        yield Edit(node, offer, repair, (outline(facts, node), side, outline(facts, maker)))
+        yield Edit(node, rewrite, repair, (outline(facts, node), side, outline(facts, maker)))

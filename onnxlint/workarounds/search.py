@@ -9,7 +9,7 @@ from onnxlint.diagnosis.bisect import diagnose
 from onnxlint.diagnosis.wording import named_node
 from onnxlint.facts import Facts
 from onnxlint.findings import Safety
-from onnxlint.fixers import Bound
+from onnxlint.fixers import Bound, NodeRewrite
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.releases import Release
@@ -20,7 +20,7 @@ from onnxlint.verify.compare import Difference, compare, tolerance_of
 from onnxlint.verify.judge import Judge
 from onnxlint.verify.running import Control
 from onnxlint.workarounds import kernel, optimizer, suspects
-from onnxlint.workarounds.edits import Edit, Offer, edited, fewest
+from onnxlint.workarounds.edits import Edit, edited, fewest
 from onnxlint.workarounds.faults import Fault
 from onnxlint.workarounds.witnesses import apart, fits_declared_shapes
 
@@ -73,8 +73,8 @@ class Search:
     def workaround(self) -> Workaround | None:
         fault, release = self._fault, self._target.release
 
-        def forms(offers: Callable[[Release, Node], Iterator[Offer]]) -> Iterator[list[Edit]]:
-            return kernel.candidates(self._facts, self.suspects, partial(offers, release))
+        def forms(rewrites: Callable[[Release, Node], Iterator[NodeRewrite]]) -> Iterator[list[Edit]]:
+            return kernel.candidates(self._facts, self.suspects, partial(rewrites, release))
 
         if fault.seen.verdict == "hang":
             return None  # each trial might take the whole time limit
@@ -83,8 +83,8 @@ class Search:
         if fault.kind == "values":
             # Another kernel of the same release may share a bug with the evaluator.
             has_release = fault.dissenters[0].target is not None
-            offers = kernel.every_way if has_release else kernel.spelled_out
-            found = self._first(forms(offers), self._past_wrong_values)
+            rewrites = kernel.every_way if has_release else kernel.spelled_out
+            found = self._first(forms(rewrites), self._past_wrong_values)
             if found and not has_release and not fault.witnesses.working_release():
                 return _as_the_standard_says(found)
             return found

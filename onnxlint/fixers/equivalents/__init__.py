@@ -1,16 +1,6 @@
-"""Replace a node that the provider refuses by equivalent nodes that it takes.
+"""The fixer equivalent-ops."""
 
-Sum becomes Add, a Concat or a pool runs at the rank that the provider wants, a reflecting Pad becomes
-Slice and Concat, a fused op is taken apart. Weights are rearranged by nodes that ONNX Runtime folds
-when it loads the model, so the file keeps its size. Erf and Gelu have only approximations, which need
-`--unsafe-fixes`.
-
-Precondition: a form uses only the sizes and ranks that follow from the model's inputs, never an annotation.
-It keeps infinities. One that would lose a NaN is not used before a test for NaN. PRelu needs a finite slope,
-and is unsafe where that is not proven.
-"""
-
-from onnxlint.fixers import Fixer
+from onnxlint.fixers import BuiltInFixer
 from onnxlint.fixers.equivalents import (
     activations,
     arithmetic,
@@ -22,7 +12,19 @@ from onnxlint.fixers.equivalents import (
 )
 from onnxlint.fixers.equivalents.site import FORMS, Equivalent, Site
 
-FIXER = Fixer("equivalent-ops", __doc__)
+_EXPLANATION = """\
+Replace a node that the provider refuses by equivalent nodes that it takes.
+
+Sum becomes Add, a Concat or a pool runs at the rank that the provider wants, a reflecting Pad becomes
+Slice and Concat, a fused op is taken apart. Weights are rearranged by nodes that ONNX Runtime folds
+when it loads the model, so the file keeps its size. Erf and Gelu have only approximations, which need
+`--unsafe-fixes`.
+
+Precondition: a form uses only the sizes and ranks that follow from the model's inputs, never an annotation.
+It keeps infinities. One that would lose a NaN is not used before a test for NaN. PRelu needs a finite slope,
+and is unsafe where that is not proven.
+"""
+FIXER = BuiltInFixer("equivalent-ops", _EXPLANATION)
 
 __all__ = [
     "FIXER",

@@ -1,12 +1,4 @@
-"""Give a node's operands and attributes the form that its kernel demands.
-
-It tries small changes until the whole contract of the op holds: an operand loses or gains dims of size 1, is
-regrouped, transposed or repeated; an attribute gets the value that the weights imply. A few nodes become
-other ops, as a Gemm on three dims does, and the weights of a MatMulNBits are packed anew.
-
-Precondition: the change keeps every element and its order, and so has one reading. Whatever picks among
-readings, such as another axis, needs `--unsafe-fixes`.
-"""
+"""The fixer fit-operands."""
 
 from collections.abc import Iterator
 
@@ -16,7 +8,7 @@ from onnxlint.facts.contracts.clauses import Length, Shape
 from onnxlint.facts.contracts.table import CONTRACTS
 from onnxlint.facts.contracts.terms import UNKNOWN, Operand, Terms, Undecided
 from onnxlint.facts.types import shape_of
-from onnxlint.fixers import Fixer, Repair, safe_if
+from onnxlint.fixers import BuiltInFixer, Repair, safe_if
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.fit_operands import changes
 from onnxlint.fixers.fit_operands.changes import Change
@@ -26,7 +18,17 @@ from onnxlint.model.graph import Node
 from onnxlint.releases import Release
 from onnxlint.text import listing
 
-FIXER = Fixer("fit-operands", __doc__)
+_EXPLANATION = """\
+Give a node's operands and attributes the form that its kernel demands.
+
+It tries small changes until the whole contract of the op holds: an operand loses or gains dims of size 1, is
+regrouped, transposed or repeated; an attribute gets the value that the weights imply. A few nodes become
+other ops, as a Gemm on three dims does, and the weights of a MatMulNBits are packed anew.
+
+Precondition: the change keeps every element and its order, and so has one reading. Whatever picks among
+readings, such as another axis, needs `--unsafe-fixes`.
+"""
+FIXER = BuiltInFixer("fit-operands", _EXPLANATION)
 
 _MOST_CHANGES = 6
 _IN_STANDARD_OPS = {"MatMulNBits": REWRITES["unpack"], "GatherBlockQuantized": REWRITES["gather_unpacked"]}
@@ -60,7 +62,7 @@ def _as_repair(node: Node, found: list[Change], *, is_miscomputed: bool = False)
     def apply(editor: Editor) -> None:
         build = Builder(editor, node)
         for change in found:
-            change.apply(build)
+            change.write(build)
 
     is_safe = all(change.is_safe for change in found)
     summary = f"change {node}: {listing(dict.fromkeys(change.summary for change in found))}"

@@ -34,7 +34,7 @@ class Site(NamedTuple):
 
 class Change(NamedTuple):
     summary: str
-    apply: Callable[[Builder], None]
+    write: Callable[[Builder], None]
     terms: Terms | None
     """Of the node afterwards; None where the change settles everything."""
     is_safe: bool = False
@@ -98,12 +98,12 @@ def stored(site: Site, name: str, array: Array, summary: str, is_safe: bool = Fa
     position = site.position(name)
     assert position is not None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         build.editor.set_input(site.node, position, build.constant(array))
 
     before = site.terms[name]
     operand = Operand(array.shape, array, before.dtype, before.name)
-    return Change(summary, apply, site.terms.changed(name, operand), is_safe)
+    return Change(summary, write, site.terms.changed(name, operand), is_safe)
 
 
 def _misshapen(site: Site, breach: Breach) -> Iterator[tuple[str, Operand, list[Size]]]:
@@ -121,11 +121,11 @@ def _assigned(site: Site, name: str, value: Any) -> Change | None:
         if value == []:
             return None
 
-        def apply(build: Builder) -> None:
+        def write(build: Builder) -> None:
             build.editor.set_attribute(site.node, name, value)
 
         term = Operand([len(value)], value) if isinstance(value, list) else value
-        return Change(f"set {name}={value}", apply, site.terms.changed(name, term))
+        return Change(f"set {name}={value}", write, site.terms.changed(name, term))
     like = before or site.terms["inputs"][0]
     if site.position(name) is None or not isinstance(like.dtype, str):
         return None
@@ -196,11 +196,11 @@ def _through(
     if operand.elements is not None:
         return stored(site, name, operand.array.reshape(_sizes(shape)), summary, is_safe)
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         build.editor.set_input(site.node, position, make(build, site.node.proto.input[position]))
 
     after = Operand(shape, None, operand.dtype, operand.name)
-    return Change(summary, apply, site.terms.changed(name, after), is_safe)
+    return Change(summary, write, site.terms.changed(name, after), is_safe)
 
 
 def _named(operand: Operand, name: str) -> str:

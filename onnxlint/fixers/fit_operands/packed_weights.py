@@ -42,11 +42,11 @@ def pack_zero_points(site: Site) -> Change | None:
         return None
     packed = _packed(values.reshape(layout.rows, -1), layout.bits)
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         build.editor.set_input(site.node, _ZERO_POINTS, build.constant(packed))
 
     after = site.terms.changed("zero_points", Operand(packed.shape, None, "uint8"))
-    return Change(f"pack the zero points, {8 // layout.bits} to a byte", apply, after)
+    return Change(f"pack the zero points, {8 // layout.bits} to a byte", write, after)
 
 
 def split_blocks(site: Site) -> Change | None:
@@ -55,7 +55,7 @@ def split_blocks(site: Site) -> Change | None:
     layout = _Layout.of(site)
     parts, blocks = layout.block_size // _LARGEST_BLOCK, -(-site.terms["K"] // _LARGEST_BLOCK)
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         def store(position: int, array: Array) -> None:
             build.editor.set_input(site.node, position, build.constant(np.ascontiguousarray(array)))
 
@@ -72,7 +72,7 @@ def split_blocks(site: Site) -> Change | None:
             )
         build.editor.set_attribute(site.node, "block_size", _LARGEST_BLOCK)
 
-    return Change(f"split each block into blocks of {_LARGEST_BLOCK}", apply, None, is_safe=True)
+    return Change(f"split each block into blocks of {_LARGEST_BLOCK}", write, None, is_safe=True)
 
 
 def unpack(site: Site) -> Change | None:
@@ -82,7 +82,7 @@ def unpack(site: Site) -> Change | None:
         return None
     layout, inputs = _Layout.of(site), site.node.proto.input
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         by_block = [layout.rows, layout.blocks, -1]
         weights = build.cast(
             build.constant(_unpacked(_read(site, _WEIGHTS).reshape(by_block), layout.bits)), dtype
@@ -98,7 +98,7 @@ def unpack(site: Site) -> Change | None:
 
     # From level 2 the kernel may round its input, which a MatMul does not.
     is_exact = site.node.attribute("accuracy_level", 0) <= 1
-    return Change(f"multiply by the weights in {dtype}, which takes more memory", apply, None, is_exact)
+    return Change(f"multiply by the weights in {dtype}, which takes more memory", write, None, is_exact)
 
 
 def gather_unpacked(site: Site) -> Change | None:
@@ -119,7 +119,7 @@ def gather_unpacked(site: Site) -> Change | None:
         array = _read(site, position)
         return _unpacked(array, terms["bits"]) if is_packed else array.astype(np.int8)
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         def picked(table: str) -> str:
             return build.op("Gather", table, node.proto.input[1])
 
@@ -135,7 +135,7 @@ def gather_unpacked(site: Site) -> Change | None:
 
     if terms["indices"].shape is None:
         return None
-    return Change("gather from a table of bytes, which takes more memory", apply, None, is_safe=True)
+    return Change("gather from a table of bytes, which takes more memory", write, None, is_safe=True)
 
 
 def _can_be_read(site: Site) -> bool:

@@ -14,10 +14,10 @@ def as_batch(site: Site) -> Change | None:
     if node.is_op("ConvTranspose", "DeformConv"):
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         _add_leading_axes(build, 1, drop_afterwards=True)
 
-    return Change("run it on a batch of one", apply, None)
+    return Change("run it on a batch of one", write, None)
 
 
 def as_vector(site: Site) -> Change | None:
@@ -32,10 +32,10 @@ def as_vector(site: Site) -> Change | None:
     is_reduction = node.op_type.startswith(("Reduce", "Arg"))
     removes_axis = node.is_op("Gather") or (is_reduction and not node.attribute("keepdims", 1))
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         _add_leading_axes(build, 1, drop_afterwards=not removes_axis)
 
-    return Change("run it on a vector of one element", apply, None)
+    return Change("run it on a vector of one element", write, None)
 
 
 def as_many_axes(site: Site) -> Change | None:
@@ -44,10 +44,10 @@ def as_many_axes(site: Site) -> Change | None:
     if not isinstance(missing, int) or missing < 1:
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         _add_leading_axes(build, missing, drop_afterwards=False)
 
-    return Change("add leading axes to the input", apply, None)
+    return Change("add leading axes to the input", write, None)
 
 
 def _add_leading_axes(build: Builder, count: int, *, drop_afterwards: bool) -> None:
@@ -65,11 +65,11 @@ def drop_empty_parts(site: Site) -> Change | None:
     if len(kept) == len(site.node.inputs) or len(ranks) != 1:
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         names = [value.name for value in kept]
         build.editor.replace(site.node, "Concat", names, axis=site.terms["axis"])
 
-    return Change("leave out the empty vector", apply, None, is_safe=True)
+    return Change("leave out the empty vector", write, None, is_safe=True)
 
 
 def add_joined_axis(site: Site) -> Change | None:
@@ -92,12 +92,12 @@ def add_joined_axis(site: Site) -> Change | None:
     if any(differ(others[0], other) for other in others):
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         for position, own in enumerate(ranks):
             if own < rank:
                 build.editor.set_input(node, position, build.unsqueeze(node.proto.input[position], [joined]))
 
-    return Change(f"give each part axis {axis}", apply, None, is_safe=rank == 1)
+    return Change(f"give each part axis {axis}", write, None, is_safe=rank == 1)
 
 
 def squeeze_ones(site: Site) -> Change | None:
@@ -107,11 +107,11 @@ def squeeze_ones(site: Site) -> Change | None:
         return None
     kept = [axis for axis, size in zip(site.terms["axes"].values, sizes, strict=True) if size == 1]
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         data = site.node.proto.input[0]
         build.instead(build.squeeze(data, kept) if kept else data)
 
-    return Change("remove only the dims of size 1", apply, None)
+    return Change("remove only the dims of size 1", write, None)
 
 
 def leading_sizes(site: Site) -> Change | None:
@@ -120,11 +120,11 @@ def leading_sizes(site: Site) -> Change | None:
     if site.terms["axes"] or not isinstance(missing, int) or missing < 1:
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         leading = build.slice(build.op("Shape", site.node.proto.input[0]), 0, 0, missing)
         build.editor.set_input(site.node, 3, build.op("Concat", leading, site.node.proto.input[3], axis=0))
 
-    return Change("keep the sizes of the leading axes", apply, None)
+    return Change("keep the sizes of the leading axes", write, None)
 
 
 def crop_updates(site: Site) -> Change | None:
@@ -133,9 +133,9 @@ def crop_updates(site: Site) -> Change | None:
     if site.node.opset < 10 or not site.terms.decide(is_larger):
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         _, indices, updates = site.node.proto.input
         starts = build.ints([0] * site.terms["indices"].rank)
         build.editor.set_input(site.node, 2, build.op("Slice", updates, starts, build.op("Shape", indices)))
 
-    return Change("cut the updates to the shape of the indices", apply, None)
+    return Change("cut the updates to the shape of the indices", write, None)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from onnxlint.facts import dtypes
-from onnxlint.findings import Safety
 from onnxlint.fixers import cast_operand
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.fit_operands import packed_weights, ranks, unfusing
@@ -18,18 +17,18 @@ def _drop_blanks(site: Site) -> Change | None:
     if names != node.proto.input[: len(names)] and not node.is_op("Concat"):
         return None  # later inputs would move
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         node.proto.input[:] = names
 
-    return Change("drop the empty input", apply, None, is_safe=True)
+    return Change("drop the empty input", write, None, is_safe=True)
 
 
 def _drop_empty_sizes(site: Site) -> Change | None:
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         del site.node.proto.input[3:]
 
     return (
-        Change("drop the empty sizes", apply, None, is_safe=True)
+        Change("drop the empty sizes", write, None, is_safe=True)
         if site.terms.decide("sizes.size == 0")
         else None
     )
@@ -43,32 +42,44 @@ def _pad_mask(site: Site) -> Change | None:
     if mask.dtype != "bool" and mask.dtype not in dtypes.FLOATS:
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         fill = dtypes.convert(np.array(0 if mask.dtype == "bool" else -np.inf), mask.dtype)
         pads = [0] * (2 * mask.rank - 1) + [missing]
         build.editor.set_input(site.node, 3, build.pad(site.node.proto.input[3], pads, fill))
 
     # A mask of one column may as well be meant for every key.
-    return Change("pad the mask to the number of keys", apply, None, is_safe=mask[-1] > 1)
+    return Change("pad the mask to the number of keys", write, None, is_safe=mask[-1] > 1)
 
 
 def _cast_to_keys(site: Site) -> Change | None:
-    cast = cast_operand.to_wanted(site.facts, site.node)
-    if cast is None or (edit := cast.apply) is None:
+    cast = cast_operand.needed_cast(site.facts, site.node)
+    if cast is None:
         return None
     summary = "cast the input to the type of the keys"
-    return Change(summary, lambda build: edit(build.editor), None, cast.safety is Safety.SAFE)
+    return Change(summary, lambda build: cast.write(site.facts, build.editor), None, cast.is_exact)
 
 
-_ALL = (
-    *(_cast_to_keys, _drop_blanks, _drop_empty_sizes, _pad_mask),
-    *(packed_weights.pack_zero_points, packed_weights.split_blocks, packed_weights.unpack),
-    packed_weights.gather_unpacked,
-    *(ranks.add_joined_axis, ranks.as_batch, ranks.as_many_axes, ranks.as_vector, ranks.crop_updates),
-    *(ranks.drop_empty_parts, ranks.leading_sizes, ranks.squeeze_ones),
-    *(unfusing.add_then_normalize, unfusing.matmul, unfusing.min_max, unfusing.repeat_parameters),
-    unfusing.scale_afterwards,
-)
 REWRITES: dict[str, Callable[[Site], Change | None]] = {
-    rewrite.__name__.removeprefix("_"): rewrite for rewrite in _ALL
+    "add_joined_axis": ranks.add_joined_axis,
+    "add_then_normalize": unfusing.add_then_normalize,
+    "as_batch": ranks.as_batch,
+    "as_many_axes": ranks.as_many_axes,
+    "as_vector": ranks.as_vector,
+    "cast_to_keys": _cast_to_keys,
+    "crop_updates": ranks.crop_updates,
+    "drop_blanks": _drop_blanks,
+    "drop_empty_parts": ranks.drop_empty_parts,
+    "drop_empty_sizes": _drop_empty_sizes,
+    "gather_unpacked": packed_weights.gather_unpacked,
+    "leading_sizes": ranks.leading_sizes,
+    "matmul": unfusing.matmul,
+    "min_max": unfusing.min_max,
+    "pack_zero_points": packed_weights.pack_zero_points,
+    "pad_mask": _pad_mask,
+    "repeat_parameters": unfusing.repeat_parameters,
+    "scale_afterwards": unfusing.scale_afterwards,
+    "split_blocks": packed_weights.split_blocks,
+    "squeeze_ones": ranks.squeeze_ones,
+    "unpack": packed_weights.unpack,
 }
+"""By the names that the contracts use in their `guesses`."""

@@ -18,7 +18,7 @@ def matmul(site: Site) -> Change | None:
     if terms.decide("C and not stretches(C, [*A.dims[:-1], columns], True)"):
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         def times(name: str, attribute: str) -> str:
             factor = node.attribute(attribute, 1.0)
             return name if factor == 1 else build.op("Mul", name, build.constant(factor, dtype))
@@ -31,7 +31,7 @@ def matmul(site: Site) -> Change | None:
             result = build.op("Add", result, times(node.proto.input[2], "beta"))
         build.instead(result)
 
-    return Change("multiply with MatMul, which takes any rank", apply, None)
+    return Change("multiply with MatMul, which takes any rank", write, None)
 
 
 def min_max(site: Site) -> Change | None:
@@ -40,14 +40,14 @@ def min_max(site: Site) -> Change | None:
     if site.terms.decide(fits) is False:
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         result, *bounds = site.node.proto.input
         for op_type, bound in zip(("Max", "Min"), bounds, strict=False):
             if bound:
                 result = build.op(op_type, result, bound)
         build.instead(result)
 
-    return Change("clamp with Max and Min, which take tensors", apply, None, is_safe=True)
+    return Change("clamp with Max and Min, which take tensors", write, None, is_safe=True)
 
 
 def add_then_normalize(site: Site) -> Change | None:
@@ -60,7 +60,7 @@ def add_then_normalize(site: Site) -> Change | None:
     if node.output(1) or node.output(2) or not terms.decide(fits):
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         names = {name: terms[name].name for name in ("X", "skip", "gamma", "beta", "bias") if terms[name]}
         total = build.op("Add", names["X"], names["skip"])
         if "bias" in names:
@@ -70,7 +70,7 @@ def add_then_normalize(site: Site) -> Change | None:
         result = build.op(node.op_type.removeprefix("Skip"), total, *parameters, axis=-1, epsilon=epsilon)
         build.instead(result, "", "", total)
 
-    return Change("add first and normalize then, which takes any rank", apply, None, is_safe=True)
+    return Change("add first and normalize then, which takes any rank", write, None, is_safe=True)
 
 
 def repeat_parameters(site: Site) -> Change | None:
@@ -80,12 +80,12 @@ def repeat_parameters(site: Site) -> Change | None:
     if not site.terms.decide(fits) or not all(isinstance(size, int) for size in shape):
         return None
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         for position, name in enumerate(site.node.proto.input):
             if position and name:
                 build.editor.set_input(site.node, position, build.op("Expand", name, build.ints(shape)))
 
-    return Change(f"repeat the scale and the bias to {shape}", apply, None, is_safe=True)
+    return Change(f"repeat the scale and the bias to {shape}", write, None, is_safe=True)
 
 
 def scale_afterwards(site: Site) -> Change | None:
@@ -100,7 +100,7 @@ def scale_afterwards(site: Site) -> Change | None:
         return None
     count = channels if node.opset >= 21 else terms["num_groups"]
 
-    def apply(build: Builder) -> None:
+    def write(build: Builder) -> None:
         def by_channel(name: str) -> str:
             entries = np.arange(channels) // (channels // terms["scale"].size)
             return build.op("Gather", name, build.constant(entries.reshape([-1] + [1] * (rank - 2)), "int64"))
@@ -110,4 +110,4 @@ def scale_afterwards(site: Site) -> Change | None:
         build.editor.set_input(node, 2, build.constant(np.zeros(count), dtype))
         build.after(0, lambda result: build.op("Add", build.op("Mul", result, scale), bias))
 
-    return Change("apply the scale and the bias after it", apply, None, is_safe=True)
+    return Change("apply the scale and the bias after it", write, None, is_safe=True)
