@@ -1,28 +1,20 @@
 """All rules and fixers, and the selectors that name rules."""
 
-import importlib
-import pkgutil
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType
 from typing import TypeVar
 
-from onnxlint import fixers
 from onnxlint.errors import SetupError, UsageError
 from onnxlint.fixers import Fixer
+from onnxlint.fixers.builtin import FIXERS
 from onnxlint.rules import Rule, builtin
 from onnxlint.text import did_you_mean, quote
 
 T = TypeVar("T")
-
-
-def _modules(package: ModuleType) -> Iterable[ModuleType]:
-    found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-    return [importlib.import_module(module.name) for module in found]
 
 
 def _plugins(group: str, kind: type[T]) -> Iterator[tuple[str, T]]:
@@ -69,7 +61,7 @@ def all_rules() -> tuple[Rule, ...]:
 
 @cache
 def all_fixers() -> tuple[Fixer, ...]:
-    found = {module.FIXER for module in _modules(fixers) if hasattr(module, "FIXER")}
+    found: set[Fixer] = set(FIXERS)
     found.update(fixer for _, fixer in _plugins("onnxlint.fixers", Fixer))
     found.update(fixer for rule in all_rules() for fixer in rule.fixers)
     return tuple(sorted(found, key=lambda fixer: fixer.name))

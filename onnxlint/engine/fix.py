@@ -170,7 +170,7 @@ class _Fix:
         if workarounds.is_due_early(result.linter):
             result = self._worked_around(result, workarounds.ends_of(self._settings.targets))
         # Rewrites first; then the repairs that they call for; then what is still not worth a partition.
-        for target, move in product(self._modelled, (Search.improve, Search.shed)):
+        for target, move in product(self._modelled, (Search.improve, Search.drop_small_partitions)):
             result = self._noted(self._placed(result, target, move))
         if self._request.simplify:
             result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from onnxlint.engine.lint import Linter, TargetProblem
 from onnxlint.findings import Safety
 from onnxlint.fixers import Repair, equivalents, pin_dims
-from onnxlint.model.edit import Editor
+from onnxlint.fixers.applying import apply_repairs
 from onnxlint.model.functions import import_standard_ops, merge_calls, separate_calls, shared_calls
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
@@ -52,11 +52,7 @@ def repair(
             separate_calls(work)
             were_separated = True
         else:
-            editor = Editor(work)
-            for _, fix in chosen:
-                assert fix.apply
-                fix.apply(editor)
-            editor.finish()
+            apply_repairs(work, [fix for _, fix in chosen])
             import_standard_ops(work)
             result.applied += chosen
         state = hashlib.sha256(work.proto.SerializeToString(deterministic=True)).digest()

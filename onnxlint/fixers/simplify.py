@@ -1,13 +1,4 @@
-"""With `--simplify`, run onnxsim on the model, in a child process.
-
-Its result is verified like any other fix. Metadata and doc strings are put back as they were, and
-tensors that lay in data files stay there. The result is refused if it changes the model's inputs or
-outputs, or if folding constants makes it more than twice as large.
-
-Precondition: none. onnxsim takes annotations, dim names and the defaults of inputs for facts, and guesses
-dynamic sizes, so it is shown none of them. It does not see into subgraphs, local functions or random ops,
-and its passes that can change a result are off.
-"""
+"""The fixer simplify."""
 
 import tempfile
 from dataclasses import replace
@@ -17,7 +8,8 @@ import onnx
 
 from onnxlint.facts import Facts
 from onnxlint.facts.shapes import SymbolicShape
-from onnxlint.fixers import Fixer, take_branch
+from onnxlint.fixers import BuiltInFixer, take_branch
+from onnxlint.fixers.applying import apply_repairs
 from onnxlint.fixers.screening import Screen
 from onnxlint.model import tensors
 from onnxlint.model.adapters import restore_annotations
@@ -29,7 +21,18 @@ from onnxlint.runtime.error_text import tidy
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.staging import write_copy
 
-FIXER = Fixer("simplify", __doc__)
+_EXPLANATION = """\
+With `--simplify`, run onnxsim on the model, in a child process.
+
+Its result is verified like any other fix. Metadata and doc strings are put back as they were, and
+tensors that lay in data files stay there. The result is refused if it changes the model's inputs or
+outputs, or if folding constants makes it more than twice as large.
+
+Precondition: none. onnxsim takes annotations, dim names and the defaults of inputs for facts, and guesses
+dynamic sizes, so it is shown none of them. It does not see into subgraphs, local functions or random ops,
+and its passes that can change a result are off.
+"""
+FIXER = BuiltInFixer("simplify", _EXPLANATION)
 
 _ALLOWED_GROWTH = 2
 _ALLOWED_BYTES = 2**20
@@ -79,10 +82,8 @@ def simplify(runtimes: Runtimes, model: Model) -> Model:
 
 def _without_known_branches(model: Model) -> Facts:
     facts = Facts(model.copy())
-    while (repair := take_branch.known_branches(facts)) and repair.apply:
-        editor = Editor(facts.model)
-        repair.apply(editor)
-        editor.finish()
+    while repair := take_branch.known_branches(facts):
+        apply_repairs(facts.model, [repair])
         facts = Facts(facts.model)
     return facts
 
