@@ -1,14 +1,13 @@
 """Find and read the settings file."""
 
-import re
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from onnxlint.config.options import StrPath
+from onnxlint.config.patterns import matches_path
 from onnxlint.errors import ConfigError
 
 _NAMES = ("onnxlint.toml", ".onnxlint.toml", "pyproject.toml")
@@ -23,19 +22,7 @@ class ConfigFile:
         """A pattern names a file, or a folder above it: by name, or by its path from the settings."""
         base, full = self.path.parent.resolve(), path.parent.resolve() / path.name
         relative = full.relative_to(base) if full.is_relative_to(base) else Path(path.name)
-        names = [text for part in (relative, *relative.parents[:-1]) for text in (part.as_posix(), part.name)]
-        cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]
-        return any(matches(name, p) or matches(name, p.replace("**/", "")) for name in names for p in cleaned)
-
-
-def matches(name: str, pattern: str) -> bool:
-    """Only * and ? are special: brackets are common in the names of nodes."""
-    return _compiled(pattern).fullmatch(name) is not None
-
-
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", "."), re.DOTALL)
+        return matches_path(relative.as_posix(), patterns)
 
 
 def excluder(choice: StrPath | bool) -> Callable[[Path], bool]:
@@ -45,8 +32,10 @@ def excluder(choice: StrPath | bool) -> Callable[[Path], bool]:
     """
     file = find_config(choice)
     given = file.table.get("exclude") if file else None
-    patterns = [pattern for pattern in given if isinstance(pattern, str)] if isinstance(given, list) else []
-    return lambda path: bool(file and patterns and file.names(path, patterns))
+    if file is None or not isinstance(given, list):
+        return lambda path: False
+    patterns = [pattern for pattern in given if isinstance(pattern, str)]
+    return lambda path: file.names(path, patterns)
 
 
 def find_config(choice: StrPath | bool) -> ConfigFile | None:
@@ -57,7 +46,8 @@ def find_config(choice: StrPath | bool) -> ConfigFile | None:
         path = Path(choice)
         return ConfigFile(path.absolute(), _read(path) or {})
     for folder in (Path.cwd(), *Path.cwd().parents):
-        for path in (folder / name for name in _NAMES):
+        for name in _NAMES:
+            path = folder / name
             if path.is_file() and (table := _read(path)) is not None:
                 return ConfigFile(path, table)
     return None

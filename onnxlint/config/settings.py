@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxlint import registry
-from onnxlint.config.files import find_config, matches
+from onnxlint.config.files import find_config
 from onnxlint.config.options import Options, as_list
+from onnxlint.config.patterns import matches
 from onnxlint.config.targets import TargetSpec, overridden, targets_of
 from onnxlint.errors import ConfigError, UsageError
 from onnxlint.findings import Severity
