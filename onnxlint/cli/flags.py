@@ -83,6 +83,7 @@ _SHARED = {
     "fail_on": _flag(Severity | None, "--fail-on", None, "The least severity that gives exit code 1."),
     "config": _flag(Path | None, "--config", "FILE", "Settings file. Default: the nearest from here upward."),
     "isolated": _flag(bool, "--isolated", None, "Read no settings file."),
+    "no_gitignore": _flag(bool, "--no-respect-gitignore", None, "In folders, also take what git ignores."),
     "offline": _flag(bool, "--offline", None, "Install no ONNX Runtime release."),
     "no_cache": _flag(bool, "--no-cache", None, "Neither read nor write cached results."),
     "timeout": _flag(float | None, "--timeout", "SECONDS", "Time limit for one session. Default: 300."),
@@ -133,6 +134,8 @@ def _to_options(flags: dict[str, Any]) -> Options:
             given[name] = _pairs(given[name], flag, example)
     if given.pop("isolated", False):
         given["config"] = False
+    if given.pop("no_gitignore", False):
+        given["respect_gitignore"] = False
     if given.pop("no_cache", False):
         given["cache"] = False
     return cast(Options, {name: str(v) if isinstance(v, StrEnum) else v for name, v in given.items()})

@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     config: StrPath | bool
     """A settings file; False for none. By default it is looked for from the current folder upward."""
     baseline: StrPath
+    respect_gitignore: bool
     static: bool
     offline: bool
     cache: bool

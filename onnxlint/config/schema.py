@@ -76,6 +76,7 @@ class Config(Layer):
     model_config = ConfigDict(title="onnxlint settings")
 
     exclude: list[str] = Field([], description="Files and folders that `check` passes over.")
+    respect_gitignore: bool = Field(True, description="Whether .gitignore files apply in folders.")
     baseline: str | None = Field(None, description="A file of accepted findings.")
     overrides: list[Override] = Field([], description="Settings for some models only; later ones win.")
 
