@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-from onnxlint.config.files import excluder
 from onnxlint.config.options import Options, StrPath, as_list
 from onnxlint.engine.check import check_model
 from onnxlint.engine.doctor import examine
@@ -67,7 +66,7 @@ def check_many(
     One bad file does not stop the others. With an `executor`, each file that is not in the cache is
     one task, whose arguments and result can be pickled.
     """
-    files = expand(map(Path, paths), excluder(options.get("config", True)), scripts=True)
+    files = expand(map(Path, paths), options, scripts=True)
     return list(against(baseline_for(options), check_files(files, options, probe=probe, executor=executor)))
 
 

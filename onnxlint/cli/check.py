@@ -48,7 +48,6 @@ def check(
     options: Options,
 ) -> None:
     """Find what will go wrong on the target, and why."""
-    from onnxlint.config.files import excluder
     from onnxlint.engine.files import expand, is_script, with_owners
     from onnxlint.engine.many import against, baseline_for, check_files
     from onnxlint.reporters import text
@@ -60,9 +59,7 @@ def check(
     accepted = baseline_for(
         {**options, "baseline": baseline} if baseline else options, may_be_new=update_baseline
     )
-    files = expand(
-        with_owners(paths, drop_others=changed), excluder(options.get("config", True)), scripts=True
-    )
+    files = expand(with_owners(paths, drop_others=changed), options, scripts=True)
     if save_optimized and sum(not is_script(path) for path in files) != 1:
         raise UsageError("--save-optimized takes one model")
     if not files and not changed:

@@ -30,7 +30,7 @@ def partitions(
         from onnxlint.model.read import read_model
         from onnxlint.reporters import text
 
-        files = expand(paths, lambda path: False, scripts=False)
+        files = expand(paths, options, scripts=False, exclude=False)
         job.share_pins_among(files)
         results = (attempt(path, lambda path: partition_model(job, read_model(path))) for path in files)
         reports = report_each(results, output_format, partial(text.partitions, all_nodes=all_nodes))

@@ -23,14 +23,13 @@ def probe(
     options: Options,
 ) -> None:
     """Create and run real sessions at every optimization level, and find the cause of what fails."""
-    from onnxlint.config.files import excluder
     from onnxlint.engine.files import expand
     from onnxlint.engine.job import Job
     from onnxlint.engine.probe import probe_model
     from onnxlint.model.read import read_model
     from onnxlint.reporters import experiments
 
-    files = expand(paths, excluder(options.get("config", True)), scripts=False)
+    files = expand(paths, options, scripts=False)
     if not files:
         raise UsageError("there is no model to probe")
     if save_optimized and len(files) > 1:

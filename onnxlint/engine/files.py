@@ -1,12 +1,16 @@
 """Which files a command's paths stand for."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from onnxlint.errors import ModelError
+from onnxlint.config.files import excluder, find_config
+from onnxlint.config.options import Options, notifier
+from onnxlint.engine.gitignore import Gitignore
+from onnxlint.errors import ModelError, UsageError
+from onnxlint.text import listing, plural, quote
 
 MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson")
 SCRIPT_SUFFIXES = (".py", ".pyw")
@@ -14,22 +18,63 @@ _MOST_FOLDERS_UP = 3
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
+def is_model(path: Path) -> bool:
+    return path.suffix.lower() in MODEL_SUFFIXES
+
+
 def is_script(path: Path) -> bool:
     return path.suffix.lower() in SCRIPT_SUFFIXES
 
 
-def expand(paths: Iterable[Path], excludes: Callable[[Path], bool], *, scripts: bool) -> list[Path]:
-    """Folders stand for the models in them at any depth, and with `scripts` for the Python files too."""
-    suffixes = MODEL_SUFFIXES + SCRIPT_SUFFIXES * scripts
-    found = (file for path in paths for file in (_walk(path, suffixes) if path.is_dir() else [path]))
-    return [path for path in dict.fromkeys(found) if not excludes(path)]
+def expand(paths: Iterable[Path], options: Options, *, scripts: bool, exclude: bool = True) -> list[Path]:
+    """Folders stand for the models in them at any depth, and with `scripts` for the Python files too.
+
+    `exclude` says whether the setting of that name applies.
+    """
+    respects_gitignore = _respects_gitignore(options)
+    found, ignored = [], []
+    for path in paths:
+        if not path.is_dir():
+            found.append(path)
+            continue
+        gitignore = Gitignore(path)
+        for file in _walk(path, scripts=scripts):
+            if respects_gitignore and gitignore.ignores(file):
+                ignored.append(file)
+            else:
+                found.append(file)
+    excludes = excluder(options.get("config", True) if exclude else False)
+    files = [file for file in dict.fromkeys(found) if not excludes(file)]
+    unwanted = set(ignored).difference(files)
+    passed_over = sorted(file for file in unwanted if not excludes(file))
+    if passed_over and not files:
+        raise UsageError(f"nothing is left to check: {_passed_over(passed_over, 'file')}")
+    if models := list(filter(is_model, passed_over)):
+        notifier(options)(_passed_over(models, "model"))
+    return files
 
 
-def _walk(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+def _respects_gitignore(options: Options) -> bool:
+    config = find_config(options.get("config", True))
+    configured = config.table.get("respect-gitignore", True) if config else True
+    return options.get("respect_gitignore", bool(configured))
+
+
+def _passed_over(files: list[Path], noun: str) -> str:
+    names = listing((quote(str(file)) for file in files), limit=3)
+    return (
+        f"passed over {plural(len(files), noun)} for .gitignore ({names}); to check such files, name them, "
+        "give --no-respect-gitignore, or set `respect-gitignore = false`"
+    )
+
+
+def _walk(root: Path, *, scripts: bool) -> Iterator[Path]:
+    suffixes = MODEL_SUFFIXES + SCRIPT_SUFFIXES if scripts else MODEL_SUFFIXES
     for folder, folders, files in os.walk(root):
         folders[:] = sorted(name for name in folders if not _is_foreign(Path(folder, name)))
-        names = sorted(name for name in files if not name.startswith("."))
-        yield from (Path(folder, name) for name in names if name.lower().endswith(suffixes))
+        for name in sorted(files):
+            if name.lower().endswith(suffixes) and not name.startswith("."):
+                yield Path(folder, name)
 
 
 def _is_foreign(folder: Path) -> bool:
@@ -41,21 +86,21 @@ def with_owners(paths: Iterable[Path], *, drop_others: bool) -> list[Path]:
     found: list[Path] = []
     data_of = cache(_data_files)
     for path in paths:
-        if path.is_dir() or path.suffix.lower() in MODEL_SUFFIXES + SCRIPT_SUFFIXES:
+        if path.is_dir() or is_model(path) or is_script(path):
             found.append(path)
-            continue
-        folders = [path.parent, *path.parents[1:_MOST_FOLDERS_UP]]
-        models = (
-            file for folder in folders for file in _files_in(folder) if file.suffix.lower() in MODEL_SUFFIXES
-        )
-        found += [model for model in models if path in data_of(model)] or [path] * (not drop_others)
+        elif owners := [model for model in _models_around(path) if path in data_of(model)]:
+            found += owners
+        elif not drop_others:
+            found.append(path)
     return found
 
 
-def _files_in(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return sorted(folder.iterdir())
-    return []
+def _models_around(path: Path) -> list[Path]:
+    models: list[Path] = []
+    for folder in path.parents[:_MOST_FOLDERS_UP]:
+        with suppress(OSError):
+            models += sorted(filter(is_model, folder.iterdir()))
+    return models
 
 
 def _data_files(path: Path) -> set[Path]:
