@@ -21,8 +21,8 @@ class SetupError(OnnxlintError):
     """The ONNX Runtime release that the job needs cannot be installed or started."""
 
 
-class PluginError(OnnxlintError):
-    """A plugin's own code failed."""
+class PluginError(SetupError):
+    """A third-party rule, fixer or provider is invalid, or has raised an exception."""
 
 
 def refused_by_system(error: OSError) -> SetupError:

@@ -1,5 +1,14 @@
-"""What a third-party rule or fixer is written against."""
+"""What a third-party rule, fixer or provider is written against."""
 
+from onnxlint.facts import Facts
+from onnxlint.providers.interface import Provider
+from onnxlint.providers.options import Option
+from onnxlint.providers.refusals import Refusal, RefusalKind
+from onnxlint.providers.support import Support
+from onnxlint.runtime.packages import Package
+from onnxlint.runtime.setup import Library, SessionSetup
+from onnxlint.target import Target
+from onnxlint.releases import Release
 from collections.abc import Callable
 from typing import Any
 
@@ -17,15 +26,26 @@ __all__ = [
     "Builder",
     "Editor",
     "Evidence",
+    "Facts",
     "Fixer",
     "HardCase",
+    "Library",
     "Node",
+    "Option",
+    "Package",
     "Problem",
+    "Provider",
+    "Refusal",
+    "RefusalKind",
+    "Release",
     "Repair",
     "Rule",
     "Safety",
+    "SessionSetup",
     "Severity",
     "Subject",
+    "Support",
+    "Target",
     "Value",
     "with_graphsurgeon",
 ]

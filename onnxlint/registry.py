@@ -1,5 +1,9 @@
 """All rules and fixers, and the selectors that name rules."""
 
+from collections.abc import Collection
+from onnxlint.entry_points import invalid, load_plugins
+from onnxlint.findings import Evidence, Severity
+from onnxlint.known_providers import all_providers
 import re
 import sys
 from collections.abc import Iterator
@@ -14,57 +18,50 @@ from onnxlint.fixers.builtin import FIXERS
 from onnxlint.rules import Rule, builtin
 from onnxlint.text import did_you_mean, quote
 
-T = TypeVar("T")
-
-
-def _plugins(group: str, kind: type[T]) -> Iterator[tuple[str, T]]:
-    """An entry point is one rule or fixer, or a list of them."""
-    for entry in metadata.entry_points(group=group):
-        try:
-            loaded = entry.load()
-        except Exception as error:
-            raise SetupError(
-                f"the plugin {quote(entry.value)} does not load: {type(error).__name__}: {error}"
-            ) from error
-        for item in loaded if isinstance(loaded, list | tuple) else [loaded]:
-            if not isinstance(item, kind):
-                raise SetupError(f"the plugin {quote(entry.value)} is no {kind.__name__}")
-            yield entry.value, item
-
-
-@cache
-def plugin_files() -> list[Path]:
-    """The source of the third-party rules, which an editable install changes in place."""
-    modules = (getattr(rule.check or rule.check_script, "__module__", "") for rule in all_rules())
-    files = (
-        getattr(sys.modules.get(name), "__file__", None)
-        for name in modules
-        if not name.startswith("onnxlint.")
-    )
-    return [Path(file) for file in files if file]
-
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
+    all_providers()  # so that a faulty one is reported as such, and not as the fault of a rule for it
     found = set(builtin.RULES)
-    for source, rule in _plugins("onnxlint.rules", Rule):
-        if not re.fullmatch(r"[A-Z]+\d+", rule.code) or any(
-            rule is not r and (rule.code == r.code or rule.name == r.name) for r in found
-        ):
-            raise SetupError(
-                f"the plugin {quote(source)} needs a code like ABC001 and a name that no other rule "
-                f"has, not {rule.code}"
-            )
+    for source, rule in load_plugins("onnxlint.rules", Rule):
+        if fault := _fault_in_rule(rule, found - {rule}):
+            raise invalid(source, fault)
         found.add(rule)
     return tuple(sorted(found, key=lambda rule: rule.code))
+
+
+def _fault_in_rule(rule: Rule, others: Collection[Rule]) -> str | None:
+    is_code = isinstance(rule.code, str) and re.fullmatch(r"[A-Z]+\d+", rule.code)
+    is_taken = any(rule.code == other.code or rule.name == other.name for other in others)
+    if not is_code or not isinstance(rule.name, str) or is_taken:
+        return f"needs a code like ABC001 and a name that no other rule has, not {rule.code}"
+    if not isinstance(rule.severity, Severity) or not isinstance(rule.evidence, Evidence):
+        return f"needs a Severity and an Evidence for {rule.code}"
+    if not isinstance(rule.explanation, str | None):
+        return f"needs a text as the explanation of {rule.code}; it comes before `check`"
+    checks = [check for check in (rule.check, rule.check_script) if check is not None]
+    if not checks or not all(map(callable, checks)):
+        return f"needs a function as `check` or `check_script` of {rule.code}"
+    if not isinstance(rule.fixers, Collection) or not all(isinstance(each, Fixer) for each in rule.fixers):
+        return f"needs a tuple of Fixers as `fixers` of {rule.code}"
+    try:
+        rule.providers()
+    except UsageError as error:
+        return f"limits {rule.code} to an {error}"
+    return None
 
 
 @cache
 def all_fixers() -> tuple[Fixer, ...]:
     found: set[Fixer] = set(FIXERS)
-    found.update(fixer for _, fixer in _plugins("onnxlint.fixers", Fixer))
+    found.update(plugin.item for plugin in load_plugins("onnxlint.fixers", Fixer))
     found.update(fixer for rule in all_rules() for fixer in rule.fixers)
     return tuple(sorted(found, key=lambda fixer: fixer.name))
+
+
+def may_repair(rule: Rule) -> bool:
+    """A plugin's rule need not name its fixers."""
+    return bool(rule.fixers) or rule not in builtin.RULES
 
 
 def matching(selector: str) -> list[Rule]:

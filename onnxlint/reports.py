@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from onnxlint.errors import OnnxlintError
 from onnxlint.findings import Evidence, Finding, Safety, Severity
+from onnxlint.platforms import Platform
 from onnxlint.target import OptLevel, Target
 from onnxlint.text import listing
 
@@ -37,6 +38,8 @@ class Backing:
     """The provider of the sessions."""
     note: str | None = None
     """Why it went no further than was asked for, or what the runs did not reach."""
+    platform: Platform | None = None
+    """Where the sessions ran. If it is not the target's, they only stood in for it."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class CheckReport:
     pins: tuple[str, ...] = ()
     """The `--dim` and `--shape` arguments that were in force."""
     placements: dict[Target, Placement] = field(default_factory=dict)
-    """For the targets whose provider is modelled."""
+    """For the targets whose provider is predicted."""
     baselined: int = 0
     """How many findings a baseline took out."""
     flags: tuple[str, ...] = ()

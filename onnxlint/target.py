@@ -1,37 +1,20 @@
-"""A target: an execution provider, its options, an ONNX Runtime release and the session settings."""
+"""A target: an execution provider, its options, an ONNX Runtime release, session settings and a platform."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from onnxlint import releases
-from onnxlint.errors import UsageError
+from onnxlint.known_providers import all_providers, find_provider, provider_of
 from onnxlint.platforms import Platform, this_platform
 from onnxlint.releases import Release
-from onnxlint.text import did_you_mean, quote
+
+if TYPE_CHECKING:
+    from onnxlint.providers.interface import Provider
 
 OptLevel = Literal["disable", "basic", "extended", "all"]
-
-_PROVIDERS = (
-    *("CPU", "CoreML", "CUDA", "Tensorrt", "NvTensorRTRTX", "Dml", "OpenVINO", "QNN", "WebGpu", "WebNN"),
-    *("Nnapi", "Xnnpack", "ROCM", "MIGraphX", "Dnnl", "ACL", "ArmNN", "CANN", "VitisAI", "Rknpu"),
-    *("SNPE", "VSINPU", "Azure", "Js", "Tvm", "Stvm"),
-)
-PROVIDER_NAMES = {name.lower(): f"{name}ExecutionProvider" for name in _PROVIDERS}
-_BRANDS = ("TensorRT", "WebGPU", "NNAPI", "XNNPACK", "ROCm", "RKNPU", "TVM", "STVM")
-PROVIDER_TITLES = {name.lower(): name for name in (*_PROVIDERS, *_BRANDS)} | {"dml": "DirectML"}
-_ALIASES = {"directml": "dml", "trt": "tensorrt", "onednn": "dnnl"}
-
-
-def provider_key(name: str) -> str:
-    """'coreml' for 'CoreML', 'coreml' or 'CoreMLExecutionProvider'."""
-    key = name.strip().lower().removesuffix("executionprovider")
-    key = _ALIASES.get(key, key)
-    if key not in PROVIDER_TITLES:
-        hint = did_you_mean(key, [*PROVIDER_TITLES, *_ALIASES], cutoff=0)
-        raise UsageError(f"unknown execution provider {quote(name)}{hint}")
-    return key
+_USUAL = cast("Platform", "where the provider lives")
 
 
 @dataclass(frozen=True)
@@ -49,19 +32,25 @@ class Target:
     session: SessionSettings = SessionSettings()
     python: Path | None = None
     """The user's own interpreter; None means the installed release or a cached one."""
-    platform: Platform = field(default_factory=this_platform)
+    platform: Platform = _USUAL
+
+    def __post_init__(self) -> None:
+        if self.platform == _USUAL:
+            object.__setattr__(self, "platform", self.provider.default_platform)
+
+    @property
+    def provider(self) -> "Provider":
+        return provider_of(self.ep)
 
     @property
     def provider_name(self) -> str:
         """The name that ONNX Runtime knows the provider by."""
-        return PROVIDER_NAMES[self.ep]
+        return self.provider.name
 
     @property
     def provider_title(self) -> str:
-        options = dict(self.options)
-        notes = [options.pop("ModelFormat", "NeuralNetwork")] if self.ep == "coreml" else []
-        notes += [f"{key}={value}" for key, value in options.items()]
-        return PROVIDER_TITLES[self.ep] + (f" ({', '.join(notes)})" if notes else "")
+        notes = self.provider.describe_options(self)
+        return f"{self.provider.title} ({', '.join(notes)})" if notes else self.provider.title
 
     @property
     def is_cpu(self) -> bool:
@@ -72,7 +61,23 @@ class Target:
         return dict(self.options).get(key, default)
 
     def on_cpu(self) -> "Target":
-        return replace(self, ep="cpu", options=())
+        """The session that can always be had: on this machine's CPU."""
+        return replace(self, ep="cpu", options=(), platform=this_platform())
+
+    def here(self) -> "Target":
+        """What a real session for this target is."""
+        return replace(self, platform=this_platform())
+
+    @property
+    def stand_in(self) -> str | None:
+        """What to say of a real session, where this machine is not the target's platform."""
+        if self.platform == this_platform():
+            return None
+        return f"the sessions ran on {this_platform()}, standing in for {self.platform}"
+
+    @property
+    def has_usual_platform(self) -> bool:
+        return self.platform == self.provider.default_platform
 
     def at_level(self, opt_level: OptLevel) -> "Target":
         return replace(self, session=replace(self.session, opt_level=opt_level))
@@ -89,5 +94,22 @@ def describe_targets(targets: Iterable[Target]) -> str:
     """One clause for each provider, with its releases."""
     by_provider: dict[str, list[Release]] = {}
     for target in targets:
-        by_provider.setdefault(target.provider_title, []).append(target.release)
+        where = "" if target.has_usual_platform else f" on {target.platform}"
+        by_provider.setdefault(target.provider_title + where, []).append(target.release)
     return "; ".join(f"{title}, ONNX Runtime {releases.describe(on)}" for title, on in by_provider.items())
+
+
+def provider_key(name: str) -> str:
+    """'coreml' for 'CoreML', 'coreml' or 'CoreMLExecutionProvider'."""
+    return find_provider(name).key
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """Two tables that programs may import from here."""
+        if name == "PROVIDER_NAMES":
+            return {provider.key: provider.name for provider in all_providers()}
+        if name == "PROVIDER_TITLES":
+            return {provider.key: provider.title for provider in all_providers()}
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

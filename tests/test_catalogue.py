@@ -7,10 +7,12 @@ import pytest
 from generate_catalogue import after_of, flags_of, pages
 from support import ROOT, onnxlint_cli, parse
 
+from onnxlint.known_providers import all_providers
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.registry import all_fixers, all_rules
-from onnxlint.runtime.live import LIVE
+
+LIVE = [provider.key for provider in all_providers() if provider.package]
 
 
 def examples(pattern):

@@ -7,8 +7,8 @@ import onnxlint
 from onnxlint import releases
 from onnxlint.facts import Facts
 from onnxlint.model.model import Model
-from onnxlint.providers.coreml.options import Setup
-from onnxlint.providers.coreml.support import takes
+from onnxlint.providers.coreml.asking import takes
+from onnxlint.providers.coreml.setup import Setup
 from onnxlint.target import Target
 
 HALF = """g (float16[1,1,4,4] x) => (float16[1,1,4,4] y) <float16[1,1,1,1] w = {16384}> {

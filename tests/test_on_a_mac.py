@@ -10,7 +10,8 @@ from onnxlint.engine.job import Job
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence
 from onnxlint.model.model import Model
-from onnxlint.providers import MODELLED, best_plan
+from onnxlint.providers.observed import best_plan
+from onnxlint.providers.support import support_of
 from onnxlint.registry import all_rules
 
 pytestmark = pytest.mark.skipif(
@@ -33,7 +34,7 @@ def test_the_prediction_is_what_the_provider_does(model_format):
         for name, (_, model, *_) in CASES.items():
             plans = [
                 plan(job.runtimes, Facts(Model(model)), target)
-                for plan in (MODELLED["coreml"].plan, best_plan)
+                for plan in (support_of(target).plan, best_plan)
             ]
             assert plans[1].evidence is Evidence.OBSERVED
             predicted, observed = (

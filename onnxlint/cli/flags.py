@@ -13,7 +13,8 @@ from onnxlint.cli import progress
 from onnxlint.config.options import Options
 from onnxlint.errors import UsageError
 from onnxlint.findings import Severity
-from onnxlint.target import PROVIDER_TITLES
+from onnxlint.known_providers import all_providers
+from onnxlint.platforms import PLATFORMS
 from onnxlint.text import quote
 
 
@@ -63,10 +64,17 @@ _SHARED = {
         "--ep",
         "NAME",
         "Execution provider; repeatable. Default: cpu.",
-        autocompletion=lambda: list(PROVIDER_TITLES),
+        autocompletion=lambda: [provider.key for provider in all_providers()],
     ),
     "ep_options": _flag(_MANY, "--ep-option", "KEY=VALUE", "Provider option, such as ModelFormat=MLProgram."),
     "ort": _flag(str | None, "--ort", "RELEASE", "1.18, 1.18.1 or '>=1.18'. Default: the installed release."),
+    "platform": _flag(
+        _MANY,
+        "--platform",
+        "NAME",
+        f"{', '.join(PLATFORMS)}; repeatable. Default: where the provider lives, else this machine.",
+        autocompletion=lambda: list(PLATFORMS),
+    ),
     "python": _flag(str | None, "--python", "PATH", "Use the ONNX Runtime of this interpreter."),
     "opt_level": _flag(Level | None, "--opt-level", None, "The session's optimization level. Default: all."),
     "disabled_optimizers": _flag(

@@ -18,6 +18,7 @@ class Options(TypedDict, total=False):
     ep: str | Sequence[str]
     ep_options: Mapping[str, str | int]
     ort: str
+    platform: str | Sequence[str]
     python: StrPath
     opt_level: OptLevel
     disabled_optimizers: Sequence[str]

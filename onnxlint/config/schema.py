@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from onnxlint.config.files import ConfigFile
 from onnxlint.errors import ConfigError
+from onnxlint.platforms import Platform
 from onnxlint.target import OptLevel
 from onnxlint.text import did_you_mean, quote
 
@@ -38,6 +39,9 @@ class TargetTable(_Table):
     ep: str = Field("cpu", description="The execution provider.")
     options: dict[str, str | int] = Field({}, description="The provider's options, by ONNX Runtime's names.")
     ort: Annotated[str | None, BeforeValidator(_no_float)] = Field(None, description="A release, or a range.")
+    platform: Platform | None = Field(
+        None, description="The system and processor. Default: where the provider lives, else this machine."
+    )
     python: str | None = Field(None, description="An interpreter whose ONNX Runtime to use.")
     opt_level: OptLevel = Field("all", description="The session's graph optimization level.")
     disabled_optimizers: list[str] = Field([], description="Optimizers that the session disables.")

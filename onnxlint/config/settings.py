@@ -14,11 +14,12 @@ from onnxlint.config.patterns import matches
 from onnxlint.config.targets import TargetSpec, overridden, targets_of
 from onnxlint.errors import ConfigError, UsageError
 from onnxlint.findings import Severity
+from onnxlint.known_providers import find_provider
 from onnxlint.model.dims import Pins, parse_shape, parse_size
 from onnxlint.rules import Rule
 from onnxlint.rules.subject import Budget
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.target import SessionSettings, Target, provider_key
+from onnxlint.target import SessionSettings, Target
 from onnxlint.text import did_you_mean, quote
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ class Resolver:
             try:
                 for layer in (self._config, *self._config.overrides):
                     self._layered(Settings(), layer)
-                    targets_of([w for w in map(self._spec, layer.targets or []) if not w.python], runtimes)
+                    specs = [self._spec(table) for table in layer.targets or []]
+                    targets_of([spec for spec in specs if not spec.python], runtimes)
             except UsageError as error:
                 raise ConfigError(f"{self._file.path}: {error}") from error
         self.settings(None)
@@ -138,7 +140,7 @@ class Resolver:
         python = table.python and self._beside_file(table.python)
         python_name = str(python) if python and python.exists() else table.python
         options = {key: str(value) for key, value in table.options.items()}
-        return TargetSpec(provider_key(table.ep), options, table.ort, python_name, session)
+        return TargetSpec(find_provider(table.ep), options, table.ort, python_name, session, table.platform)
 
     def _beside_file(self, relative: str) -> Path:
         assert self._file

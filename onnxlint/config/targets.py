@@ -1,4 +1,4 @@
-"""Turn what the user said about providers, releases and sessions into targets."""
+"""Turn what the user said about providers, releases, platforms and sessions into targets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,60 +8,84 @@ from typing import get_args
 from onnxlint import releases
 from onnxlint.config.options import Options, as_list
 from onnxlint.errors import UsageError
-from onnxlint.providers.options import KNOWN_OPTIONS
-from onnxlint.runtime.live import default_release
+from onnxlint.known_providers import find_provider
+from onnxlint.ort import wheels
+from onnxlint.platforms import PLATFORMS, Platform
+from onnxlint.providers import cpu
+from onnxlint.providers.interface import Provider
+from onnxlint.releases import Release
 from onnxlint.runtime.runtimes import Runtimes, find_python
-from onnxlint.target import PROVIDER_TITLES, OptLevel, SessionSettings, Target, provider_key
+from onnxlint.target import OptLevel, SessionSettings, Target
 from onnxlint.text import did_you_mean, listing, quote
 
 
 @dataclass(frozen=True)
 class TargetSpec:
-    """One provider, on one or many releases."""
+    """One provider on one platform, with one or many releases."""
 
-    ep: str = "cpu"
+    provider: Provider = cpu.PROVIDER
     options: Mapping[str, str] = field(default_factory=dict)
     ort: str | None = None
     python: str | None = None
     session: SessionSettings = field(default_factory=SessionSettings)
+    platform: Platform | None = None
 
 
 def overridden(specs: Sequence[TargetSpec], options: Options) -> list[TargetSpec]:
     """`ep` picks from the configured targets, or adds one. Every other option applies to them all."""
-    if eps := list(dict.fromkeys(map(provider_key, as_list(options.get("ep"))))):
-        specs = [w for ep in eps for w in [w for w in specs if w.ep == ep] or [TargetSpec(ep)]]
+    if names := as_list(options.get("ep")):
+        specs = _picked(specs, names)
     given = {key: str(value) for key, value in options.get("ep_options", {}).items()}
-    takers = {key: _takers(key, [spec.ep for spec in specs]) for key in given}
+    takers = {key: _takers(key, [spec.provider for spec in specs]) for key in given}
+    platforms = [_platform(name) for name in as_list(options.get("platform"))]
+    changed = []
+    for spec in specs:
+        own = {key: value for key, value in given.items() if spec.provider in takers[key]}
+        new = replace(spec, options={**spec.options, **own}, session=_session(spec.session, options))
+        if "ort" in options or "python" in options:
+            new = replace(new, ort=options.get("ort"), python=str(options.get("python", "")) or None)
+        changed += [replace(new, platform=platform) for platform in platforms] or [new]
+    return changed
+
+
+def _picked(specs: Sequence[TargetSpec], names: Sequence[str]) -> list[TargetSpec]:
+    picked = []
+    for provider in dict.fromkeys(map(find_provider, names)):
+        configured = [spec for spec in specs if spec.provider is provider]
+        picked += configured or [TargetSpec(provider)]
+    return picked
+
+
+def _platform(name: str) -> Platform:
+    for platform in PLATFORMS:
+        if platform == name.lower():
+            return platform
+    raise UsageError(f"the platform is {listing(PLATFORMS, limit=10, last='or')}, not {quote(name)}")
+
+
+def _session(configured: SessionSettings, options: Options) -> SessionSettings:
     level = options.get("opt_level")
     if level and level not in get_args(OptLevel):
         raise UsageError(
             f"the optimization level is {listing(get_args(OptLevel), last='or')}, not {quote(level)}"
         )
-    changed = []
-    for spec in specs:
-        session = SessionSettings(
-            level or spec.session.opt_level,
-            (*spec.session.disabled_optimizers, *as_list(options.get("disabled_optimizers"))),
-            (*spec.session.custom_op_libraries, *map(Path, options.get("custom_op_libraries", ()))),
-        )
-        own = {key: value for key, value in given.items() if spec.ep in takers[key]}
-        new = replace(spec, options={**spec.options, **own}, session=session)
-        if "ort" in options or "python" in options:
-            new = replace(new, ort=options.get("ort"), python=str(options.get("python", "")) or None)
-        changed.append(new)
-    return changed
+    return SessionSettings(
+        level or configured.opt_level,
+        (*configured.disabled_optimizers, *as_list(options.get("disabled_optimizers"))),
+        (*configured.custom_op_libraries, *map(Path, options.get("custom_op_libraries", ()))),
+    )
 
 
-def _takers(key: str, eps: Sequence[str]) -> list[str]:
+def _takers(key: str, providers: Sequence[Provider]) -> list[Provider]:
     """The providers that an option is for: those that know it, else those that may."""
-    tabled = {ep: KNOWN_OPTIONS[ep] for ep in eps if ep in KNOWN_OPTIONS}
-    lenient = [ep for ep in eps if ep != "cpu" and not (ep in tabled and tabled[ep].rejects_others)]
-    if takers := [ep for ep, known in tabled.items() if key in known.values] or lenient:
-        return takers
-    names = [name for known in tabled.values() for name in known.values]
-    providers = listing((PROVIDER_TITLES[ep] for ep in dict.fromkeys(eps)), last="or")
+    knowing = [provider for provider in providers if key in provider.options]
+    lenient = [provider for provider in providers if not provider.rejects_unknown_options]
+    if knowing or lenient:
+        return knowing or lenient
+    names = [name for provider in providers for name in provider.options]
+    titles = listing(dict.fromkeys(provider.title for provider in providers), last="or")
     hint = did_you_mean(key, names, cutoff=0) or "; name the provider with --ep"
-    raise UsageError(f"{quote(key)} is no option of {providers}{hint}")
+    raise UsageError(f"{quote(key)} is no option of {titles}{hint}")
 
 
 def targets_of(specs: Sequence[TargetSpec], runtimes: Runtimes) -> tuple[Target, ...]:
@@ -71,23 +95,47 @@ def targets_of(specs: Sequence[TargetSpec], runtimes: Runtimes) -> tuple[Target,
         libraries = tuple(dict.fromkeys(path.absolute() for path in spec.session.custom_op_libraries))
         session = replace(spec.session, custom_op_libraries=libraries)
         python = find_python(spec.python) if spec.python else None
-        present = runtimes.release_in(python) if python else default_release(spec.ep, runtimes.installed)
-        chosen = releases.select(spec.ort, present)
-        if python and present not in chosen:
-            raise UsageError(f"{quote(str(python))} has ONNX Runtime {present}, not {spec.ort}")
-        chosen = [present] if python and present else chosen
+        platform = spec.platform or spec.provider.default_platform
+        chosen = [_release_of(python, spec, runtimes)] if python else _releases(spec, runtimes)
+        options = tuple(spec.options.items())
         targets += [
-            Target(spec.ep, release, tuple(spec.options.items()), session, python) for release in chosen
+            Target(spec.provider.key, release, options, session, python, platform) for release in chosen
         ]
+        if platform not in spec.provider.platforms:
+            runtimes.notify(f"{spec.provider.title} does not exist on {platform}")
     return tuple(dict.fromkeys(targets))
+
+
+def _release_of(python: Path, spec: TargetSpec, runtimes: Runtimes) -> Release:
+    present = runtimes.release_in(python)
+    if present not in releases.select(spec.ort, present):
+        raise UsageError(f"{quote(str(python))} has ONNX Runtime {present}, not {spec.ort}")
+    return present
+
+
+def _releases(spec: TargetSpec, runtimes: Runtimes) -> list[Release]:
+    package, present = spec.provider.package, runtimes.installed
+    if package:
+        present = package.default_release(present)
+    platform = spec.platform or spec.provider.default_platform
+    chosen = releases.select(spec.ort, present)
+    published = [release for release in chosen if wheels.has_wheel(release, platform)]
+    if published:
+        return published
+    if spec.ort is None and (spec.platform or present is None):
+        return [wheels.newest(platform)]
+    if spec.ort:
+        # C and C# packages, and builds from source, reach further than the wheels.
+        runtimes.notify(f"ONNX Runtime {releases.describe(chosen)} has no wheel for {platform}")
+    return chosen
 
 
 def _require_valid(spec: TargetSpec) -> None:
     for key, value in spec.options.items():
-        _takers(key, [spec.ep])
-        allowed = KNOWN_OPTIONS[spec.ep].values.get(key) if spec.ep in KNOWN_OPTIONS else None
-        if allowed and value not in allowed:
-            raise UsageError(f"{key} is {listing(allowed, limit=10, last='or')}, not {quote(value)}")
+        _takers(key, [spec.provider])
+        option = spec.provider.options.get(key)
+        if option and option.values and value not in option.values:
+            raise UsageError(f"{key} is {listing(option.values, limit=10, last='or')}, not {quote(value)}")
     for path in spec.session.custom_op_libraries:
         if not path.is_file():
             raise UsageError(f"there is no custom op library at {quote(str(path))}")

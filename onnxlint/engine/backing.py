@@ -1,5 +1,6 @@
 """Choose the targets on which a real session backs `check`, and say afterwards how far each one got."""
 
+from onnxlint.reports import Trial
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from onnxlint.engine.lint import SESSION_RULES, STOPS_AT_IGNORED, Linter
 from onnxlint.errors import ModelError, SetupError
 from onnxlint.model import tensors
 from onnxlint.model.model import Model
+from onnxlint.platforms import this_platform
 from onnxlint.releases import NEWEST
 from onnxlint.reports import Backing
 from onnxlint.rules.sessions.relevance import why_failure_says_nothing
@@ -63,6 +65,11 @@ def _oldest_and_newest(targets: Sequence[Target]) -> list[Target]:
 
 
 def backing(linter: Linter, target: Target, why_skipped: str | None) -> Backing:
+    reached = _how_far(linter, target, why_skipped)
+    return reached if reached.level == "rules" else replace(reached, platform=this_platform())
+
+
+def _how_far(linter: Linter, target: Target, why_skipped: str | None) -> Backing:
     subject = linter.subject(target)
     session = subject.session if subject.has_session else None
     if session is None:
@@ -83,3 +90,13 @@ def backing(linter: Linter, target: Target, why_skipped: str | None) -> Backing:
     if experiment.not_reached:
         return Backing(target, "ran", ep, f"no run reached {listing(experiment.not_reached)}")
     return Backing(target, "ran", ep)
+
+
+def as_run_here(trials: Sequence[Trial]) -> tuple[Trial, ...]:
+    """A session proves something of this machine only, whatever the target's platform."""
+    ran = [trial if trial.status == "not run" else replace(trial, target=trial.target.here()) for trial in trials]
+    return tuple(dict.fromkeys(ran))
+
+
+def stand_ins(targets: Sequence[Target]) -> list[str]:
+    return list(dict.fromkeys(target.stand_in for target in targets if target.stand_in))

@@ -1,5 +1,7 @@
 """Check some files with one set of workers. `check_batch` is what an executor runs."""
 
+from onnxlint.entry_points import blame_plugin
+from onnxlint.errors import PluginError
 import os
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
@@ -29,6 +31,8 @@ def guarded(path: Path, work: Callable[[], T]) -> T | Unreadable:
     except Exception as error:
         if os.environ.get("ONNXLINT_TRACEBACK"):
             raise
+        if blamed := blame_plugin(error):
+            return Unreadable(str(path), f"{blamed}; ONNXLINT_TRACEBACK=1 shows more", PluginError)
         cause = f"{type(error).__name__}: {error}"
         return Unreadable(str(path), f"a fault in onnxlint ({cause}); ONNXLINT_TRACEBACK=1 shows where")
 

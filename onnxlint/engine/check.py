@@ -1,5 +1,7 @@
 """`check`: the findings in a model or a Python file."""
 
+from itertools import product
+from onnxlint.rules import require_problems
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,20 +13,20 @@ from onnxlint.engine.files import is_script
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Linter, TargetProblem, to_findings
 from onnxlint.engine.probe import save_optimized_graphs
+from onnxlint.entry_points import plugin_files
 from onnxlint.errors import ModelError, UsageError
 from onnxlint.model import tensors
 from onnxlint.model.dims import Pins, with_pins
 from onnxlint.model.model import Model, all_tensors
 from onnxlint.model.read import read_model
-from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
-from onnxlint.registry import plugin_files
+from onnxlint.providers.support import support_of
 from onnxlint.reports import CheckReport
 from onnxlint.rules import Context
 from onnxlint.runtime.session import Feeds
 from onnxlint.source.script import read_script
 from onnxlint.store.cache import Checked
-from onnxlint.target import PROVIDER_TITLES, Target
+from onnxlint.target import Target
 
 
 def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | None = None) -> CheckReport:
@@ -69,8 +71,10 @@ def check_file(job: Job, path: Path, *, probe: bool, save_as: Path | None) -> Ch
             files.append(inputs)
         if any(tensors.names_outside(model, location) for location in locations):
             job.is_repeatable = False  # the cache would have to read that file
-    # What another interpreter or TVM answers may change unseen.
-    is_repeatable = job.is_repeatable and not any(t.python or t.ep in ("tvm", "stvm") for t in report.targets)
+    # What another interpreter answers may change unseen.
+    is_repeatable = job.is_repeatable and not any(
+        t.python or t.provider.depends_on_environment for t in report.targets
+    )
     libraries = [library for target in report.targets for library in target.session.custom_op_libraries]
     return Checked(report, job.held_notices, [*files, *libraries, *plugin_files()] if is_repeatable else None)
 
@@ -105,23 +109,22 @@ def report_on(job: Job, linter: Linter) -> CheckReport:
 
 
 def give_caveats(job: Job, plan: Plan) -> None:
-    for caveat in MODELLED[plan.target.ep].caveats(plan.target):
+    for caveat in support_of(plan.target).caveats(plan.target):
         job.notify(caveat)
     if plan.view.approximate:
         job.is_repeatable = False
-        path, provider = label(plan.view.written.model), PROVIDER_TITLES[plan.target.ep]
+        path, provider = label(plan.view.written.model), plan.target.provider.title
         job.notify(f"{path}: the {provider} prediction is approximate: {plan.view.approximate}")
 
 
 def check_script(job: Job, path: Path) -> CheckReport:
     settings, script = job.resolver.settings(path), read_script(path)
-    found = [
-        TargetProblem(rule, problem, target)
-        for target in settings.targets
-        for rule in settings.rules
-        if rule.check_script
-        for problem in rule.check_script(script, Context(target, job.runtimes))
-    ]
+    found = []
+    for target, rule in product(settings.targets, settings.rules):
+        if rule.check_script:
+            problems = list(rule.check_script(script, Context(target, job.runtimes)))
+            require_problems(rule, problems)
+            found += [TargetProblem(rule, problem, target) for problem in problems]
     return CheckReport(str(path), to_findings(found, settings), settings.targets, settings.fail_on)
 
 

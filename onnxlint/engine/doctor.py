@@ -9,10 +9,11 @@ import onnx.parser
 
 from onnxlint import releases
 from onnxlint.engine.job import Job
+from onnxlint.known_providers import all_providers
 from onnxlint.reports import DoctorReport, Examination
 from onnxlint.runtime.error_text import tidy
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.tvm import missing_hooks
+from onnxlint.runtime.setup import CPU_NAME
 from onnxlint.runtime.worker import Answer
 from onnxlint.target import Target
 from onnxlint.text import listing, quote
@@ -60,7 +61,9 @@ class _Doctor:
             detail = f"the package that is imported is not the installed {listing(sorted(versions))}"
             yield Examination("import", "failed", detail, "take that folder off the module path")
         yield from self._providers(build["providers"])
-        yield from self._tvm(build["providers"], answer.results[0]["has_tvm"])
+        in_use = {*build["providers"], *(target.provider_name for target in self._wanted)}
+        for provider in all_providers():
+            yield from provider.examine(self._runtimes, self._place, in_use)
         yield self._self_test()
 
     def _packages(self, found: dict[str, Any]) -> Iterator[Examination]:
@@ -75,7 +78,7 @@ class _Doctor:
             yield Examination("packages", "ok", f"{listing(names) or 'none'} on Python {found['python']}")
 
     def _providers(self, listed: list[str]) -> Iterator[Examination]:
-        asked = {target.provider_name: target for target in self._wanted}
+        asked = {setup.name: setup for setup in (t.provider.session_setup(t) for t in self._wanted)}
         for name in dict.fromkeys([*listed, *asked]):
             if name not in listed:
                 yield Examination(
@@ -90,23 +93,6 @@ class _Doctor:
                 yield Examination(
                     name, "failed" if name in asked else "warning", f"is listed, and does not start: {why}"
                 )
-
-    def _tvm(self, listed: list[str], has_tvm: bool) -> Iterator[Examination]:
-        eps = [
-            ep
-            for ep in ("tvm", "stvm")
-            if f"{ep.title()}ExecutionProvider" in listed or any(t.ep == ep for t in self._wanted)
-        ]
-        for ep in eps:
-            missing, why = missing_hooks(self._runtimes, replace(self._place, ep=ep))
-            detail = f"{listing(map(quote, missing))} not registered: {why}" if missing else "registered"
-            yield Examination("TVM hooks", "failed" if missing else "ok", detail)
-        if not eps:
-            yield Examination(
-                "TVM hooks",
-                "ok",
-                "not needed: this build has no TVM provider" + ", though TVM is installed" * has_tvm,
-            )
 
     def _self_test(self) -> Examination:
         fault = self._fault(self._imports)
@@ -132,7 +118,7 @@ class _Doctor:
         )
 
     def _fault(self, imports: Sequence[str], *, preload: bool = False) -> str | None:
-        answer = self._session("CPUExecutionProvider", {}, imports, preload=preload)
+        answer = self._session(CPU_NAME, {}, imports, preload=preload)
         if answer.status != "ok":
             return (
                 tidy(answer.detail) if answer.status == "error" else f"the process ends with {answer.detail}"

@@ -1,5 +1,7 @@
 """`fix`: copy, rewrite, lint again until stable, verify, write."""
 
+from onnxlint.engine.backing import as_run_here, stand_ins
+from onnxlint.registry import may_repair
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
@@ -25,8 +27,8 @@ from onnxlint.model.model import Model
 from onnxlint.model.read import TEXT_FORMATS, read_model
 from onnxlint.model.save import draft, file_bytes
 from onnxlint.placement.search import Search, State
-from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.support import support_of
 from onnxlint.reports import Change, CheckReport, FixReport, PlanChange, Trial
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded, cpu_fallback, needless_fallback
@@ -37,7 +39,7 @@ from onnxlint.verify.repairs import InputsRefused, Models, Step, Verifier
 
 _MOST_ATTEMPTS = 4
 _Move = Callable[[Search, Model, Plan], State]
-_PLACEMENT_RULES = {ep: rule for rule in (needless_fallback.RULE, cpu_fallback.RULE) for ep in rule.eps}
+_PLACEMENT_RULES = (needless_fallback.RULE, cpu_fallback.RULE)
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,11 @@ def fix_model(job: Job, original: Model, request: FixRequest) -> FixReport:
             break
         left_out |= attempt.refuted_rewrites
     last = reports[-1]
-    return reports[0] if last.failure and last.remaining.ok else last
+    report = reports[0] if last.failure and last.remaining.ok else last
+    if not report.trials:
+        return report
+    notes = (*report.notes, *stand_ins(report.remaining.targets))
+    return replace(report, trials=as_run_here(report.trials), notes=notes)
 
 
 class _Fix:
@@ -75,7 +81,7 @@ class _Fix:
         """The same, from this attempt."""
         self._settings = job.settings(original)
         self._before = self._lint(original)
-        self._modelled = [target for target in self._settings.targets if target.ep in MODELLED]
+        self._predicted = [target for target in self._settings.targets if target.provider.is_predicted]
         self._changes: list[Change] = []
         self._claims: list[Claim] = []
         """Of the changes since the last of `_steps`."""
@@ -170,7 +176,7 @@ class _Fix:
         if workarounds.is_due_early(result.linter):
             result = self._worked_around(result, workarounds.ends_of(self._settings.targets))
         # Rewrites first; then the repairs that they call for; then what is still not worth a partition.
-        for target, move in product(self._modelled, (Search.improve, Search.drop_small_partitions)):
+        for target, move in product(self._predicted, (Search.improve, Search.drop_small_partitions)):
             result = self._noted(self._placed(result, target, move))
         if self._request.simplify:
             result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))
@@ -207,12 +213,13 @@ class _Fix:
         return Repaired(result.model, result.linter)
 
     def _placed(self, start: Repaired, target: Target, move: _Move) -> Repaired:
-        if (rule := _PLACEMENT_RULES[target.ep]) not in self._settings.rules:
+        [rule] = [rule for rule in _PLACEMENT_RULES if rule.is_for(target.provider)]
+        if rule not in self._settings.rules:
             return start
         search = Search(
             self._job.runtimes,
             target,
-            [other for other in self._modelled if other != target],
+            [other for other in self._predicted if other != target],
             unsafe=self._request.unsafe,
             is_ignored=partial(self._ignores, rule),
             left_out=self._left_out,
@@ -252,8 +259,9 @@ class _Fix:
         pins alone.
         """
         targets, codes = self._settings.targets, {change.code for change in self._changes}
-        helped = {ep for rule in self._settings.rules if rule.code in codes for ep in rule.eps}
-        unhelped = [target for target in targets if target.ep not in helped]
+        repaired = [rule for rule in self._settings.rules if rule.code in codes]
+        helped = {provider for rule in repaired for provider in rule.providers()}
+        unhelped = [target for target in targets if target.provider not in helped]
         if not (helped and unhelped) or self._pinned is None:
             return None
         before = self._lint(self._pinned)
@@ -262,7 +270,7 @@ class _Fix:
                 {f.rule.code for f in side.find(targets=[target]) if f.severity is not Severity.INFO}
                 for side in (before, after)
             )
-            plans = [side.subject(target).plan for side in (before, after) if target.ep in MODELLED]
+            plans = [side.subject(target).plan for side in (before, after) if target.provider.is_predicted]
             if new - old or (
                 plans and not plans[0].failures and plans[0].placement.is_better_than(plans[1].placement)
             ):
@@ -270,9 +278,11 @@ class _Fix:
         return None
 
     def _plans(self, after: Linter) -> tuple[PlanChange, ...]:
-        plans = [(self._before.subject(target).plan, after.subject(target).plan) for target in self._modelled]
+        plans = [
+            (self._before.subject(target).plan, after.subject(target).plan) for target in self._predicted
+        ]
         return tuple(
-            PlanChange(new.target, old.placement, new.placement, MODELLED[new.target.ep].alternative(new))
+            PlanChange(new.target, old.placement, new.placement, support_of(new.target).alternative(new))
             for old, new in plans
         )
 
@@ -340,5 +350,5 @@ def _errors_in(report: CheckReport) -> list[Finding]:
 
 def _has_errors(linter: Linter) -> bool:
     """On the CPU, where a step is run."""
-    rules = [rule for rule in linter.settings.rules if rule.fixers and not rule.eps]
+    rules = [rule for rule in linter.settings.rules if may_repair(rule) and rule.is_general]
     return any(found.severity is Severity.ERROR for found in linter.find(rules))

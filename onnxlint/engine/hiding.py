@@ -33,7 +33,7 @@ class Errors:
 
     def add(self, rule: Rule, error: Problem) -> None:
         self._all.append((rule, error))
-        if rule.eps:
+        if not rule.is_general:
             return  # a provider's trouble with a node says nothing of the graph's own
         if error.tensor:
             self._tensors.add(error.tensor)
@@ -75,7 +75,7 @@ class Errors:
 
     def _may_lead_to(self, effect: Effect, rule: Rule, error: Problem) -> bool:
         subject = self._subject
-        if rule.eps and not (subject.has_session and subject.probed_target == subject.target):
+        if not rule.is_general and not (subject.has_session and subject.probed_target == subject.target):
             return False  # the session was on the CPU
         if error.needs_optimizer and subject.diagnosis:
             is_optimizers_fault = subject.diagnosis.highest_level is not None
@@ -92,7 +92,7 @@ class Errors:
             return True
         if rule.code in _SPOIL_TYPES and not self._mistyped.isdisjoint(node.inputs):
             return True
-        return bool(rule.eps or error.needs_optimizer) and error.node in nearby
+        return (not rule.is_general or error.needs_optimizer) and error.node in nearby
 
     def _follow_types(self, start: Node) -> None:
         """The type of what a mistyped node makes is a guess, and so is each type that is copied from it."""

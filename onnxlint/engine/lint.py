@@ -1,5 +1,6 @@
 """Run the rules on a model, and fold their problems into findings."""
 
+from onnxlint.rules import require_problems
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -54,7 +55,7 @@ class Linter:
         """The targets whose session fails with an error that is not reported."""
         silenced = settings.ignored_rules.difference(settings.rules, SESSION_RULES)
         self._silenced = [] if probe else sorted(silenced, key=lambda rule: rule.code)
-        self._benches: dict[Target, Experiment] = {}
+        self._experiments: dict[Target, Experiment] = {}
         self._runtimes, self._probe, self._feeds = runtimes, probe, feeds
         self._subjects: dict[Target, Subject] = {}
         self._problems: dict[tuple[Rule, Target | None], list[Problem]] = {}
@@ -69,7 +70,7 @@ class Linter:
                 self._feeds,
                 self.settings.budget,
                 target in self.with_sessions,
-                self._benches,
+                self._experiments,
             )
         return self._subjects[target]
 
@@ -140,7 +141,7 @@ class Linter:
         return is_silenced or self.settings.ignores(found.rule, _names(found.problem))
 
     def _run(self, rule: Rule, target: Target, errors: Errors) -> list[Problem]:
-        if rule.check is None or (rule.eps and target.ep not in rule.eps):
+        if rule.check is None or not rule.is_for(target.provider):
             return []
         key = (rule, None if rule.is_universal else target)
         if key not in self._problems:
@@ -153,6 +154,7 @@ class Linter:
                     raise
                 message = "this rule could not finish, as the model has other errors"
                 problems.append(Problem(message, because=str(error) or None, severity=Severity.INFO))
+            require_problems(rule, problems)
             self._problems[key] = problems
         return self._problems[key]
 
@@ -162,7 +164,7 @@ class Linter:
         session = subject.session
         if session is None or subject.experiment.observe(subject.probed_target).ok:
             return found
-        ran = [f for f in found if not f.rule.eps or subject.probed_target == target]
+        ran = [f for f in found if f.rule.is_general or subject.probed_target == target]
         suspects = [
             f for f in ran if f.severity is Severity.ERROR and (f.problem.node or not f.problem.evidence)
         ]

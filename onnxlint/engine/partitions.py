@@ -12,10 +12,10 @@ from onnxlint.model.dims import with_pins
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.placement.causes import ranked_causes
-from onnxlint.providers import MODELLED, best_plan
+from onnxlint.providers.observed import best_plan, why_placement_is_unseen
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.support import support_of
 from onnxlint.reports import PartitionReport, PlacedNode, Stage
-from onnxlint.runtime.session import why_unavailable
 from onnxlint.runtime.stored import failure_to_open
 from onnxlint.target import Target
 
@@ -44,7 +44,9 @@ def partitioned_targets(targets: Sequence[Target]) -> list[Target]:
 
 
 def _report(job: Job, plan: Plan) -> PartitionReport:
-    provider = MODELLED.get(plan.target.ep)
+    alternative = None
+    if plan.refusals and plan.target.provider.is_predicted:
+        alternative = support_of(plan.target).alternative(plan)
     if plan.evidence is Evidence.PREDICTED:
         give_caveats(job, plan)
     groups = _in_stages(plan)
@@ -58,13 +60,13 @@ def _report(job: Job, plan: Plan) -> PartitionReport:
         tuple(entry for node, entry in placed.items() if not node.scope.owner),
         plan.placement,
         tuple(_stage(plan, group) for group in groups),
-        provider.alternative(plan) if provider and plan.refusals else None,
+        alternative,
         tuple(entry for node, entry in placed.items() if node.scope.owner),
         tuple(ranked_causes(job.runtimes, plan)),
         failure=_first_failure(plan),
         approximate=plan.view.approximate,
         evidence=plan.evidence,
-        not_run=why_unavailable(job.runtimes, plan.target),
+        not_run=why_placement_is_unseen(job.runtimes, plan.target),
     )
 
 

@@ -15,8 +15,8 @@ from onnxlint.findings import Severity
 from onnxlint.model.dims import with_pins
 from onnxlint.model.model import Model
 from onnxlint.reports import Cell, Diagnosis, ProbeReport
+from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.optimized import save_optimized
-from onnxlint.runtime.session import why_unavailable
 from onnxlint.runtime.stored import failure_to_open
 from onnxlint.target import OptLevel, Target
 
@@ -24,7 +24,7 @@ from onnxlint.target import OptLevel, Target
 def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeReport:
     settings = job.settings(model)
     pinned = with_pins(model, settings.pins)
-    targets, levels = settings.targets, get_args(OptLevel)
+    targets, levels = _as_run(job, settings.targets), get_args(OptLevel)
     newest_first = sorted(targets, key=lambda target: target.release, reverse=True)
     facts, feeds = Facts(pinned), user_feeds(pinned, settings)
     experiment = Experiment(job.runtimes, facts, newest_first, feeds)
@@ -75,6 +75,18 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
     )
 
 
+def _as_run(job: Job, wanted: Sequence[Target]) -> list[Target]:
+    """Those that can run here do so on this platform, whatever their own."""
+    targets = []
+    for target in wanted:
+        if target.stand_in and not why_unavailable(job.runtimes, target):
+            job.notify(target.stand_in)
+            targets.append(target.here())
+        else:
+            targets.append(target)
+    return list(dict.fromkeys(targets))
+
+
 def save_optimized_graphs(job: Job, model: Model, targets: Sequence[Target], path: Path) -> list[Path]:
     """With several targets, each file has its release and provider in its name."""
     saved = []
@@ -84,6 +96,9 @@ def save_optimized_graphs(job: Job, model: Model, targets: Sequence[Target], pat
             continue
         output = path.with_stem(f"{path.stem}-{target.release}-{target.ep}") if targets[1:] else path
         result = save_optimized(job.runtimes, model, target, output)
-        saved += [output] * result.ok
-        job.notify(f"wrote {output}" if result.ok else f"{target} saved no optimized graph: {result}")
+        if result.ok:
+            saved.append(output)
+            job.notify(f"wrote {output}")
+        else:
+            job.notify(f"{target} saved no optimized graph: {result}")
     return saved

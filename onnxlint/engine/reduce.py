@@ -17,7 +17,7 @@ from onnxlint.model.dims import with_pins
 from onnxlint.model.model import Model
 from onnxlint.model.save import require_apart, serialize, write_whole
 from onnxlint.reports import ReduceReport
-from onnxlint.runtime.session import why_unavailable
+from onnxlint.runtime.availability import why_unavailable
 from onnxlint.verify.compare import tolerance_when_optimized
 
 

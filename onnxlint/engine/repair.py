@@ -1,5 +1,7 @@
 """Apply the rules' repairs to a copy of the model, and lint again, until nothing is left to repair."""
 
+from onnxlint.registry import may_repair
+from onnxlint.rules import Rule
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -56,7 +58,8 @@ def repair(
             import_standard_ops(work)
             result.applied += chosen
         state = hashlib.sha256(work.proto.SerializeToString(deterministic=True)).digest()
-        planned_rounds += bool(chosen[0][0].rule.eps)
+        if not chosen[0][0].rule.is_general:
+            planned_rounds += 1
         if state in states or planned_rounds > MAX_PLANNED_ROUNDS:
             break
         states.add(state)
@@ -67,17 +70,19 @@ def repair(
 
 def _choose(linter: Linter, unsafe: bool) -> list[tuple[TargetProblem, Repair]]:
     """Repairs that do not get in each other's way. The others are found again in the next round."""
-    rules = [
-        rule
-        for rule in linter.settings.rules
-        if set(rule.fixers) - {pin_dims.FIXER} and equivalents.FIXER not in rule.fixers
-    ]
+    rules = [rule for rule in linter.settings.rules if _repairs_itself(rule)]
     # A provider's plan means little until the model loads.
-    for group in ([rule for rule in rules if not rule.eps], [rule for rule in rules if rule.eps]):
+    general = [rule for rule in rules if rule.is_general]
+    for group in (general, [rule for rule in rules if not rule.is_general]):
         taken: _Taken = {}
         if chosen := _compatible(linter.find_to_repair(group, unsafe=unsafe), taken, unsafe):
             return chosen + _uncovered(linter, chosen, taken, unsafe)
     return []
+
+
+def _repairs_itself(rule: Rule) -> bool:
+    """Sizes are the user's to pin, and the search for a better plan chooses the equivalent forms."""
+    return may_repair(rule) and set(rule.fixers) != {pin_dims.FIXER} and equivalents.FIXER not in rule.fixers
 
 
 def _compatible(

@@ -1,5 +1,6 @@
 """`split`: cut a model into stages, prove that the chain equals it, and write them with a manifest."""
 
+from onnxlint.engine.backing import as_run_here
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,7 +18,7 @@ from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
 from onnxlint.model.save import draft, require_apart, write_whole
 from onnxlint.placement.stages import body_and_tail, constant_nodes, cut_at_tensors
-from onnxlint.providers import MODELLED
+from onnxlint.providers.support import support_of
 from onnxlint.reports import SplitReport, SplitStage
 from onnxlint.store.manifest import MANIFEST, Manifest, StageEntry, require_replaceable
 from onnxlint.text import quote
@@ -31,12 +32,11 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
         raise UsageError("split takes one provider and one release at a time")
     [target], facts = settings.targets, Facts(pin(original, settings.pins))
     require_foldable(facts)
-    provider = MODELLED.get(target.ep)
-    stage_of = (
-        cut_at_tensors(facts, at)
-        if at
-        else body_and_tail(facts, provider.plan(job.runtimes, facts, target) if provider else None)
-    )
+    support = support_of(target) if target.provider.is_predicted else None
+    if at:
+        stage_of = cut_at_tensors(facts, at)
+    else:
+        stage_of = body_and_tail(facts, support.plan(job.runtimes, facts, target) if support else None)
     models = _stage_models(facts, stage_of)
     stem = original.path.stem if original.path else "model"
     names = [f"stage{number + 1}" for number in range(len(models))] if at else ["body", "tail"]
@@ -44,7 +44,7 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
     for name, model in zip(names, models, strict=True):
         on, graph = target.on_cpu() if name == "tail" else target, model.proto.graph
         placement = (
-            provider.plan(job.runtimes, Facts(model), on).placement if provider and on == target else None
+            support.plan(job.runtimes, Facts(model), on).placement if support and on == target else None
         )
         inputs, outputs = (tuple(info.name for info in infos) for infos in (fed_inputs(graph), graph.output))
         stages.append(
@@ -60,7 +60,9 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
         ]
         links = [Link(*parts) for parts in zip(stages, models, (each.path for each in drafts), strict=True)]
         trials = chain_trials(judge, links)
-        report = SplitReport(label(original), tuple(stages), tuple(trials))
+        report = SplitReport(label(original), tuple(stages), as_run_here(trials))
+        if target.stand_in:
+            job.notify(target.stand_in)
         if any(trial.status == "failed" for trial in trials):
             return replace(report, failure="the chain does not equal the original")
         for each in drafts:

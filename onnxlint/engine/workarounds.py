@@ -17,8 +17,9 @@ from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.providers import budget_exceeded
 from onnxlint.rules.sessions import results_differ, session_fails
 from onnxlint.rules.sessions.relevance import why_failure_says_nothing
+from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, why_unavailable
+from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
 from onnxlint.verify.claims import Claim
 from onnxlint.verify.repairs import Faults
@@ -73,7 +74,7 @@ def ends_of(targets: Sequence[Target]) -> list[Target]:
 
 def errors_of(linter: Linter) -> list[TargetProblem]:
     """Those that do not depend on the provider."""
-    rules = [rule for rule in linter.settings.rules if not rule.eps and rule is not budget_exceeded.RULE]
+    rules = [rule for rule in linter.settings.rules if rule.is_general and rule is not budget_exceeded.RULE]
     return [found for found in linter.find(rules) if found.severity is Severity.ERROR]
 
 
@@ -90,7 +91,9 @@ def is_due_early(linter: Linter) -> bool:
 
 def is_among(target: Target, failed: Sequence[Target]) -> bool:
     """A trial may have had the CPU in its place, and optimizations off."""
-    return any(other.release == target.release and other.ep in ("cpu", target.ep) for other in failed)
+    return any(
+        other.release == target.release and (other.is_cpu or other.ep == target.ep) for other in failed
+    )
 
 
 @dataclass(frozen=True)

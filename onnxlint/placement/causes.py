@@ -1,6 +1,6 @@
 """Rank what keeps nodes off a provider by the partitions that it costs."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from onnxlint.errors import UsageError
@@ -9,16 +9,21 @@ from onnxlint.facts.cost import usual_size
 from onnxlint.fixers.pin_dims import pin
 from onnxlint.model.dims import InputDim, Pins, input_dims
 from onnxlint.model.graph import Node
-from onnxlint.providers import MODELLED
-from onnxlint.providers.plan import BY_DESIGN, Plan, count_waves
+from onnxlint.providers.plan import Plan, count_waves
+from onnxlint.providers.refusals import BY_DESIGN, RefusalKind
+from onnxlint.providers.support import support_of
 from onnxlint.reports import Cause
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import listing, plural, quote
 
 _MOST_SINGLE_DIMS = 4  # each what-if has ONNX Runtime optimize the model once more
 _MOST_COUNTED = 20
-_SAME_FOR_EVERY_OP = ("in_subgraph", "trivial_partition", "input_rank_known", "float16_behind_guard")
+_SAME_FOR_EVERY_OP = (
+    RefusalKind.IN_SUBGRAPH
+    | RefusalKind.SMALL_PARTITION
+    | RefusalKind.UNKNOWN_RANK
+    | RefusalKind.FAULTY_RELEASE
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class WhatIf:
 
     def __str__(self) -> str:
         names, is_one = listing(quote(dim.name) for dim in self.sizes), len(self.sizes) == 1
-        nodes = f"{plural(len(self.freed), 'node')} off {PROVIDER_TITLES[self.before.target.ep]}"
+        nodes = f"{plural(len(self.freed), 'node')} off {self.before.target.provider.title}"
         subject = (
             f"dim {names} keeps {nodes}; pinning it" if is_one else f"dims {names} keep {nodes}; pinning them"
         )
@@ -41,7 +46,8 @@ class WhatIf:
 
 
 def ranked_causes(runtimes: Runtimes, plan: Plan) -> list[Cause]:
-    trials = what_ifs(runtimes, plan) if plan.target.ep == "coreml" else []
+    provider = plan.target.provider
+    trials = what_ifs(runtimes, plan) if provider.is_predicted and not provider.has_kernel_table else []
     causes = [
         Cause(
             str(t), tuple(map(plan.view.name, t.freed)), t.partitions, {d.name: n for d, n in t.sizes.items()}
@@ -81,7 +87,7 @@ def _what_if(runtimes: Runtimes, plan: Plan, sizes: dict[InputDim, int]) -> What
         pinned = pin(plan.view.written.model, Pins({dim.name: size for dim, size in sizes.items()}))
     except UsageError:
         return None
-    after = MODELLED[plan.target.ep].plan(runtimes, Facts(pinned), plan.target)
+    after = support_of(plan.target).plan(runtimes, Facts(pinned), plan.target)
     if after.view.approximate and not plan.view.approximate:
         return None
     still = {(node.op_type, after.view.name(node)) for node in after.refusals}
@@ -90,20 +96,19 @@ def _what_if(runtimes: Runtimes, plan: Plan, sizes: dict[InputDim, int]) -> What
 
 
 def _by_condition(plan: Plan, explained: set[Node]) -> Iterator[Cause]:
-    groups: dict[tuple[str, str], list[Node]] = {}
+    groups: dict[tuple[str, RefusalKind, Hashable], list[Node]] = {}
     for node, refusal in plan.refusals.items():
         if node not in explained and refusal is not BY_DESIGN:
-            is_general = refusal.condition in _SAME_FOR_EVERY_OP
-            groups.setdefault(("" if is_general else node.op_type, refusal.condition), []).append(node)
-    for (op_type, _), nodes in sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_COUNTED]:
-        after = (MODELLED[plan.target.ep].count_partitions if plan.target.ep in MODELLED else count_waves)(
-            plan, set(nodes)
-        )
-        first, reason = plan.view.label(nodes[0]), plan.refusals[nodes[0]].reason
-        who = (
-            first if len(nodes) == 1 else f"{plural(len(nodes), f'{op_type} node'.strip())}, such as {first}"
-        )
-        outcome = f"taking {'it' if len(nodes) == 1 else 'them'} {_gives(after, len(plan.partitions))}"
+            op_type = "" if refusal.kind & _SAME_FOR_EVERY_OP else node.op_type
+            groups.setdefault((op_type, refusal.kind, refusal.condition), []).append(node)
+    count = support_of(plan.target).count_partitions if plan.target.provider.is_predicted else count_waves
+    for (op_type, _, _), nodes in sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_COUNTED]:
+        after = count(plan, set(nodes))
+        who, them = plan.view.label(nodes[0]), "it"
+        if len(nodes) > 1:
+            who, them = f"{plural(len(nodes), f'{op_type} node'.strip())}, such as {who}", "them"
+        outcome = f"taking {them} {_gives(after, len(plan.partitions))}"
+        reason = plan.refusals[nodes[0]].reason
         yield Cause(f"{who}: {reason}; {outcome}", tuple(map(plan.view.name, nodes)), after)
 
 

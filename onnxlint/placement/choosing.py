@@ -6,11 +6,13 @@ from onnxlint.findings import Safety
 from onnxlint.fixers import Repair, split_partition
 from onnxlint.model.graph import Node
 from onnxlint.placement.patches import Patcher
-from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.refusals import RefusalKind
+from onnxlint.providers.support import support_of
 from onnxlint.reports import CLEAR_SHARE
 from onnxlint.text import plural
 
+_NOT_FOR_ITS_FORM = RefusalKind.SMALL_PARTITION | RefusalKind.IN_SUBGRAPH | RefusalKind.BY_DESIGN
 _MOST_TRIALS = 200
 _MOST_VISITS = 1_000_000  # each trial partitions the whole graph again
 _SMALL_SHARE = 0.002  # of the compute, for one partition
@@ -22,12 +24,10 @@ def worthwhile_patches(
     plan: Plan, *, unsafe: bool, is_ignored: Callable[[Node], bool]
 ) -> tuple[list[Repair], int]:
     """The repairs, and the partitions that they should leave."""
-    patcher, count = Patcher(plan, unsafe=unsafe), MODELLED[plan.target.ep].count_partitions
+    patcher, count = Patcher(plan, unsafe=unsafe), support_of(plan.target).count_partitions
     seen: dict[Node, list[Node]] = {}
     for node, refusal in plan.refusals.items():
-        if refusal.condition not in ("trivial_partition", "in_subgraph", "by_design") and (
-            original := plan.view.original(node)
-        ):
+        if not refusal.kind & _NOT_FOR_ITS_FORM and (original := plan.view.original(node)):
             seen.setdefault(original, []).append(node)
     repairs: dict[Node, Repair] = {}
     for original, refused in seen.items():
@@ -76,7 +76,7 @@ def _groups(nodes: Iterable[Node], graph_size: int) -> list[list[Node]]:
 
 def small_partitions_on_cpu(plan: Plan) -> Repair | None:
     """Keep partitions on the CPU that hold next to none of the compute, where there are many."""
-    if len(plan.partitions) < _MANY_PARTITIONS or plan.target.ep != "coreml":
+    if len(plan.partitions) < _MANY_PARTITIONS or not support_of(plan.target).refuses_unknown_rank:
         return None
     written, spare = plan.view.written, _SMALL_SHARE_IN_ALL
     chosen: set[Node | None] = set()

@@ -13,16 +13,13 @@ from onnxlint.fixers import (
     lower_rank,
     take_branch,
 )
-from onnxlint.ort.versions import highest_opset
-from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.refusals import RefusalKind
+from onnxlint.providers.support import support_of
 
-_OPSET_FOR_COREML = 13
-_TOO_OLD = ("opset_in_range", "split_opset", "softmax_static")
 
 
 def passes_for(plan: Plan, *, unsafe: bool) -> list[ModelRewrite]:
-    conditions = {refusal.condition for refusal in plan.refusals.values()}
     ops = {node.op_type for node in plan.refusals}
     unknown = _without_rank(plan.view.facts)
     wanted: list[tuple[object, ModelRewrite]] = [
@@ -30,12 +27,15 @@ def passes_for(plan: Plan, *, unsafe: bool) -> list[ModelRewrite]:
         (unsafe and not ops.isdisjoint(dequantize.QUANTIZED_OPS), dequantize.to_float),
         (unsafe and "IsNaN" in ops, drop_nan_guard.drop_idle),
         (
-            conditions.intersection((*_TOO_OLD, "opset")) or "Upsample" in ops,
+            plan.refuses_for(RefusalKind.OPSET) or "Upsample" in ops,
             lambda facts: _permitted(_better_opset(facts, plan), unsafe=unsafe),
         ),
-        (conditions & {"input_rank_small", "reshape_target", "unsqueeze_output_rank"}, lower_rank.lower),
-        ("input_rank_known" in conditions, lambda facts: declare_rank.declare_missing(facts, unknown)),
-        ("no_external_data" in conditions, embed_weights.embed),
+        (plan.refuses_for(RefusalKind.HIGH_RANK), lower_rank.lower),
+        (
+            plan.refuses_for(RefusalKind.UNKNOWN_RANK),
+            lambda facts: declare_rank.declare_missing(facts, unknown),
+        ),
+        (plan.refuses_for(RefusalKind.EXTERNAL_DATA), embed_weights.embed),
     ]
     return [each for is_wanted, each in wanted if is_wanted]
 
@@ -52,11 +52,7 @@ def _permitted(repair: Repair | None, *, unsafe: bool) -> Repair | None:
 
 
 def _better_opset(facts: Facts, plan: Plan) -> Repair | None:
-    target, opset = plan.target, facts.graph.opsets[""]
-    if best := MODELLED[target.ep].best_opset:
-        return convert_opset.convert(facts, wanted) if (wanted := best(plan)) != opset else None
-    if opset < _OPSET_FOR_COREML:
-        # A Softmax over several dynamic dims needs the Reshape of opset 14.
-        return convert_opset.convert(facts, _OPSET_FOR_COREML) or convert_opset.convert(facts, 14)
-    is_too_new = any("newer than" in refusal.reason for refusal in plan.refusals.values())
-    return convert_opset.convert(facts, min(21, highest_opset(target.release) or 21)) if is_too_new else None
+    for opset in support_of(plan.target).better_opsets(plan, facts.graph.opsets[""]):
+        if repair := convert_opset.convert(facts, opset):
+            return repair
+    return None

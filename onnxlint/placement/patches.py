@@ -23,10 +23,10 @@ from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
 from onnxlint.placement.alone import Cutter
-from onnxlint.providers import MODELLED
 from onnxlint.providers.approximate import approximate_graph
-from onnxlint.providers.cpu import CpuSupport
+from onnxlint.providers.cpu.support import CpuSupport
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.support import support_of
 
 _MOST_STEPS = 40
 _DEEPEST = 4
@@ -70,13 +70,14 @@ class _Rewrite(NamedTuple):
 class Patcher:
     def __init__(self, plan: Plan, *, unsafe: bool) -> None:
         self._plan, self._facts, self._unsafe = plan, plan.view.written, unsafe
+        self._support = support_of(plan.target)
         self._cutter = Cutter(plan.view)
         self._known: dict[tuple[bytes, tuple[_Choice, ...], _Given], Patch | None] = {}
         self._cpu = CpuSupport(plan.target.release)
 
     def repair(self, node: Node) -> Repair | None:
         """For a node of the user's graph."""
-        has_forms = forms_for(node.op_type, node.domain) or MODELLED[self._plan.target.ep].accepts_types
+        has_forms = forms_for(node.op_type, node.domain) or self._support.has_kernel_table
         if node.subgraphs or node.body or node.scope.is_in_function or not has_forms:
             return None
         operands, alone = self._cutter.cut_out(node)
@@ -107,7 +108,7 @@ class Patcher:
             (f"in{at}", facts.ranges.of(value))
             for at, value in enumerate(operands)
             # Only a change of type has a use for them.
-            if MODELLED[self._plan.target.ep].accepts_types and facts.types.dtype(value) in dtypes.INTEGERS
+            if self._support.has_kernel_table and facts.types.dtype(value) in dtypes.INTEGERS
         ]
         return _Given(not facts.flow.tested_for_nan.isdisjoint(node.outputs), tuple(ranges))
 
@@ -162,7 +163,7 @@ class Patcher:
                 (only is None or name in only)
                 and not is_copy
                 and (
-                    MODELLED[target.ep].refusal(facts, node, target)
+                    self._support.refusal(facts, node, target)
                     or self._cpu.lacking(facts, node)
                     or node in facts.types.errors
                 )
@@ -176,12 +177,12 @@ class Patcher:
         for form, summary, bound in choices:
             if rewritten := apply_form(form, model, output):
                 yield _Rewrite(rewritten, summary, bound)
-        if accepts := MODELLED[self._plan.target.ep].accepts_types:
+        if self._support.has_kernel_table:
             facts, ranges = Facts(model.copy()), dict(given.ranges)
             facts.ranges = Ranges(facts, assume=lambda value: ranges.get(value.name))
             node = facts.graph.values[output].producer
             assert node is not None
-            repair = cast_around.retype(facts, node, lambda types: accepts(node, types, self._plan.target))
+            repair = cast_around.retype(facts, node, lambda types: self._support.accepts_types(node, types, self._plan.target))
             if repair and (repair.safety is Safety.SAFE or unsafe):
                 apply_repairs(facts.model, [repair])
                 summary = "the same op in another type, between Casts"

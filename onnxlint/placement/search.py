@@ -12,8 +12,8 @@ from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.placement.choosing import small_partitions_on_cpu, worthwhile_patches
 from onnxlint.placement.passes import passes_for
-from onnxlint.providers import MODELLED
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.support import support_of
 from onnxlint.reports import Change
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
@@ -163,7 +163,7 @@ class Search:
         return facts.model, applied
 
     def _plan(self, model: Model, target: Target) -> Plan:
-        return MODELLED[target.ep].plan(self._runtimes, Facts(model), target)
+        return support_of(target).plan(self._runtimes, Facts(model), target)
 
     def _is_allowed(self, state: State, start: State) -> bool:
         if state.model is start.model:

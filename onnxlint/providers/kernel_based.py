@@ -1,8 +1,10 @@
-"""Predict CUDA and DirectML, which take each node that they have a kernel for.
+"""The support of a GPU provider, which takes each node that it has a kernel for.
 
 ONNX Runtime then keeps the shape arithmetic on the CPU, since its results are needed there. That is by
 design, splits no partition, and is no finding.
 """
+
+from collections.abc import Container, Sequence
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import binding_of, has_kernel
@@ -11,94 +13,80 @@ from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding, kernels_for, matches_kernel, tabled_releases
 from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers.host_nodes import kept_on_host
-from onnxlint.providers.plan import BY_DESIGN, Failure, Partition, Plan, Refusal, waves
-from onnxlint.providers.viewer import Viewer
-from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.target import PROVIDER_TITLES, Target
+from onnxlint.providers.plan import Plan
+from onnxlint.providers.refusals import BY_DESIGN, Refusal, RefusalKind
+from onnxlint.providers.support import Support
+from onnxlint.target import Target
 from onnxlint.text import listing
 
-_USUAL_ACTIVATIONS = {"LSTM": ["sigmoid", "tanh", "tanh"], "GRU": ["sigmoid", "tanh"], "RNN": ["tanh"]}
 
+class KernelSupport(Support):
+    """Reads the table in `ort/data/` that has the provider's key."""
 
-def plan(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
-    viewer = Viewer(runtimes, target)
-    view = viewer.first_view(written, lambda facts, node: refusal(facts, node, target) is None)
-    while True:
-        refusals = {
-            node: refused for node in view.facts.nodes if (refused := refusal(view.facts, node, target))
-        }
-        if not (inlined := viewer.with_inlined(view, refusals)):
-            break
-        view = inlined[0]
-    refusals |= dict.fromkeys(kept_on_host(view.facts, refusals), BY_DESIGN)
-    result = Plan(target, view, refusals=refusals, counts_fallbacks=True)
-    result.partitions = [Partition(group) for group in waves(result)]
-    failure = view.cpu_failure
-    if failure and "Could not find an implementation" not in failure.message:
-        result.failures.append(
-            Failure("error" if failure.status == "error" else "crash", "cpu_failure", str(failure))
+    has_kernel_table = True
+
+    def limit(self, node: Node) -> str | None:
+        """Why the provider refuses a node although a kernel matches it."""
+        return None
+
+    def refusal(self, facts: Facts, node: Node, target: Target) -> Refusal | None:
+        if has_kernel(node, facts.types, target.release, target.ep):
+            reason = self.limit(node)
+            return Refusal(RefusalKind.OPERANDS, reason) if reason else None
+        if reason := _why_not_these_types(facts, node, target):
+            return Refusal(RefusalKind.DTYPE, reason)
+        title = target.provider.title
+        if others := [opset for opset in _opsets(target) if _has_kernel_at(facts, node, opset, target)]:
+            kind = RefusalKind.OPSET_TOO_OLD if node.opset < others[0] else RefusalKind.OPSET_TOO_NEW
+            opsets = f"opsets {others[0]} to {others[-1]}"
+            return Refusal(kind, f"{title} takes {node.op_type} at {opsets}, not {node.opset}")
+        return Refusal(RefusalKind.OP, f"{title} has no {node.op_type}")
+
+    def kept_on_cpu(self, facts: Facts, refused: Container[Node]) -> dict[Node, Refusal]:
+        return dict.fromkeys(kept_on_host(facts, refused), BY_DESIGN)
+
+    def accepts_types(self, node: Node, bound: Binding, target: Target) -> bool:
+        signature = signature_of(node)
+        return signature is not None and matches_kernel(
+            node.domain, node.op_type, signature.since, bound, target.release, target.ep
         )
-    return result
+
+    def better_opsets(self, plan: Plan, opset: int) -> Sequence[int]:
+        """The nearest one at which the fewest kinds of node lack a kernel."""
+        facts = plan.view.facts
+        kinds = {(node.op_type, *binding_of(node, facts.types).items()): node for node in facts.nodes}
+
+        def cost(other: int) -> tuple[int, int]:
+            lacking = [node for node in kinds.values() if not _has_kernel_at(facts, node, other, plan.target)]
+            return len(lacking), abs(other - facts.graph.opsets[""])
+
+        best = min(_opsets(plan.target), key=cost)
+        return [] if best == opset else [best]
+
+    def caveats(self, target: Target) -> list[str]:
+        first, last = tabled_releases(target.ep)
+        nearest = min(max(target.release.minor, first), last)
+        if nearest == target.release.minor:
+            return []
+        covers = f"the {target.provider.title} tables cover ONNX Runtime 1.{first} to 1.{last}"
+        return [f"{covers}; {target.release} is predicted as if it were 1.{nearest}"]
 
 
-def refusal(facts: Facts, node: Node, target: Target) -> Refusal | None:
-    title, signature = PROVIDER_TITLES[target.ep], signature_of(node)
-    if has_kernel(node, facts.types, target.release, target.ep):
-        reason = _cuda_limit(node) if target.ep == "cuda" else None
-        return Refusal("attribute", reason) if reason else None
-    if signature and (
-        kernels := kernels_for(node.domain, node.op_type, signature.since, target.release, target.ep)
-    ):
-        bound = binding_of(node, facts.types)
-        allowed = {name: " ".join(kernel.get(name, "") for kernel in kernels).split() for name in bound}
-        odd = next((name for name in bound if allowed[name] and bound[name] not in allowed[name]), None)
-        if odd is None:
-            return Refusal("dtype", f"{title} has no one kernel for these types together")
-        names = listing([name for name in dtypes.BY_WIDTH if name in allowed[odd]], limit=8, last="or")
-        return Refusal("dtype", f"{title} takes {node.op_type} in {names or 'other types'}, not {bound[odd]}")
-    if others := [opset for opset in _opsets(target) if _has_kernel_at(facts, node, opset, target)]:
-        return Refusal(
-            "opset", f"{title} takes {node.op_type} at opsets {others[0]} to {others[-1]}, not {node.opset}"
-        )
-    return Refusal("op", f"{title} has no {node.op_type}")
-
-
-def _cuda_limit(node: Node) -> str | None:
-    if node.is_op(*_USUAL_ACTIVATIONS):
-        names = [name.decode().lower() for name in node.attribute("activations", [])]
-        is_usual = names == (_USUAL_ACTIVATIONS[node.op_type] * 2)[: len(names)]
-        if (
-            not is_usual
-            or node.input(7)
-            or node.attribute("input_forget")
-            or {"activation_alpha", "activation_beta", "clip"} & node.attributes.keys()
-        ):
-            return "cuDNN takes no other activations, no clipping and no peepholes"
-        return (
-            "cuDNN needs linear_before_reset=1"
-            if node.op_type == "GRU" and not node.attribute("linear_before_reset")
-            else None
-        )
-    if node.is_op("ConvTranspose"):
-        pads = node.attribute("pads", [])
-        is_uneven = pads[: len(pads) // 2] != pads[len(pads) // 2 :] or node.attribute(
-            "auto_pad", ""
-        ).startswith("SAME")
-        return "cuDNN needs the same explicit padding on both sides" if is_uneven else None
-    if node.is_op("ArgMax", "ArgMin") and node.attribute("select_last_index"):
-        return "CUDA does not take select_last_index=1"
-    return (
-        "CUDA has no strings"
-        if node.is_op("Cast") and node.attribute("to") == dtypes.number_of("string")
-        else None
-    )
-
-
-def accepts_types(node: Node, bound: Binding, target: Target) -> bool:
+def _why_not_these_types(facts: Facts, node: Node, target: Target) -> str | None:
+    """None where this version of the op has no kernel for any type."""
     signature = signature_of(node)
-    return signature is not None and matches_kernel(
-        node.domain, node.op_type, signature.since, bound, target.release, target.ep
-    )
+    if signature is None:
+        return None
+    kernels = kernels_for(node.domain, node.op_type, signature.since, target.release, target.ep)
+    if not kernels:
+        return None
+    title = target.provider.title
+    for parameter, dtype in binding_of(node, facts.types).items():
+        allowed = " ".join(kernel.get(parameter, "") for kernel in kernels).split()
+        if allowed and dtype not in allowed:
+            names = listing([name for name in dtypes.BY_WIDTH if name in allowed], limit=8, last="or")
+            return f"{title} takes {node.op_type} in {names or 'other types'}, not {dtype}"
+    return f"{title} has no one kernel for these types together"
 
 
 def _opsets(target: Target) -> range:
@@ -110,26 +98,4 @@ def _has_kernel_at(facts: Facts, node: Node, opset: int, target: Target) -> bool
     bound = binding_of(node, facts.types)
     return signature is not None and matches_kernel(
         "", node.op_type, signature.since, bound, target.release, target.ep
-    )
-
-
-def best_opset(plan: Plan) -> int:
-    """The nearest one at which the fewest kinds of node lack a kernel."""
-    facts = plan.view.facts
-    kinds = {(node.op_type, *binding_of(node, facts.types).items()): node for node in facts.nodes}
-
-    def cost(opset: int) -> tuple[int, int]:
-        return sum(not _has_kernel_at(facts, node, opset, plan.target) for node in kinds.values()), abs(
-            opset - facts.graph.opsets[""]
-        )
-
-    return min(_opsets(plan.target), key=cost)
-
-
-def caveats(target: Target) -> list[str]:
-    first, last = tabled_releases(target.ep)
-    nearest = min(max(target.release.minor, first), last)
-    covers = f"the {PROVIDER_TITLES[target.ep]} tables cover ONNX Runtime 1.{first} to 1.{last}"
-    return [f"{covers}; {target.release} is predicted as if it were 1.{nearest}"] * (
-        nearest != target.release.minor
     )

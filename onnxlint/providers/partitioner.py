@@ -28,9 +28,10 @@ def group_in_waves(
         return []  # no session gets as far as partitioning such a graph
     wave: dict[Node, int] = {}
     for node in order:
-        wave[node] = max(
-            (wave[need] + (need in taken and node not in taken) for need in needs[node]), default=0
-        )
+        wave[node] = 0
+        for need in needs[node]:
+            leaves_provider = need in taken and node not in taken
+            wave[node] = max(wave[node], wave[need] + 1 if leaves_provider else wave[need])
     groups: dict[int, list[Node]] = {}
     for node in scope.nodes:
         if node in taken:

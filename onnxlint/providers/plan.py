@@ -2,26 +2,25 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
 from functools import cached_property
 
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence
 from onnxlint.model.graph import Node, Value
 from onnxlint.providers.partitioner import group_in_waves
+from onnxlint.providers.refusals import BY_DESIGN, Refusal, RefusalKind
 from onnxlint.providers.view import View
 from onnxlint.reports import Outcome, Placement
+from onnxlint.runtime.session import SessionResult
 from onnxlint.target import Target
 
 
-@dataclass(frozen=True)
-class Refusal:
-    condition: str
-    """The name of the condition that the node fails; nodes that share it share a cause."""
-    reason: str
-    is_certain: bool = True
+class FailureKind(StrEnum):
+    """A provider's own failures have kinds of its own."""
 
-
-BY_DESIGN = Refusal("by_design", "it is shape arithmetic, which ONNX Runtime keeps on the CPU by design")
+    CPU_FAILURE = auto()
+    OBSERVED = auto()
 
 
 @dataclass(frozen=True)
@@ -29,10 +28,22 @@ class Failure:
     """Why session creation does not succeed."""
 
     outcome: Outcome
-    kind: str
+    kind: StrEnum
     message: str
     node: Node | None = None
     value: Value | None = None
+
+    @classmethod
+    def on_cpu(cls, session: SessionResult) -> "Failure":
+        return cls(_outcome_of(session), FailureKind.CPU_FAILURE, str(session))
+
+    @classmethod
+    def observed(cls, session: SessionResult) -> "Failure":
+        return cls(_outcome_of(session), FailureKind.OBSERVED, str(session))
+
+
+def _outcome_of(failed: SessionResult) -> Outcome:
+    return "error" if failed.status == "error" else "crash"
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +83,16 @@ class Plan:
     def partition_of(self) -> dict[Node, int]:
         return {node: number for number, partition in enumerate(self.partitions) for node in partition.nodes}
 
+    def refuses_for(self, kinds: RefusalKind) -> bool:
+        """Whether some node is refused for one of these."""
+        return any(refusal.kind & kinds for refusal in self.refusals.values())
+
     def share_of(self, nodes: Iterable[Node]) -> float:
         """Of the estimated compute; of the nodes, in a graph that only moves data."""
         compute = self.view.facts.cost.compute
-        return sum(compute[node] if self._compute else 1 for node in nodes) / (
-            self._compute or len(compute) or 1
-        )
+        if self._compute:
+            return sum(compute[node] for node in nodes) / self._compute
+        return len(list(nodes)) / max(len(compute), 1)
 
     @cached_property
     def _compute(self) -> int:
@@ -86,6 +101,7 @@ class Plan:
     @cached_property
     def placement(self) -> Placement:
         cost = self.view.facts.cost
+        fallbacks = [refusal for refusal in self.refusals.values() if refusal is not BY_DESIGN]
         return Placement(
             len(self.partitions),
             len(self.partition_of),
@@ -95,7 +111,7 @@ class Plan:
             self._compute,
             cost.peak_memory,
             cost.weight_bytes,
-            sum(refusal is not BY_DESIGN for refusal in self.refusals.values()) * self.counts_fallbacks,
+            len(fallbacks) if self.counts_fallbacks else 0,
         )
 
     def about(self, written: Facts) -> "Plan":
@@ -105,11 +121,14 @@ class Plan:
     def carried_over_to(self, view: View) -> "Plan":
         """The same decisions on the graph after more functions are inlined."""
         by_name = {node.name: node for node in view.facts.nodes}
-        groups = ([by_name[node.name] for node in p.nodes if node.name in by_name] for p in self.partitions)
+        partitions = []
+        for partition in self.partitions:
+            if nodes := [by_name[node.name] for node in partition.nodes if node.name in by_name]:
+                partitions.append(Partition(nodes))
         refusals = {
             by_name[node.name]: refusal for node, refusal in self.refusals.items() if node.name in by_name
         }
-        return Plan(self.target, view, [Partition(group) for group in groups if group], refusals)
+        return Plan(self.target, view, partitions, refusals)
 
 
 def waves(plan: Plan, also_taken: Container[Node] = ()) -> list[list[Node]]:
@@ -118,12 +137,12 @@ def waves(plan: Plan, also_taken: Container[Node] = ()) -> list[list[Node]]:
     passing = {
         node for node in facts.nodes if node in also_taken or plan.refusals.get(node, BY_DESIGN) is BY_DESIGN
     }
-    groups = (group for scope in facts.graph.scopes() for group in group_in_waves(scope, passing))
-    return list(
-        filter(
-            None, ([node for node in group if plan.refusals.get(node) is not BY_DESIGN] for group in groups)
-        )
-    )
+    groups = []
+    for scope in facts.graph.scopes():
+        for group in group_in_waves(scope, passing):
+            if taken := [node for node in group if plan.refusals.get(node) is not BY_DESIGN]:
+                groups.append(taken)
+    return groups
 
 
 def count_waves(plan: Plan, also_taken: Container[Node]) -> int:

@@ -4,7 +4,6 @@ from typing import Any
 
 from onnxlint.fixers import Fixer
 from onnxlint.rules import Rule
-from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import listing
 
 
@@ -18,7 +17,7 @@ def entry(rule: Rule) -> dict[str, Any]:
         "name": rule.name,
         "severity": rule.severity,
         "evidence": rule.evidence,
-        "providers": list(rule.eps),
+        "providers": [provider.key for provider in rule.providers()],
         "fixers": [fixer.name for fixer in rule.fixers],
         "summary": summary(rule.explanation),
         "explanation": rule.explanation,
@@ -26,7 +25,7 @@ def entry(rule: Rule) -> dict[str, Any]:
 
 
 def rule_page(rule: Rule) -> str:
-    providers = listing((PROVIDER_TITLES[ep] for ep in rule.eps), limit=20) or "every provider"
+    providers = listing((provider.title for provider in rule.providers()), limit=20) or "every provider"
     fixers = listing((f"`{fixer.name}`" for fixer in rule.fixers), limit=20) or "none"
     facts = f"Severity: {rule.severity}. Evidence: {rule.evidence}. For: {providers}. Fixers: {fixers}."
     return f"# {rule.code} {rule.name}\n\n{(rule.explanation or '').strip()}\n\n{facts}\n"

@@ -32,6 +32,8 @@ def target_flags(targets: tuple[Target, ...], *, is_explicit: bool = False) -> l
             flags.append(("--opt-level", session.opt_level))
         flags += [("--disable-optimizer", name) for name in session.disabled_optimizers]
         flags += [("--custom-op-library", str(path)) for path in session.custom_op_libraries]
+    if not all(target.has_usual_platform for target in targets):
+        flags += [("--platform", target.platform) for target in targets]
     flags += _release_flags(targets, is_explicit)
     return [part for flag in dict.fromkeys(flags) for part in flag]
 

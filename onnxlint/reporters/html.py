@@ -8,7 +8,6 @@ from importlib import resources
 
 from onnxlint.reporters.json import plain
 from onnxlint.reports import PartitionReport
-from onnxlint.target import PROVIDER_TITLES
 
 
 def document(reports: Sequence[object]) -> str:
@@ -17,7 +16,7 @@ def document(reports: Sequence[object]) -> str:
     entries = [
         plain(report)
         | (
-            {"title": str(report.target), "provider": PROVIDER_TITLES[report.target.ep]}
+            {"title": str(report.target), "provider": report.target.provider.title}
             if isinstance(report, PartitionReport)
             else {}
         )

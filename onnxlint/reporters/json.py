@@ -30,6 +30,7 @@ def plain(item: Any) -> Any:
             return where | {
                 "opt_level": session.opt_level,
                 "disabled_optimizers": list(session.disabled_optimizers),
+                "platform": item.platform,
             }
         case Unreadable():
             return {"path": item.path, "error": item.error, "findings": []}

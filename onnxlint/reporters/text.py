@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from onnxlint import releases
 from onnxlint.findings import Evidence, Finding, Safety, Severity
+from onnxlint.known_providers import provider_of
 from onnxlint.reporters.commands import fix_command
 from onnxlint.reporters.terminal import Piece, Terminal
-from onnxlint.reports import CheckReport, FixReport, PartitionReport, Placement, SplitReport, Trial
-from onnxlint.target import PROVIDER_TITLES, Target, describe_targets
+from onnxlint.reports import Backing, CheckReport, FixReport, PartitionReport, Placement, SplitReport, Trial
+from onnxlint.target import Target, describe_targets
 from onnxlint.text import listing, plural, quote, size
 
 _EVIDENCE = {
@@ -93,12 +94,20 @@ def _backing(reports: Sequence[CheckReport]) -> str:
         own = [each for each in every if each.level == level]
         clause = "checked by the rules alone"
         if level != "rules":
-            titles = dict.fromkeys("the CPU" if e.ep == "cpu" else PROVIDER_TITLES[e.ep or ""] for e in own)
+            titles = dict.fromkeys(_ran_on(each) for each in own)
             clause = f"{_LEVELS[level]} on {listing(titles)}"
             if len(own) < len(every):
                 clause += f" with {releases.describe(each.target.release for each in own)}"
         clauses.append(f"{len(models)} {clause}" if len(reports) > 1 else clause)
     return ", ".join(clauses)
+
+
+def _ran_on(backing: Backing) -> str:
+    is_own_provider = backing.ep == backing.target.ep and not backing.target.is_cpu
+    title = backing.target.provider.title if is_own_provider else "the CPU"
+    if backing.platform and backing.platform != backing.target.platform:
+        return f"{title} of {backing.platform} (standing in for {backing.target.platform})"
+    return title
 
 
 def _by_target(reports: Sequence[CheckReport]) -> list[list[Piece]]:
@@ -110,7 +119,7 @@ def _by_target(reports: Sequence[CheckReport]) -> list[list[Piece]]:
         placements = [report.placements[target] for report in reports if target in report.placements]
         where = "not checked" if any(finding.code == "EP001" for finding in own) else ""
         where = _spread(placements[0], target.ep) if len(placements) == len(reports) == 1 else where
-        rows.setdefault((target.provider_title, *counts, where), []).append(target)
+        rows.setdefault(((target.provider_title, target.platform), *counts, where), []).append(target)
     return [[describe_targets(targets), *map(str, key[1:])] for key, targets in rows.items()]
 
 
@@ -152,10 +161,8 @@ def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> No
 
 def _spread(placement: Placement, ep: str) -> str:
     if placement.nodes and not placement.nodes_on_provider:
-        return (
-            f"0 partitions: {PROVIDER_TITLES[ep]} takes no node of {placement.nodes}, so all runs on the CPU"
-        )
-    nodes = f"{placement.nodes_on_provider} of {plural(placement.nodes, 'node')} on {PROVIDER_TITLES[ep]}"
+        return f"0 partitions: {provider_of(ep).title} takes no node of {placement.nodes}, so all runs on the CPU"
+    nodes = f"{placement.nodes_on_provider} of {plural(placement.nodes, 'node')} on {provider_of(ep).title}"
     share = min(placement.compute_share, 0.99) if placement.compute_share < 0.9995 else 1
     return (
         f"{plural(placement.partitions, 'partition')}, {nodes} with {share:.0%} of the compute, "
@@ -212,7 +219,7 @@ def split(out: Terminal, report: SplitReport) -> None:
         where = (
             _spread(stage.placement, ep)
             if stage.placement
-            else f"{plural(stage.nodes, 'node')} for {PROVIDER_TITLES[ep]}"
+            else f"{plural(stage.nodes, 'node')} for {provider_of(ep).title}"
         )
         out.field(str(number), f"{stage.model.name}: {where}")
         out.field("", f"{listing(map(quote, stage.inputs))} -> {listing(map(quote, stage.outputs))}")
@@ -240,7 +247,5 @@ def _trials(out: Terminal, trials: Sequence[Trial]) -> None:
 def _proof(report: FixReport) -> str:
     if not (report.changes and report.verified):
         return "unchanged"
-    ran = dict.fromkeys(
-        PROVIDER_TITLES[trial.target.ep] for trial in report.trials if trial.status == "passed"
-    )
+    ran = dict.fromkeys(trial.target.provider.title for trial in report.trials if trial.status == "passed")
     return f"verified on {listing(ran)}"

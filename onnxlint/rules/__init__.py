@@ -1,12 +1,15 @@
 """The rules, one to a file. A rule's docstring is its explanation, and `RULE` ties it to its check."""
 
+from onnxlint.errors import PluginError
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from onnxlint.findings import Evidence, Extent, Severity
 from onnxlint.fixers import Fixer, Repair
+from onnxlint.known_providers import all_providers, find_provider
 from onnxlint.model.graph import Node
+from onnxlint.providers.interface import Provider
 from onnxlint.rules.subject import Context, Subject
 from onnxlint.source.script import Script
 
@@ -61,7 +64,7 @@ class Rule:
     fixers: tuple[Fixer, ...] = ()
     evidence: Evidence = Evidence.PREDICTED
     eps: tuple[str, ...] = ()
-    """The providers that `check` is for; none means all."""
+    """The providers that `check` is for, named as for `--ep`; none means all."""
     is_universal: bool = False
     """Whether `check` gives the same answer for every target, so that it need run only once."""
     vagueness: int = 0
@@ -70,3 +73,37 @@ class Rule:
     """For a rule whose problems hide behind each other. Without it, `fix` lints again for each of them."""
     effect: Effect | None = None
     """What its errors do to a session, so that they explain only such a failure. None may be anything."""
+    for_providers: Callable[[Provider], bool] | None = None
+    """In place of `eps`, for a rule about all providers of some sort, including those of plugins."""
+
+    def __post_init__(self) -> None:
+        # Both are easy slips in a plugin, and what is meant is clear.
+        if self.severity in list(Severity):
+            object.__setattr__(self, "severity", Severity(self.severity))
+        if isinstance(self.eps, str):
+            object.__setattr__(self, "eps", (self.eps,))
+
+    @property
+    def is_general(self) -> bool:
+        """Whether it is for every provider."""
+        return not self.eps and self.for_providers is None
+
+    def is_for(self, provider: Provider) -> bool:
+        if self.for_providers:
+            return self.for_providers(provider)
+        return not self.eps or provider in map(find_provider, self.eps)
+
+    def providers(self) -> list[Provider]:
+        """Those that it is for; none if it is general."""
+        if self.for_providers:
+            return [provider for provider in all_providers() if self.for_providers(provider)]
+        return [find_provider(name) for name in self.eps]
+
+
+def require_problems(rule: Rule, found: Iterable[object]) -> None:
+    """What a plugin's rule yields would otherwise fail far away, as a fault of ours."""
+    for item in found:
+        if not isinstance(item, Problem):
+            raise PluginError(f"the rule {rule.code} must yield Problems, not a {type(item).__name__}")
+        if not isinstance(item.node, Node | None) or not isinstance(item.repair, Repair | None):
+            raise PluginError(f"a Problem of the rule {rule.code} needs a Node as `node`, and a Repair as `repair`")

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from onnxlint.findings import Severity
 from onnxlint.rules import Problem, Subject
-from onnxlint.target import PROVIDER_TITLES
 
 
 def if_on_cpu(subject: Subject, problem: Problem) -> Iterator[Problem]:
@@ -13,7 +12,7 @@ def if_on_cpu(subject: Subject, problem: Problem) -> Iterator[Problem]:
     assert problem.node
     is_on_cpu = subject.is_on_cpu(problem.node)
     if is_on_cpu is None:
-        message = f"{problem.message}, unless {PROVIDER_TITLES[subject.target.ep]} takes the node"
+        message = f"{problem.message}, unless {subject.target.provider.title} takes the node"
         yield replace(problem, message=message, severity=Severity.WARNING)
     elif is_on_cpu:
         yield problem

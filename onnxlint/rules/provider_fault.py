@@ -1,6 +1,6 @@
 """What the rules about faults of OpenVINO, QNN and WebGPU share.
 
-Each fault was seen on the real provider, in the version that `runtime.live` names.
+Each fault was seen on the real provider, in the version that its `Package` names.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,9 +12,9 @@ from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, explicit_attributes, rewrite_for_provider
 from onnxlint.fixers.equivalents import workarounds
 from onnxlint.fixers.equivalents.site import Make
+from onnxlint.known_providers import provider_of
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
-from onnxlint.target import PROVIDER_TITLES
 
 _EFFECTS = {
     "load": "keeps the model from loading",
@@ -43,7 +43,7 @@ def rule(
                 continue  # folded on the CPU before the provider is asked
             repair = rewrite_for_provider.rewritten(facts, node, given) if callable(given) else given
             yield Problem(
-                f"{node} {_EFFECTS[effect]} on {PROVIDER_TITLES[ep]}" + f", {condition}" * bool(condition),
+                f"{node} {_EFFECTS[effect]} on {provider_of(ep).title}" + f", {condition}" * bool(condition),
                 node,
                 because=because,
                 repair=repair

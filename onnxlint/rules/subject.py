@@ -8,11 +8,12 @@ from onnxlint.diagnosis.budget import why_not_run
 from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
-from onnxlint.providers import MODELLED
-from onnxlint.providers.plan import Plan
+from onnxlint.providers.plan import FailureKind, Plan
+from onnxlint.providers.support import support_of
 from onnxlint.reports import Diagnosis
+from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, SessionResult, why_unavailable
+from onnxlint.runtime.session import Feeds, SessionResult
 from onnxlint.target import Target
 
 
@@ -45,8 +46,8 @@ class Subject(Context):
 
     @cached_property
     def plan(self) -> Plan:
-        """Only for a provider that is modelled."""
-        return MODELLED[self.target.ep].plan(self.runtimes, self.facts, self.target)
+        """Only for a provider that is predicted."""
+        return support_of(self.target).plan(self.runtimes, self.facts, self.target)
 
     def adopt(self, plan: Plan) -> None:
         """Take the plan of an equal model, to save making it again."""
@@ -60,7 +61,7 @@ class Subject(Context):
         """Whether the CPU provider gets this node of the user's graph; None where that is not known."""
         if self.target.is_cpu:
             return True
-        return node not in self._taken if self.target.ep in MODELLED else None
+        return node not in self._taken if self.target.provider.is_predicted else None
 
     @cached_property
     def _taken(self) -> set[Node | None]:
@@ -69,7 +70,7 @@ class Subject(Context):
     @cached_property
     def probed_target(self) -> Target:
         """With `probe`, the target itself if its provider is available. Else the CPU of the same release."""
-        if self.probe and not why_unavailable(self.runtimes, self.target):
+        if self.target.is_cpu or (self.probe and not why_unavailable(self.runtimes, self.target)):
             return self.target
         return self.target.on_cpu()
 
@@ -77,9 +78,8 @@ class Subject(Context):
     def session(self) -> SessionResult | None:
         """How a real session fared: that behind the rules, or one that failed while the plan was made."""
         if not self.has_session:
-            is_cpu_failure = self.target.ep in MODELLED and any(
-                f.kind == "cpu_failure" for f in self.plan.failures
-            )
+            failures = self.plan.failures if self.target.provider.is_predicted else []
+            is_cpu_failure = any(failure.kind is FailureKind.CPU_FAILURE for failure in failures)
             return self.plan.view.cpu_failure if is_cpu_failure else None
         return self.experiment.observe(self.probed_target).session
 

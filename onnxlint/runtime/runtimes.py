@@ -1,5 +1,6 @@
 """The workers of one job: one for each environment, started when first needed."""
 
+import inspect
 import shutil
 import sys
 from collections.abc import Callable
@@ -10,7 +11,6 @@ from typing import Any, Self
 from onnxlint import releases
 from onnxlint.errors import SetupError
 from onnxlint.releases import Release
-from onnxlint.runtime import live
 from onnxlint.runtime.provision import interpreter_in, provision
 from onnxlint.runtime.worker import Answer, Worker
 from onnxlint.store.folders import cache_folder
@@ -82,6 +82,13 @@ class Runtimes:
         finally:
             worker.close()
 
+    def call(self, target: Target, function: Callable[..., object], **arguments: Any) -> Answer:
+        """Run a function in the target's environment. Its file may import nothing of onnxlint's."""
+        path = inspect.getfile(function)
+        return self._worker(self.python_of(target)).ask(
+            "call", self.timeout, path=path, function=function.__name__, arguments=arguments
+        )
+
     def ask_here(self, job: str, **arguments: Any) -> Answer:
         """Run a job that needs onnxlint's own dependencies."""
         return self._worker(Path(sys.executable)).ask(job, self.timeout, **arguments)
@@ -110,19 +117,19 @@ class Runtimes:
     def python_of(self, target: Target) -> Path:
         if target.python:
             return target.python
-        ep = target.ep if target.ep in live.LIVE else ""
-        if target.release == self.installed and (not ep or live.is_installed(ep)):
+        package = target.provider.package
+        if target.release == self.installed and (package is None or package.is_installed()):
             return Path(sys.executable)
-        if (ep, target.release) not in self._unavailable:
+        build = "" if package is None else target.ep + (package.version or "")
+        if (build, target.release) not in self._unavailable:
             try:
-                packages = live.requirements(ep, target.release) if ep else []
-                build = ep and ep + (live.LIVE[ep].version or "")
+                packages = package.requirements(target.release) if package else []
                 return provision(
                     target.release, offline=self.offline, notify=self.notify, build=build, packages=packages
                 )
             except SetupError as error:
-                self._unavailable[ep, target.release] = error
-        raise self._unavailable[ep, target.release]
+                self._unavailable[build, target.release] = error
+        raise self._unavailable[build, target.release]
 
     def _worker(self, python: Path) -> Worker:
         worker = self._workers.pop(python, None) or _new_worker(python)

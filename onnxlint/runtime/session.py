@@ -1,38 +1,24 @@
 """Create and run one real session, and say how it ended."""
 
-import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
-
-import numpy as np
-import onnx.parser
 
 from onnxlint.errors import SetupError
 from onnxlint.model.model import Model
 from onnxlint.model.read import TEXT_FORMATS, read_model
-from onnxlint.runtime.child.plugins import NO_VULKAN
 from onnxlint.runtime.error_text import tidy
 from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.runtime.setup import CPU_NAME
 from onnxlint.runtime.staging import stage, stage_in_memory, write_copy
 from onnxlint.runtime.worker import Answer, Status
-from onnxlint.target import SessionSettings, Target
+from onnxlint.target import Target
 
 Feeds = dict[str, Any]
 Outputs = dict[str, Any]
-
-_CPU = "CPUExecutionProvider"
-_SMALLEST = '<ir_version: 7, opset_import: ["" : 13]> g (float[1] x) => (float[1] y) { y = Relu(x) }'
-# Before 1.21 the Python binding reads CoreML's options from one string of flags.
-_COREML_FLAGS = {
-    ("ModelFormat", "MLProgram"): "COREML_FLAG_CREATE_MLPROGRAM",
-    ("RequireStaticInputShapes", "1"): "COREML_FLAG_ONLY_ALLOW_STATIC_INPUT_SHAPES",
-    ("MLComputeUnits", "CPUOnly"): "COREML_FLAG_USE_CPU_ONLY",
-    ("MLComputeUnits", "CPUAndGPU"): "COREML_FLAG_USE_CPU_AND_GPU",
-}
 
 
 @dataclass(frozen=True)
@@ -59,6 +45,8 @@ class SessionResult:
     """None where that was not asked, or the build does not tell."""
     failed_runs: list[FailedRun] = field(default_factory=list)
     """The sets of inputs that were passed over."""
+    why_not_started: str | None = None
+    """Where the session went on without the provider."""
 
     @property
     def ok(self) -> bool:
@@ -99,21 +87,18 @@ def run_session(
             source: str | bytes = str(model.absolute())
             staging: dict[str, str] = {}
         else:
-            source, staging = stage(model, target.release, Path(scratch))
+            source, staging = stage(model, target, Path(scratch))
         settings = _settings(source, target, staging | dict(config or {}), save_as)
         answer = runtimes.ask(target, "session", feeds=list(feeds), enough=enough, **settings)
-    if answer.results and target.provider_name not in answer.results[0]["providers"]:
+    setup = target.provider.session_setup(target)
+    if answer.results and setup.name not in answer.results[0]["providers"]:
         cause = tidy(answer.results[0]["why"]) or "the session fell back to the CPU"
-        return SessionResult("error", "load", f"{target.provider_name} did not start: {cause}")
+        return SessionResult("error", "load", f"{setup.name} did not start: {cause}", why_not_started=cause)
     result = _result(answer, feeds)
-    if (
-        target.ep == "webgpu"
-        and not result.loaded
-        and re.search(r"(?i)adapter|vulkan", result.message + answer.log)
-    ):
-        raise SetupError(NO_VULKAN)
+    if not result.loaded and (lacking := target.provider.why_no_device(result.message + answer.log)):
+        raise SetupError(lacking)
     if result.uses_provider is False and not may_fall_back:
-        message = f"{target.provider_name} takes none of the nodes; the session fell back to the CPU"
+        message = f"{setup.name} takes none of the nodes; the session fell back to the CPU"
         return SessionResult("error", "load", message, uses_provider=False)
     skipped_some = any(ran is not fed for ran, fed in zip(result.feeds, feeds, strict=False))
     if result.ok and skipped_some and isinstance(model, Model) and is_random(model):
@@ -132,18 +117,21 @@ def create_ahead(runtimes: Runtimes, model: Model, target: Target) -> None:
 def _settings(
     source: str | bytes, target: Target, config: dict[str, str], save_as: Path | None
 ) -> dict[str, Any]:
-    providers = [(target.provider_name, _provider_options(target))]
-    if not target.is_cpu:
-        providers.append((_CPU, {}))
+    setup = target.provider.session_setup(target)
+    providers = [(setup.name, dict(setup.options))]
+    if not setup.is_on_cpu:
+        providers.append((CPU_NAME, {}))
     return {
         "model": source,
         "providers": providers,
         "level": target.session.opt_level,
         "disabled_optimizers": target.session.disabled_optimizers,
         "libraries": [str(path) for path in target.session.custom_op_libraries],
-        "config": config,
+        "config": {**setup.config, **config},
         "save_as": save_as and str(save_as.absolute()),
-        "placement": not target.is_cpu,
+        "placement": not setup.is_on_cpu,
+        "placement_from_log": setup.reads_placement_from_log,
+        "plugin": asdict(setup.library) if setup.library else None,
     }
 
 
@@ -156,56 +144,6 @@ def run_reference(
         return _result(
             runtimes.ask_here("reference", model=str(path), feeds=list(feeds), enough=enough), feeds
         )
-
-
-def is_available(runtimes: Runtimes, target: Target) -> bool:
-    """Whether the target's environment can really run this provider with these options."""
-    if target.provider_name not in runtimes.build(target).providers:
-        return False
-    if target.ep == "coreml" and target.release.minor < 21:
-        changed = [option for option in target.options if option[1] not in ("0", "NeuralNetwork", "ALL")]
-        return not changed or (
-            target.release.minor == 20 and all(option in _COREML_FLAGS for option in changed)
-        )
-    return True
-
-
-def why_unavailable(runtimes: Runtimes, target: Target) -> str | None:
-    """What keeps the provider from running any model in the target's environment."""
-    try:
-        if not is_available(runtimes, target):
-            return "this build of ONNX Runtime does not have the provider"
-    except SetupError as error:
-        return str(error)
-    if target.is_cpu:
-        return None
-    plain = replace(target, session=SessionSettings())
-    if plain not in runtimes.start_failures:
-        runtimes.start_failures[plain] = _why_it_cannot_start(runtimes, plain)
-    return runtimes.start_failures[plain]
-
-
-def _why_it_cannot_start(runtimes: Runtimes, target: Target) -> str | None:
-    """A build lists its providers with or without their libraries, drivers and devices."""
-    model, feeds = Model(onnx.parser.parse_model(_SMALLEST)), [{"x": np.ones(1, np.float32)}]
-    try:
-        result = run_session(runtimes, model, target, feeds, may_fall_back=True)
-    except SetupError as error:
-        return str(error)
-    if result.ok:
-        return None
-    _, is_silent, cause = result.message.partition(" did not start: ")
-    return f"this build lists the provider, but it does not start here: {cause if is_silent else result}"
-
-
-def _provider_options(target: Target) -> dict[str, str]:
-    if target.ep == "coreml" and target.release.minor < 21:
-        return {
-            "flags": "|".join(_COREML_FLAGS[option] for option in target.options if option in _COREML_FLAGS)
-        }
-    return ({"device_type": "CPU"} if target.ep == "openvino" and target.release.minor > 17 else {}) | dict(
-        target.options
-    )
 
 
 def _result(answer: Answer, feeds: Sequence[Feeds]) -> SessionResult:

@@ -8,14 +8,22 @@ from onnxlint.model.model import Model, all_tensors
 from onnxlint.model.opening import real
 from onnxlint.model.save import save_in_scratch, serialize
 from onnxlint.releases import Release
+from onnxlint.target import Target
 
 _FOLDER_SETTING = "session.model_external_initializers_file_folder_path"
 _FOLDER_SETTING_SINCE = 21
 
 
-def stage(model: Model, release: Release, scratch: Path) -> tuple[str | bytes, dict[str, str]]:
-    """What to pass to InferenceSession, and the session settings that go with it."""
-    return stage_in_memory(model, release) or (str(write_copy(model, scratch)), {})
+def stage(model: Model, target: Target, scratch: Path) -> tuple[str | bytes, dict[str, str]]:
+    """What to pass to InferenceSession, and the session settings that go with it.
+
+    On the CPU, weights inside the user's file are handed over as references into it. Any other provider
+    gets them as they are stored, since it may treat external data differently.
+    """
+    has_references = any(map(tensors.reference, all_tensors(model.proto)))
+    if (target.is_cpu or not has_references) and (in_memory := stage_in_memory(model, target.release)):
+        return in_memory
+    return str(write_copy(model, scratch)), {}
 
 
 def stage_in_memory(model: Model, release: Release) -> tuple[bytes, dict[str, str]] | None:

@@ -155,7 +155,8 @@ def _target(plain: dict[str, Any]) -> Target:
         tuple(session["disabled_optimizers"]),
         tuple(map(Path, session["custom_op_libraries"])),
     )
-    return Target(plain["ep"], Release(*plain["release"]), tuple(map(tuple, plain["options"])), settings)
+    options = tuple(map(tuple, plain["options"]))
+    return Target(plain["ep"], Release(*plain["release"]), options, settings, platform=plain["platform"])
 
 
 def _place(plain: list[Any]) -> Place:

@@ -8,10 +8,11 @@ from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.model.model import Model
 from onnxlint.reports import SplitStage, Trial
+from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.inputs import candidate_feeds
 from onnxlint.runtime.instrument import measurable
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, Outputs, SessionResult, run_session, why_unavailable
+from onnxlint.runtime.session import Feeds, Outputs, SessionResult, run_session
 from onnxlint.target import Target
 from onnxlint.text import quote
 from onnxlint.verify.judge import Judge

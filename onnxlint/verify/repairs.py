@@ -15,10 +15,11 @@ from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.violations import forbidden_types, form_errors
 from onnxlint.model.model import Model
 from onnxlint.reports import Trial
+from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.inputs import candidate_feeds
 from onnxlint.runtime.instrument import is_random, measurable
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, SessionResult, run_session, why_unavailable
+from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
 from onnxlint.text import listing, plural, quote
 from onnxlint.verify.alone import Sides

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from onnxlint.model.graph import Node
-from onnxlint.providers.coreml.options import GUARD_FIXED_IN, ML_PROGRAM_SINCE, Setup
+from onnxlint.providers.coreml.asking import takes
+from onnxlint.providers.coreml.options import in_force
 from onnxlint.providers.coreml.planner import placed_for
-from onnxlint.providers.coreml.support import takes
+from onnxlint.providers.coreml.setup import GUARD_FIXED_IN, ML_PROGRAM_SINCE, Setup
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.refusals import RefusalKind
 from onnxlint.text import plural
 
 FLOAT16_CURES = f"use a float32 model, or ONNX Runtime {GUARD_FIXED_IN} or later, or 1.21"
@@ -24,7 +26,7 @@ def refused_for_float16(plan: Plan) -> list[Node]:
     return [
         node
         for node, refusal in plan.refusals.items()
-        if refusal.condition == "float16_behind_guard" and takes(plan.view.facts, node, mended)
+        if refusal.kind is RefusalKind.FAULTY_RELEASE and takes(plan.view.facts, node, mended)
     ]
 
 
@@ -32,7 +34,7 @@ def other_format(plan: Plan) -> str | None:
     if plan.target.release.minor < ML_PROGRAM_SINCE:
         return None
     name = "NeuralNetwork" if Setup.of(plan.target).ml_program else "MLProgram"
-    options = tuple((dict(plan.target.options) | {"ModelFormat": name}).items())
+    options = tuple((in_force(plan.target) | {"ModelFormat": name}).items())
     setting, other = f"ModelFormat={name}", placed_for(plan, replace(plan.target, options=options))
     if refused_for_float16(other):
         setting += f" on ONNX Runtime {GUARD_FIXED_IN} or later"

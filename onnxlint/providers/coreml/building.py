@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxlint.model.graph import Node, Value
-from onnxlint.providers.coreml.options import Setup
+from onnxlint.providers.coreml.failures import CoreMLFailure
+from onnxlint.providers.coreml.setup import Setup
 from onnxlint.providers.plan import Failure, Partition
 from onnxlint.providers.view import View
 from onnxlint.text import quote
@@ -27,7 +28,7 @@ def build_failures(view: View, partition: Partition, setup: Setup) -> Iterator[F
     for value in partition.outputs:
         if view.facts.types.shape(value) is None:
             message = f"partition output {quote(value.name)} has an unknown rank"
-            yield Failure("error", "output_rank_unknown", message, value.producer, value)
+            yield Failure("error", CoreMLFailure.OUTPUT_RANK_UNKNOWN, message, value.producer, value)
 
 
 def _constant_failures(view: View, node: Node, setup: Setup) -> Iterator[Failure]:
@@ -36,7 +37,7 @@ def _constant_failures(view: View, node: Node, setup: Setup) -> Iterator[Failure
         if (number := _unfit_integer(view, value, setup)) is not None:
             stored_as = "int32" if setup.ml_program else "float"
             message = f"{setup.format} stores {quote(value.name)} as {stored_as}, which cannot hold {number}"
-            yield Failure("error", "integer_does_not_fit", message, node, value)
+            yield Failure("error", CoreMLFailure.INTEGER_DOES_NOT_FIT, message, node, value)
 
 
 def _unfit_integer(view: View, value: Value, setup: Setup) -> int | None:
@@ -63,16 +64,20 @@ def _node_failure(view: View, node: Node, inside: set[Node], setup: Setup) -> Fa
         readers = output.readers
         if len(readers) == 1 and readers[0] not in inside:
             message = f"the only consumer of {view.label(node)} is outside its partition"
-            return Failure("crash", "argmax_consumer_outside", message, node, output)
+            return Failure("crash", CoreMLFailure.ARGMAX_CONSUMER_OUTSIDE, message, node, output)
     if node.op_type == "Max" and len(node.inputs) == 1:
-        return Failure("crash", "single_operand", "the provider reads a second input, and it has one", node)
+        return Failure(
+            "crash", CoreMLFailure.SINGLE_OPERAND, "the provider reads a second input, and it has one", node
+        )
     if node.op_type == "Squeeze" and types.shape(node.input(1)) == ():
         message = "the provider reads the length of its axes, which are a scalar"
-        return Failure("crash", "scalar_axes", message, node)
+        return Failure("crash", CoreMLFailure.SCALAR_AXES, message, node)
     if node.op_type == "Split" and len(node.inputs) > 1 and node.input(1) is None:
         message = "the provider reads its sizes, which are an empty name rather than left out"
-        return Failure("crash", "empty_last_input", message, node)
+        return Failure("crash", CoreMLFailure.EMPTY_LAST_INPUT, message, node)
     unpacks_weights = node.op_type == "PRelu" or (node.op_type == "Gemm" and not node.attribute("transB", 0))
     if unpacks_weights and types.dtype(node.input(0)) == "int64":
-        return Failure("error", "integer_weights", "the provider reads its int64 weights as float16", node)
+        return Failure(
+            "error", CoreMLFailure.INTEGER_WEIGHTS, "the provider reads its int64 weights as float16", node
+        )
     return None

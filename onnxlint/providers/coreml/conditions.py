@@ -8,8 +8,9 @@ from onnxlint.facts import Facts
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.types import Shape
 from onnxlint.model.graph import Node
-from onnxlint.providers.coreml.options import Setup
+from onnxlint.providers.coreml.setup import Setup
 from onnxlint.providers.plan import Failure
+from onnxlint.providers.refusals import Refusal, RefusalKind
 from onnxlint.text import quote
 
 Format = Literal["NeuralNetwork", "MLProgram"]
@@ -27,6 +28,7 @@ class Fails(Exception):
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
+        self.refusal = Refusal(RefusalKind.OPERANDS, failure.message, failure.kind)
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ Check = Callable[[Candidate], str | None]
 @dataclass(frozen=True)
 class Condition:
     check: Check
+    kind: RefusalKind
     since: int
     before: int
     only: Format | None
@@ -175,13 +178,17 @@ def builder(
 
 
 def condition(
-    *op_types: str, since: int = 0, before: int = NEVER, only: Format | None = None
+    *op_types: str,
+    kind: RefusalKind = RefusalKind.OPERANDS,
+    since: int = 0,
+    before: int = NEVER,
+    only: Format | None = None,
 ) -> Callable[[Check], Check]:
     """Register a check for these ops, or for every op."""
 
     def register(check: Check) -> Check:
         for op_type in op_types or [""]:
-            CONDITIONS.setdefault(op_type, []).append(Condition(check, since, before, only))
+            CONDITIONS.setdefault(op_type, []).append(Condition(check, kind, since, before, only))
         return check
 
     return register

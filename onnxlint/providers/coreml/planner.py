@@ -5,19 +5,20 @@ from collections.abc import Container
 
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
+from onnxlint.providers.coreml.asking import refusal_of, takes
 from onnxlint.providers.coreml.building import build_failures
 from onnxlint.providers.coreml.conditions import BUILDERS, Fails
-from onnxlint.providers.coreml.options import Setup
-from onnxlint.providers.coreml.support import refusal_of, takes
+from onnxlint.providers.coreml.setup import Setup
 from onnxlint.providers.partitioner import group_in_waves
-from onnxlint.providers.plan import Failure, Partition, Plan, Refusal
+from onnxlint.providers.plan import Failure, Partition, Plan
+from onnxlint.providers.refusals import Refusal, RefusalKind
 from onnxlint.providers.viewer import Viewer
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 
 _DROPS_TRIVIAL_SINCE = 27
 _TRIVIAL = Refusal(
-    "trivial_partition", "its partition would only move or convert data, so the provider drops it"
+    RefusalKind.SMALL_PARTITION, "its partition would only move or convert data, so the provider drops it"
 )
 
 
@@ -35,13 +36,6 @@ def plan(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
     return result
 
 
-def refusal(facts: Facts, node: Node, target: Target) -> Refusal | None:
-    try:
-        return refusal_of(facts, node, Setup.of(target))
-    except Fails as fails:
-        return Refusal(fails.failure.kind, fails.failure.message)
-
-
 def placed_for(plan: Plan, target: Target) -> Plan:
     """What the provider would do with the same graph under other options, or in another release."""
     other = Plan(target, plan.view)
@@ -54,7 +48,8 @@ def count_partitions(plan: Plan, also_taken: Container[Node]) -> int:
     nodes = plan.view.facts.nodes
     taken = {node for node in nodes if node in also_taken or plan.refusals.get(node, _TRIVIAL) is _TRIVIAL}
     groups = (group for scope in plan.view.facts.graph.scopes() for group in group_in_waves(scope, taken))
-    return sum(not _is_dropped(group, Setup.of(plan.target)) for group in groups)
+    setup = Setup.of(plan.target)
+    return len([group for group in groups if not _is_dropped(group, setup)])
 
 
 def _place(result: Plan, candidates: set[Node]) -> None:
@@ -68,7 +63,7 @@ def _place(result: Plan, candidates: set[Node]) -> None:
                     result.refusals[node] = refused
             except Fails as fails:
                 result.failures.append(fails.failure)
-                result.refusals[node] = Refusal(fails.failure.kind, fails.failure.message)
+                result.refusals[node] = fails.refusal
         fused = [partition.nodes for partition in result.partitions if partition.nodes[0].scope is scope]
         for group in group_in_waves(scope, {node for node in asked if node not in result.refusals}, fused):
             if _is_dropped(group, setup):
@@ -95,4 +90,4 @@ def _cpu_failure(result: Plan) -> Failure | None:
     suspects = [node for node in result.view.facts.nodes if named and node.op_type == named[1]]
     if suspects and not any(node in result.refusals for node in suspects):
         return None
-    return Failure("error" if failure.status == "error" else "crash", "cpu_failure", str(failure))
+    return Failure.on_cpu(failure)

@@ -1,54 +1,47 @@
-"""Ask the provider about one node."""
+"""The model of which nodes the CoreML provider takes."""
+
+from collections.abc import Container, Sequence
 
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
-from onnxlint.providers.coreml import ops  # noqa: F401  # registers the builders and conditions
-from onnxlint.providers.coreml.conditions import BUILDERS, CONDITIONS, NEVER, Candidate, Fails, Unknown
-from onnxlint.providers.coreml.options import Setup
-from onnxlint.providers.plan import Refusal
+from onnxlint.ort.versions import highest_opset
+from onnxlint.providers.coreml import advice, planner, setup
+from onnxlint.providers.coreml.asking import refusal_of
+from onnxlint.providers.coreml.conditions import Fails
+from onnxlint.providers.plan import Plan
+from onnxlint.providers.refusals import Refusal, RefusalKind
+from onnxlint.providers.support import Support
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.target import Target
+
+_GOOD_OLD_OPSETS = (13, 14)  # a Softmax over several dynamic dims needs the Reshape of 14
+_GOOD_NEW_OPSET = 21
 
 
-def refusal_of(facts: Facts, node: Node, setup: Setup) -> Refusal | None:
-    """None if the provider takes the node. Raises Fails where the check itself fails."""
-    if node.scope.owner and not setup.on_subgraphs:
-        return Refusal("in_subgraph", "it is in a subgraph, and EnableOnSubgraphs is off")
-    if missing := _missing_builder(node, setup):
-        return Refusal("no_builder", missing)
-    candidate = Candidate(node, facts, setup, lambda other: takes(facts, other, setup))
-    for condition in (*CONDITIONS[""], *CONDITIONS.get(node.op_type, ())):
-        if not condition.applies(setup):
-            continue
+class CoreMLSupport(Support):
+    refuses_unknown_rank = True
+
+    def refusal(self, facts: Facts, node: Node, target: Target) -> Refusal | None:
         try:
-            reason = condition.check(candidate)
-        except Unknown as cause:
-            return Refusal(condition.check.__name__, f"unknown: {cause}", is_certain=False)
-        except (IndexError, TypeError, ZeroDivisionError):
-            return Refusal(condition.check.__name__, "unknown: the node is malformed", is_certain=False)
-        if reason:
-            return Refusal(condition.check.__name__, reason)
-    return None
+            return refusal_of(facts, node, setup.Setup.of(target))
+        except Fails as fails:
+            return fails.refusal
 
+    def plan(self, runtimes: Runtimes, written: Facts, target: Target) -> Plan:
+        return planner.plan(runtimes, written, target)
 
-def takes(facts: Facts, node: Node, setup: Setup) -> bool:
-    try:
-        return refusal_of(facts, node, setup) is None
-    except Fails:
-        return False
+    def count_partitions(self, plan: Plan, also_taken: Container[Node]) -> int:
+        return planner.count_partitions(plan, also_taken)
 
+    def better_opsets(self, plan: Plan, opset: int) -> Sequence[int]:
+        if opset < _GOOD_OLD_OPSETS[0]:
+            return _GOOD_OLD_OPSETS
+        if plan.refuses_for(RefusalKind.OPSET_TOO_NEW):
+            return [min(_GOOD_NEW_OPSET, highest_opset(plan.target.release) or _GOOD_NEW_OPSET)]
+        return ()
 
-def _missing_builder(node: Node, setup: Setup) -> str | None:
-    # The provider looks at the op's name alone, whatever its domain.
-    builder = BUILDERS.get(node.op_type)
-    if builder is None or node.body:
-        return f"the CoreML provider has no {node.op_type}"
-    first = builder.first_release(ml_program=setup.ml_program)
-    if first <= setup.minor:
-        return None
-    if first < NEVER:
-        return f"{setup.format} takes {node.op_type} only from ONNX Runtime 1.{first}"
-    other, first = (
-        ("NeuralNetwork", builder.neural_network) if setup.ml_program else ("MLProgram", builder.ml_program)
-    )
-    return f"only {other} takes {node.op_type}" + (
-        f", from ONNX Runtime 1.{first}" if first > setup.minor else ""
-    )
+    def alternative(self, plan: Plan) -> str | None:
+        return advice.way_out(plan)
+
+    def caveats(self, target: Target) -> list[str]:
+        return setup.caveats(target)

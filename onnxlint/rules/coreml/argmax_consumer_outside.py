@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from onnxlint.findings import Severity
 from onnxlint.fixers import split_partition
 from onnxlint.providers.coreml.building import ARGMAX_FIXED_IN
+from onnxlint.providers.coreml.failures import CoreMLFailure
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.coreml.wording import dims_that_refuse, why_outside
 from onnxlint.rules.explanation import explain
@@ -27,7 +28,7 @@ EXPLANATION = explain(
 def check(subject: Subject) -> Iterator[Problem]:
     plan = subject.plan
     for failure in plan.failures:
-        if failure.kind != "argmax_consumer_outside" or not failure.node or not failure.value:
+        if failure.kind != CoreMLFailure.ARGMAX_CONSUMER_OUTSIDE or not failure.node or not failure.value:
             continue
         [consumer], node = failure.value.readers, plan.view.original(failure.node)
         pins = " ".join(for_shell(["--dim", f"{dim.name}=N"]) for dim in dims_that_refuse(plan, consumer))

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import explicit_attributes
+from onnxlint.providers.coreml.failures import CoreMLFailure
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
 
@@ -22,7 +23,7 @@ EXPLANATION = explain(
 def check(subject: Subject) -> Iterator[Problem]:
     plan = subject.plan
     for failure in plan.failures:
-        if failure.kind == "convtranspose_without_pads" and failure.node:
+        if failure.kind == CoreMLFailure.CONVTRANSPOSE_WITHOUT_PADS and failure.node:
             node = plan.view.original(failure.node)
             yield Problem(
                 f"{plan.view.label(failure.node)} crashes session creation (SIGSEGV)",

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from onnxlint.findings import Severity
 from onnxlint.fixers import compute_in_float
 from onnxlint.providers.coreml.advice import FLOAT16_CURES, refused_for_float16
-from onnxlint.providers.coreml.options import GUARD_FIXED_IN, Setup
+from onnxlint.providers.coreml.setup import GUARD_FIXED_IN, Setup
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
 from onnxlint.text import plural

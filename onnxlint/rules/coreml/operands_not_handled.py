@@ -1,7 +1,12 @@
+from enum import StrEnum
+from collections.abc import Callable
+from onnxlint.fixers import Repair
+from onnxlint.model.graph import Node
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import plain_operands
+from onnxlint.providers.coreml.failures import CoreMLFailure
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
 
@@ -26,10 +31,10 @@ EXPLANATION = explain(
     """,
 )
 
-_REPAIRS = {
-    "single_operand": plain_operands.repeat_operand,
-    "scalar_axes": plain_operands.axes_as_list,
-    "empty_last_input": plain_operands.drop_empty_names,
+_REPAIRS: dict[StrEnum, Callable[[Node], Repair]] = {
+    CoreMLFailure.SINGLE_OPERAND: plain_operands.repeat_operand,
+    CoreMLFailure.SCALAR_AXES: plain_operands.axes_as_list,
+    CoreMLFailure.EMPTY_LAST_INPUT: plain_operands.drop_empty_names,
 }
 
 
@@ -48,7 +53,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             node,
             because=failure.message,
             repair=repair,
-            cause=(failure.kind, failure.node.op_type),
+            cause=(failure.kind.value, failure.node.op_type),
         )
 
 

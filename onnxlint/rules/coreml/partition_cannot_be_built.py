@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, declare_rank, explicit_attributes, split_partition
+from onnxlint.providers.coreml.failures import CoreMLFailure
 from onnxlint.providers.plan import Failure
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
@@ -28,7 +29,12 @@ EXPLANATION = explain(
     """,
 )
 
-_KINDS = ("output_rank_unknown", "shape_axis_out_of_range", "integer_does_not_fit", "integer_weights")
+_KINDS = (
+    CoreMLFailure.OUTPUT_RANK_UNKNOWN,
+    CoreMLFailure.SHAPE_AXIS_OUT_OF_RANGE,
+    CoreMLFailure.INTEGER_DOES_NOT_FIT,
+    CoreMLFailure.INTEGER_WEIGHTS,
+)
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -41,7 +47,7 @@ def check(subject: Subject) -> Iterator[Problem]:
                 failure.value.name if failure.value else None,
                 because=failure.message,
                 repair=_repair(subject, failure),
-                cause=(failure.kind, failure.node.op_type),
+                cause=(failure.kind.value, failure.node.op_type),
             )
 
 
@@ -52,9 +58,9 @@ def _repair(subject: Subject, failure: Failure) -> Repair | None:
         return None
     value = view.original_value(failure.value) if failure.value else None
     direct = None
-    if failure.kind == "output_rank_unknown" and value:
+    if failure.kind == CoreMLFailure.OUTPUT_RANK_UNKNOWN and value:
         direct = declare_rank.declare(facts, value)
-    if failure.kind == "shape_axis_out_of_range":
+    if failure.kind == CoreMLFailure.SHAPE_AXIS_OUT_OF_RANGE:
         direct = explicit_attributes.clamp_shape_range(facts, node)
     return direct or split_partition.keep_on_cpu(facts, node)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from onnxlint.findings import Evidence, Severity
 from onnxlint.fixers import Fixer
 from onnxlint.model.graph import Node
-from onnxlint.providers.coreml.options import Setup
+from onnxlint.providers.coreml.setup import Setup
 from onnxlint.rules import Problem, Rule, Subject
 
 

@@ -4,6 +4,7 @@ from onnxlint.facts.origins import DataDependent, Origin
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.refusals import RefusalKind
 
 
 def describe_origin(plan: Plan, origin: Origin) -> str:
@@ -13,7 +14,7 @@ def describe_origin(plan: Plan, origin: Origin) -> str:
 def dims_that_refuse(plan: Plan, node: Node) -> list[InputDim]:
     """The input dims behind a refusal that asks for a static shape."""
     refusal = plan.refusals.get(node)
-    if refusal is None or "static" not in refusal.condition:
+    if refusal is None or RefusalKind.DYNAMIC_SHAPE not in refusal.kind:
         return []
     origins = plan.view.facts.origins.of_value(node.input(0))
     return [origin for origin in origins if isinstance(origin, InputDim)]

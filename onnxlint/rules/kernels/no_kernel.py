@@ -10,7 +10,7 @@ from onnxlint.fixers import Repair, cast_around, convert_opset
 from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding, kernels_for, runs_on_cpu
 from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
-from onnxlint.providers.cpu import CpuSupport
+from onnxlint.providers.cpu.support import CpuSupport
 from onnxlint.releases import NEWEST, Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain

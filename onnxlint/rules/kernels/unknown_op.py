@@ -40,7 +40,6 @@ _LIBRARIES = {
     "org.pytorch.aten": "PyTorch: the exporter fell back to ATen, so export again without that fallback",
 }
 _PREVIEW = "ai.onnx.preview"
-_TENSORRT = ("tensorrt", "nvtensorrtrtx")
 
 
 def check(subject: Subject) -> Iterator[Problem]:
@@ -66,8 +65,8 @@ def check(subject: Subject) -> Iterator[Problem]:
         if signature or node.opset > (highest_opset(target.release, node.domain) or node.opset):
             continue
         is_custom = highest_opset(target.release, node.domain) is None
-        if (is_custom and target.session.custom_op_libraries) or (
-            target.ep in _TENSORRT and (node.domain == "trt.plugins" or node.op_type.endswith("_TRT"))
+        if (is_custom and target.session.custom_op_libraries) or target.provider.registers_op(
+            node.domain, node.op_type
         ):
             continue
         if cause not in explained:

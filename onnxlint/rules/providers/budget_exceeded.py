@@ -1,11 +1,10 @@
 from collections.abc import Iterator
 
 from onnxlint.findings import COMPUTE_LEFT, PARTITIONS, Extent, Severity
-from onnxlint.providers import MODELLED, best_plan
+from onnxlint.providers.observed import best_plan
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
 from onnxlint.rules.subject import Budget
-from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import plural
 
 EXPLANATION = explain(
@@ -29,16 +28,16 @@ def check(subject: Subject) -> Iterator[Problem]:
     if target.is_cpu or budget == Budget():
         return
     title, advice = (
-        PROVIDER_TITLES[target.ep],
+        target.provider.title,
         "`onnxlint partitions` ranks the causes, and `onnxlint fix` removes what it can",
     )
     if subject.probe and subject.probed_target == target:
         plan = best_plan(subject.runtimes, subject.facts, target)
-        if plan.failures and target.ep not in MODELLED:
+        if plan.failures and not target.provider.is_predicted:
             message = f"the budget was not checked for {title}, as no session can be created"
             yield Problem(message, severity=Severity.INFO)
             return
-    elif target.ep in MODELLED:
+    elif target.provider.is_predicted:
         plan = subject.plan
     else:
         yield Problem(f"the budget was not checked for {title}; that needs --probe", severity=Severity.INFO)

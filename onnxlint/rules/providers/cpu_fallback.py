@@ -5,7 +5,8 @@ from onnxlint.fixers import Repair, cast_around, convert_opset, equivalents
 from onnxlint.model.graph import Node, Value
 from onnxlint.placement.patches import Patcher
 from onnxlint.providers.host_nodes import reads_on_host
-from onnxlint.providers.plan import BY_DESIGN, Plan
+from onnxlint.providers.plan import Plan
+from onnxlint.providers.refusals import BY_DESIGN, RefusalKind
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
 from onnxlint.text import size
@@ -47,7 +48,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         elif all(plan.view.facts.origins.of_content(node.output()) is not None for node in nodes):
             continue  # shape arithmetic
         original, repair = plan.view.original(nodes[0]), None
-        if plan.refusals[nodes[0]].condition == "opset":
+        if plan.refusals[nodes[0]].kind & RefusalKind.OPSET:
             repair = Repair(convert_opset.FIXER, "try another opset", None)
         elif original and original.op_type == op_type and (found := patcher.repair(original)):
             repair = Repair(found.fixer, f"try to {found.summary}", None, safety=found.safety)
@@ -76,5 +77,5 @@ RULE = Rule(
     EXPLANATION,
     check,
     fixers=(cast_around.FIXER, convert_opset.FIXER, equivalents.FIXER),
-    eps=("cuda", "dml"),
+    for_providers=lambda provider: provider.has_kernel_table,
 )

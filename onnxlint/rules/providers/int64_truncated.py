@@ -5,7 +5,6 @@ from onnxlint.findings import Severity
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import listing, quote
 
 EXPLANATION = explain(
@@ -43,7 +42,7 @@ _MOST_READ = 2**22
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    facts, title = subject.facts, PROVIDER_TITLES[subject.target.ep]
+    facts, title = subject.facts, subject.target.provider.title
     has_warned = False
     # OpenVINO turns a large constant into the largest int32, and QNN keeps its low half.
     limiting = ("Min", "Mod") if subject.target.ep == "qnn" else ()

@@ -14,7 +14,6 @@ from onnxlint.fixers import (
 from onnxlint.placement.choosing import worthwhile_patches
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.target import PROVIDER_TITLES
 from onnxlint.text import listing, plural
 
 EXPLANATION = explain(
@@ -37,7 +36,7 @@ EXPLANATION = explain(
 def check(subject: Subject) -> Iterator[Problem]:
     if subject.plan.failures:
         return
-    plan, provider = subject.plan, PROVIDER_TITLES[subject.target.ep]
+    plan, provider = subject.plan, subject.target.provider.title
     repairs, partitions = worthwhile_patches(plan, unsafe=False, is_ignored=lambda node: False)
     if repairs:
         nodes = [repair.nodes[0] for repair in repairs]
@@ -83,5 +82,5 @@ RULE = Rule(
         drop_nan_guard.FIXER,
         split_partition.FIXER,
     ),
-    eps=("coreml",),
+    for_providers=lambda provider: provider.is_predicted and not provider.has_kernel_table,
 )

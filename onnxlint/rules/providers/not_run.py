@@ -1,11 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.findings import Evidence, Severity
-from onnxlint.providers import MODELLED
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.runtime.session import why_unavailable
-from onnxlint.target import PROVIDER_TITLES
+from onnxlint.runtime.availability import why_unavailable
 
 EXPLANATION = explain(
     finds="""
@@ -26,7 +24,7 @@ EXPLANATION = explain(
 def check(subject: Subject) -> Iterator[Problem]:
     if subject.probe and (reason := why_unavailable(subject.runtimes, subject.target)):
         yield Problem(
-            f"{PROVIDER_TITLES[subject.target.ep]} was not run; the sessions were on the CPU alone",
+            f"{subject.target.provider.title} was not run; the sessions were on the CPU alone",
             because=reason,
             advice="name an environment in which it works with --python",
         )
@@ -39,5 +37,5 @@ RULE = Rule(
     EXPLANATION,
     check,
     evidence=Evidence.OBSERVED,
-    eps=tuple(MODELLED),
+    for_providers=lambda provider: provider.is_predicted,
 )

@@ -1,11 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
-from onnxlint.providers import MODELLED
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.runtime.live import LIVE
-from onnxlint.runtime.session import why_unavailable
+from onnxlint.runtime.availability import why_unavailable
 
 EXPLANATION = explain(
     finds="""
@@ -24,9 +22,9 @@ EXPLANATION = explain(
 
 def check(subject: Subject) -> Iterator[Problem]:
     target = subject.target
-    if target.is_cpu or target.ep in MODELLED or (subject.probe and subject.probed_target == target):
+    if target.is_cpu or target.provider.is_predicted or (subject.probe and subject.probed_target == target):
         return
-    is_live = target.ep in LIVE
+    is_live = target.provider.package is not None
     if subject.probe:
         advice = "name an environment in which it works with --python"
         what = f"{target.provider_title} was not run, so placement on it"

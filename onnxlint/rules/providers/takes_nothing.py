@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
-from onnxlint.providers import MODELLED
+from onnxlint.providers.observed import why_placement_is_unseen
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.target import PROVIDER_TITLES
 
 EXPLANATION = explain(
     finds="""
@@ -21,17 +20,24 @@ EXPLANATION = explain(
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    if subject.probe and subject.probed_target == subject.target:
+    if subject.probe and not why_placement_is_unseen(subject.runtimes, subject.target):
         return
     plan = subject.plan
     if plan.partitions or plan.failures or not plan.refusals:
         return
     node, refusal = next(iter(plan.refusals.items()))
     yield Problem(
-        f"{PROVIDER_TITLES[subject.target.ep]} takes no node, so the whole model runs on the CPU",
+        f"{subject.target.provider.title} takes no node, so the whole model runs on the CPU",
         because=f"for one, {plan.view.label(node)}: {refusal.reason}",
         advice="`onnxlint partitions` gives the reason for each node",
     )
 
 
-RULE = Rule("EP008", "provider-takes-nothing", Severity.INFO, EXPLANATION, check, eps=tuple(MODELLED))
+RULE = Rule(
+    "EP008",
+    "provider-takes-nothing",
+    Severity.INFO,
+    EXPLANATION,
+    check,
+    for_providers=lambda provider: provider.is_predicted,
+)

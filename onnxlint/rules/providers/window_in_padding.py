@@ -7,7 +7,6 @@ from onnxlint.fixers.equivalents.ranks import pool_rounding_up
 from onnxlint.fixers.explicit_attributes import window_counts
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.target import PROVIDER_TITLES
 
 EXPLANATION = explain(
     finds="""
@@ -28,7 +27,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         if any(count.rounded_up > count.kept for count in window_counts(subject.facts, node)):
             repair = rewrite_for_provider.rewritten(subject.facts, node, pool_rounding_up)
             yield Problem(
-                f"{node} gives a larger result on {PROVIDER_TITLES[subject.target.ep]} than on the CPU",
+                f"{node} gives a larger result on {subject.target.provider.title} than on the CPU",
                 node,
                 because="with ceil_mode=1 its last window starts in the padding, and only the CPU "
                 "leaves that out",

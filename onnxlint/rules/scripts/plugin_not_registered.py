@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
+from onnxlint.known_providers import all_providers
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.rules.explanation import explain
-from onnxlint.runtime.child.plugins import MODULES
 from onnxlint.source.script import Script, position_of
 from onnxlint.source.trace import Import
 from onnxlint.source.values import strings
@@ -31,7 +31,7 @@ _REGISTER = "register_execution_provider_library"
 def check_script(script: Script, context: Context) -> Iterator[Problem]:
     registrations = script.calls(_REGISTER)
     imported = {event.module.partition(".")[0] for event in script.events if isinstance(event, Import)}
-    plugins = {name for name, module in MODULES.items() if module in imported}
+    plugins = {provider.name for provider in all_providers() if provider.module in imported}
     plugins |= {
         str(name.value) for call in registrations for name in strings(call.argument(0, "registration_name"))
     }

@@ -1,12 +1,14 @@
 import difflib
 from collections.abc import Iterator
+from contextlib import suppress
 
 from onnxlint.errors import UsageError
 from onnxlint.findings import Severity
+from onnxlint.known_providers import all_providers, find_provider
+from onnxlint.providers.others import GUESSED_NAMES, REMOVED, SUFFIX
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.rules.explanation import explain
 from onnxlint.source.script import Script, position_of
-from onnxlint.target import PROVIDER_NAMES, provider_key
 from onnxlint.text import quote
 
 EXPLANATION = explain(
@@ -26,34 +28,23 @@ EXPLANATION = explain(
     """,
 )
 
-_SUFFIX = "ExecutionProvider"
-_KNOWN = set(PROVIDER_NAMES.values())
-# The first minor release without it, and what took its place. TVM has rules of its own.
-_REMOVED = {
-    "Nuphar": (13, None),
-    "MKLDNN": (1, "Dnnl"),
-    "NGRAPH": (5, "OpenVINO"),
-    "ROCM": (23, "MIGraphX"),
-    "ArmNN": (25, None),
-}
 _WHY = "an unknown provider name only logs a warning, and the nodes go to the CPU"
 
 
 def check_script(script: Script, context: Context) -> Iterator[Problem]:
     registers = bool(script.calls("register_execution_provider_library"))
+    known = {provider.name for provider in all_providers()}
     for request in script.requests():
         name, position = request.name, position_of(request.at.at)
-        gone, successor = _REMOVED.get(name.removesuffix(_SUFFIX), (None, None))
-        if gone and name.endswith(_SUFFIX):
-            if context.target.release.minor >= gone and not script.asks_what_is_available():
-                advice = f"use {quote(successor + _SUFFIX)}" if successor else None
+        if removal := REMOVED.get(name):
+            if context.target.release.minor >= removal.minor and not script.asks_what_is_available():
                 yield Problem(
-                    f"{quote(name)} was removed in ONNX Runtime 1.{gone}",
+                    f"{quote(name)} was removed in ONNX Runtime 1.{removal.minor}",
                     because=_WHY,
-                    advice=advice,
+                    advice=f"use {quote(removal.successor)}" if removal.successor else None,
                     position=position,
                 )
-        elif name not in _KNOWN and not registers and (meant := _meant(name)):
+        elif name not in known and not registers and (meant := _meant(name)):
             yield Problem(
                 f"there is no provider {quote(name)}; did you mean {quote(meant)}?",
                 because=_WHY,
@@ -62,16 +53,16 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
 
 
 def _meant(name: str) -> str | None:
-    stem = name.lower().strip().removesuffix(_SUFFIX.lower())
-    try:
-        return PROVIDER_NAMES[provider_key("cuda" if stem == "gpu" else stem)]
-    except UsageError:
-        # The common ending would make every name near every other.
-        endings = ("",) if stem != name.lower().strip() else ("", _SUFFIX.lower())
-        choices = {key + ending: name for key, name in PROVIDER_NAMES.items() for ending in endings}
-        return next(
-            (choices[near] for near in difflib.get_close_matches(stem, choices, n=1, cutoff=0.75)), None
-        )
+    word = name.lower().strip()
+    stem = word.removesuffix(SUFFIX.lower())
+    with suppress(UsageError):
+        return find_provider(GUESSED_NAMES.get(stem, stem)).name
+    # The common ending would make every name near every other.
+    choices = {provider.key: provider.name for provider in all_providers()}
+    if stem == word:
+        choices |= {key + SUFFIX.lower(): spelled for key, spelled in choices.items()}
+    near = difflib.get_close_matches(stem, choices, n=1, cutoff=0.75)
+    return choices[near[0]] if near else None
 
 
 RULE = Rule("SRC001", "unknown-provider", Severity.ERROR, EXPLANATION, check_script=check_script)

@@ -4,7 +4,6 @@ import re
 
 from onnxlint.model.graph import Node
 from onnxlint.rules import Subject
-from onnxlint.target import PROVIDER_TITLES
 
 _UNREGISTERED = re.compile(r"([\w.]+):\w+\(-?\d+\) is not a registered function")
 _OWN_DOMAINS = ("com.microsoft", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training")
@@ -34,7 +33,7 @@ def why_failure_says_nothing(subject: Subject) -> str | None:
     node = diagnosed_node(subject)
     if meets(subject, node) or _is_before_partitioning(subject):
         return None
-    provider = PROVIDER_TITLES[subject.target.ep]
+    provider = subject.target.provider.title
     return f"on the CPU, {diagnosis.summary}; that need not happen on {provider}"
 
 

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.findings import Evidence, Severity
+from onnxlint.providers.tvm.hooks import missing_hooks
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.rules.explanation import explain
-from onnxlint.runtime.tvm import missing_hooks
 from onnxlint.source.script import Script
 from onnxlint.text import listing, quote
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import importlib
-import importlib.util
 import platform
 import re
 import sys
@@ -23,8 +22,7 @@ def installation() -> Iterator[dict[str, Any]]:
         if _BUILDS.match(found.metadata["Name"] or "")
         and any(file.parts == ("onnxruntime", "__init__.py") for file in found.files or ())
     }
-    has_tvm = importlib.util.find_spec("tvm") is not None
-    yield {"distributions": sorted(owners), "python": platform.python_version(), "has_tvm": has_tvm}
+    yield {"distributions": sorted(owners), "python": platform.python_version()}
     import onnxruntime as ort
 
     yield {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import runpy
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ LEVELS = {
 def describe() -> Iterator[dict[str, Any]]:
     import onnxruntime as ort
 
-    yield {"version": ort.__version__, "providers": ort.get_available_providers() + plugins.installed(ort)}
+    yield {"version": ort.__version__, "providers": ort.get_available_providers()}
 
 
 _created_ahead: list[tuple[dict[str, Any], tuple[Any, dict[str, Any]]]] = []
@@ -57,6 +57,8 @@ def _create(
     config: dict[str, str],
     save_as: str | None,
     placement: bool,
+    placement_from_log: bool = False,
+    plugin: dict[str, Any] | None = None,
     threads: int = 0,
     will_run: bool = True,
 ) -> tuple[Any, dict[str, Any]]:
@@ -77,7 +79,7 @@ def _create(
     for library in libraries:
         options.register_custom_ops_library(library)
     chosen = {"providers": [name for name, _ in providers], "provider_options": [own for _, own in providers]}
-    if plugins.add_to(ort, options, *providers[0]):
+    if plugin and plugins.add_to(ort, options, *providers[0], plugin):
         chosen = {}
     create = partial(
         ort.InferenceSession,
@@ -87,7 +89,7 @@ def _create(
         disabled_optimizers=set(disabled_optimizers),
         enable_fallback=False,
     )
-    created, where = placed(ort, options, create, providers[0][0]) if placement else (create(), {})
+    created, where = placed(ort, options, create, placement_from_log) if placement else (create(), {})
     created.disable_fallback()
     if providers[0][0] not in created.get_providers():
         where["why"] = why_not_started(ort, create)
@@ -133,24 +135,12 @@ def simplify(source: str, destination: str, skipped: list[str]) -> Iterator[dict
     yield {}
 
 
-def tvm_hooks(provider_module: str, hooks: list[str]) -> Iterator[dict[str, Any]]:
-    """Which of the provider's hooks TVM knows once the module that registers them is imported."""
-    failures = {}
-    for module in ("onnxruntime", "tvm", provider_module):
-        try:
-            importlib.import_module(module)
-        except Exception as error:
-            failures[module] = f"{type(error).__name__}: {error}"
-    registered = []
-    if "tvm" not in failures:
-        import tvm
-
-        registered = [hook for hook in hooks if tvm.get_global_func(hook, allow_missing=True) is not None]
-    yield {"failures": failures, "registered": registered}
+def call(path: str, function: str, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield {"value": runpy.run_path(path)[function](**arguments)}
 
 
 def operators() -> Iterator[dict[str, Any]]:
-    """The build's kernels and schemas, from which the tables in `facts` are generated."""
+    """The build's kernels and schemas, from which the tables in `ort` are generated."""
     from onnxruntime.capi import _pybind_state as state
 
     def formals(parameters: list[Any]) -> list[list[Any]]:
@@ -179,16 +169,14 @@ def operators() -> Iterator[dict[str, Any]]:
 
 
 JOBS: dict[str, Callable[..., Iterator[dict[str, Any]]]] = {
-    job.__name__: job
-    for job in (
-        describe,
-        create_ahead,
-        session,
-        reference,
-        simplify,
-        tvm_hooks,
-        operators,
-        installation,
-        self_test,
-    )
+    "call": call,
+    "can_register": plugins.can_register,
+    "create_ahead": create_ahead,
+    "describe": describe,
+    "installation": installation,
+    "operators": operators,
+    "reference": reference,
+    "self_test": self_test,
+    "session": session,
+    "simplify": simplify,
 }

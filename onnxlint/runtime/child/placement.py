@@ -11,10 +11,9 @@ from typing import Any
 _CPU = "CPUExecutionProvider"
 
 
-def placed(ort: Any, options: Any, create: Callable[[], Any], provider: str) -> tuple[Any, dict[str, Any]]:
+def placed(ort: Any, options: Any, create: Callable[[], Any], from_log: bool) -> tuple[Any, dict[str, Any]]:
     """The session, the name and op of each node on the CPU, and whether any node is elsewhere."""
-    is_left_out = provider == "WebGpuExecutionProvider" and 27 <= int(ort.__version__.split(".")[1]) <= 30
-    if hasattr(ort.InferenceSession, "get_provider_graph_assignment_info") and not is_left_out:
+    if hasattr(ort.InferenceSession, "get_provider_graph_assignment_info") and not from_log:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         session = create()
         parts = session.get_provider_graph_assignment_info()

@@ -9,6 +9,7 @@ from onnxlint.providers.coreml.conditions import (
     builder,
     condition,
 )
+from onnxlint.providers.refusals import RefusalKind
 
 builder("Sigmoid", "Tanh", "Relu", "LeakyRelu", neural_network=16, ml_program=19, min_opset=6)
 builder("PRelu", neural_network=16, ml_program=21, min_opset=6)
@@ -28,7 +29,7 @@ def prelu_rank(op: Candidate) -> str | None:
     return op.unless_rank(3, 4)
 
 
-@condition("PRelu")
+@condition("PRelu", kind=RefusalKind.DYNAMIC_SHAPE)
 def prelu_channels_static(op: Candidate) -> str | None:
     return "the third dim from the end of its input must be static" if op.shape()[-3] is None else None
 
@@ -60,6 +61,6 @@ def clip_bounds_differ(op: Candidate) -> str | None:
     return "its bounds are equal" if lower == upper else None
 
 
-@condition("Softmax")
+@condition("Softmax", kind=RefusalKind.DYNAMIC_SHAPE | RefusalKind.OPSET_TOO_OLD)
 def softmax_static(op: Candidate) -> str | None:
     return op.unless_static() if op.setup.minor < 23 or op.since < 13 else None

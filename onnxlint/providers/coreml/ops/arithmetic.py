@@ -9,6 +9,7 @@ from onnxlint.providers.coreml.conditions import (
     builder,
     condition,
 )
+from onnxlint.providers.refusals import RefusalKind
 
 builder("Add", "Sub", "Mul", "Div", "Pow", neural_network=16, ml_program=18, min_opset=7)
 builder("Max", ml_program=21, min_opset=7)
@@ -21,7 +22,7 @@ builder("And", "Where", ml_program=28, has_own_types=True)
 builder("Cast", neural_network=16, ml_program=21, has_own_types=True, is_trivial=True)
 
 
-@condition("Pow")
+@condition("Pow", kind=RefusalKind.DTYPE)
 def pow_types_match(op: Candidate) -> str | None:
     return (
         None
@@ -30,12 +31,12 @@ def pow_types_match(op: Candidate) -> str | None:
     )
 
 
-@condition("Where")
+@condition("Where", kind=RefusalKind.DTYPE)
 def where_type(op: Candidate) -> str | None:
     return op.unless_type("float", "float16", position=1)
 
 
-@condition("Cast", only=ML_PROGRAM)
+@condition("Cast", only=ML_PROGRAM, kind=RefusalKind.DTYPE)
 def cast_types(op: Candidate) -> str | None:
     allowed = ["float", "float16", "int32", "int64"] + ["bool"] * (op.setup.minor >= 27)
     result = op.facts.types.dtype(op.node.output())

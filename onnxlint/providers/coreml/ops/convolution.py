@@ -1,6 +1,7 @@
 """Convolution and pooling."""
 
 from onnxlint.providers.coreml.conditions import NEURAL_NETWORK, Candidate, Fails, builder, condition
+from onnxlint.providers.coreml.failures import CoreMLFailure
 from onnxlint.providers.coreml.ops.general import MAX_DIM
 from onnxlint.providers.plan import Failure
 
@@ -55,7 +56,7 @@ def transposed_padding(op: Candidate) -> str | None:
     pads = op.attribute("pads")
     if pads is None:
         message = "the support check reads the pads attribute, which the node does not have"
-        raise Fails(Failure("crash", "convtranspose_without_pads", message, op.node))
+        raise Fails(Failure("crash", CoreMLFailure.CONVTRANSPOSE_WITHOUT_PADS, message, op.node))
     return None if len(set(pads)) == 1 else "its pads must all be equal"
 
 

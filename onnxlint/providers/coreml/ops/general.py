@@ -10,7 +10,8 @@ from onnxlint.providers.coreml.conditions import (
     Candidate,
     condition,
 )
-from onnxlint.providers.coreml.options import GUARD_FIXED_IN
+from onnxlint.providers.coreml.setup import GUARD_FIXED_IN
+from onnxlint.providers.refusals import RefusalKind
 
 MAX_RANK = 5
 MAX_DIM = 16384
@@ -50,16 +51,19 @@ def _input_shapes(op: Candidate) -> Iterator[tuple[int, Shape]]:
     return ((position, op.shape(position)) for position in range(len(op.node.inputs)) if op.has(position))
 
 
-@condition()
-def opset_in_range(op: Candidate) -> str | None:
+@condition(kind=RefusalKind.OPSET_TOO_OLD)
+def opset_not_too_old(op: Candidate) -> str | None:
     oldest = BUILDERS[op.node.op_type].min_opset
+    return f"{op.node.op_type} is taken only from opset {oldest}" if op.since < oldest else None
+
+
+@condition(kind=RefusalKind.OPSET_TOO_NEW)
+def opset_not_too_new(op: Candidate) -> str | None:
     newest = max(opset for minor, opset in _MAX_OPSET.items() if minor <= op.setup.minor)
-    if op.since < oldest:
-        return f"{op.node.op_type} is taken only from opset {oldest}"
     return f"{op.node.op_type} of opset {op.since} is newer than the provider" if op.since > newest else None
 
 
-@condition()
+@condition(kind=RefusalKind.UNKNOWN_RANK)
 def input_rank_known(op: Candidate) -> str | None:
     for position, value in enumerate(op.node.inputs):
         if value and op.facts.types.shape(value) is None:
@@ -67,7 +71,7 @@ def input_rank_known(op: Candidate) -> str | None:
     return None
 
 
-@condition()
+@condition(kind=RefusalKind.DYNAMIC_SHAPE)
 def static_inputs_required(op: Candidate) -> str | None:
     for position, shape in _input_shapes(op):
         if op.setup.static_only and None in shape:
@@ -94,7 +98,7 @@ def inputs_not_empty(op: Candidate) -> str | None:
     return None
 
 
-@condition()
+@condition(kind=RefusalKind.HIGH_RANK)
 def input_rank_small(op: Candidate) -> str | None:
     for position, shape in _input_shapes(op):
         if len(shape) > MAX_RANK:
@@ -102,7 +106,7 @@ def input_rank_small(op: Candidate) -> str | None:
     return None
 
 
-@condition()
+@condition(kind=RefusalKind.DTYPE)
 def first_input_type(op: Candidate) -> str | None:
     if BUILDERS[op.node.op_type].has_own_types:
         return None
@@ -116,14 +120,14 @@ def first_input_type(op: Candidate) -> str | None:
     return op.unless_type(*allowed)
 
 
-@condition(only=ML_PROGRAM)
+@condition(only=ML_PROGRAM, kind=RefusalKind.FAULTY_RELEASE)
 def float16_behind_guard(op: Candidate) -> str | None:
     if not _is_behind_guard(op, "float16"):
         return None
     return f"ONNX Runtime 1.{op.setup.minor} refuses float16 in an MLProgram"
 
 
-@condition(only=ML_PROGRAM)
+@condition(only=ML_PROGRAM, kind=RefusalKind.DTYPE)
 def int64_behind_guard(op: Candidate) -> str | None:
     if not _is_behind_guard(op, "int64"):
         return None
@@ -134,7 +138,7 @@ def _is_behind_guard(op: Candidate, dtype: str) -> bool:
     return op.setup.has_faulty_guard and not BUILDERS[op.node.op_type].has_own_types and op.dtype() == dtype
 
 
-@condition(before=23)
+@condition(before=23, kind=RefusalKind.EXTERNAL_DATA)
 def no_external_data(op: Candidate) -> str | None:
     for position, value in enumerate(op.node.inputs):
         is_own = value and value.scope is op.node.scope

@@ -2,6 +2,7 @@
 
 from onnxlint.providers.coreml.conditions import NEURAL_NETWORK, Candidate, builder, condition
 from onnxlint.providers.coreml.ops.general import MAX_RANK
+from onnxlint.providers.refusals import RefusalKind
 
 builder("Gather", neural_network=16, ml_program=22, has_own_types=True)
 builder("GatherND", ml_program=27, has_own_types=True)
@@ -15,7 +16,7 @@ def _half(op: Candidate, since: int) -> list[str]:
     return ["float16"] if op.setup.ml_program and op.setup.minor >= since else []
 
 
-@condition("Gather")
+@condition("Gather", kind=RefusalKind.DTYPE)
 def gather_type(op: Candidate) -> str | None:
     return op.unless_type("float", *_half(op, 24), "int64")
 
@@ -25,7 +26,7 @@ def gather_index_not_scalar(op: Candidate) -> str | None:
     return None if op.shape(1) else "a scalar index is taken only from ONNX Runtime 1.27"
 
 
-@condition("Gather", since=27)
+@condition("Gather", since=27, kind=RefusalKind.DYNAMIC_SHAPE)
 def gather_scalar_from_static(op: Candidate) -> str | None:
     if op.shape(1) or (op.is_static() and op.rank < MAX_RANK):
         return None
@@ -46,17 +47,17 @@ def gather_nd_plain(op: Candidate) -> str | None:
     )
 
 
-@condition("GatherND")
+@condition("GatherND", kind=RefusalKind.DYNAMIC_SHAPE)
 def gather_nd_axes_static(op: Candidate) -> str | None:
     return "the dims that it indexes must be static" if None in op.shape()[: op.shape(1)[-1]] else None
 
 
-@condition("Slice")
+@condition("Slice", kind=RefusalKind.DTYPE)
 def slice_type(op: Candidate) -> str | None:
     return op.unless_type("float", *_half(op, 20), "int64")
 
 
-@condition("Slice")
+@condition("Slice", kind=RefusalKind.DYNAMIC_SHAPE)
 def slice_static(op: Candidate) -> str | None:
     return op.unless_static()
 
@@ -82,7 +83,7 @@ def slice_not_empty(op: Candidate) -> str | None:
     return None
 
 
-@condition("Split", before=27)
+@condition("Split", before=27, kind=RefusalKind.OPSET_TOO_OLD)
 def split_opset(op: Candidate) -> str | None:
     return "Split before opset 13 is taken only from ONNX Runtime 1.27" if op.since < 13 else None
 
@@ -123,7 +124,7 @@ def concat_channels_of_rank_4(op: Candidate) -> str | None:
     return f"NeuralNetwork joins only axis 1 at rank 4, not axis {op.attribute('axis', 1)} at rank {op.rank}"
 
 
-@condition("Tile")
+@condition("Tile", kind=RefusalKind.DTYPE)
 def tile_type(op: Candidate) -> str | None:
     return op.unless_type("float", *_half(op, 27), "int32", "int64", "bool")
 

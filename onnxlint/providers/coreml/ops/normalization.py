@@ -1,6 +1,7 @@
 """Normalization."""
 
 from onnxlint.providers.coreml.conditions import Candidate, builder, condition
+from onnxlint.providers.refusals import RefusalKind
 
 _PER_SAMPLE = ("InstanceNormalization", "LayerNormalization", "GroupNormalization")
 
@@ -30,7 +31,7 @@ def lrn_rank(op: Candidate) -> str | None:
     return op.unless_rank(3, 4)
 
 
-@condition(*_PER_SAMPLE)
+@condition(*_PER_SAMPLE, kind=RefusalKind.DTYPE)
 def norm_types(op: Candidate) -> str | None:
     if any(op.dtype(position) != op.dtype() for position in range(len(op.node.inputs))):
         return "its scale and bias must have the type of its input"

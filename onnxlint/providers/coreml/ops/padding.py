@@ -1,6 +1,7 @@
 """Pad."""
 
 from onnxlint.providers.coreml.conditions import ML_PROGRAM, Candidate, Fails, builder, condition
+from onnxlint.providers.coreml.failures import CoreMLFailure
 from onnxlint.providers.plan import Failure
 
 builder("Pad", neural_network=16, ml_program=26, min_opset=11, has_own_types=True)
@@ -50,7 +51,7 @@ def pad_axes_named(op: Candidate) -> str | None:
     if op.setup.minor < 26:
         return "its axes are an empty name rather than left out"
     message = "the support check looks up its axes, which are an empty name rather than left out"
-    raise Fails(Failure("error", "empty_last_input", message, op.node))
+    raise Fails(Failure("error", CoreMLFailure.EMPTY_LAST_INPUT, message, op.node))
 
 
 @condition("Pad")

@@ -8,8 +8,10 @@ from onnxlint.providers.coreml.conditions import (
     builder,
     condition,
 )
+from onnxlint.providers.coreml.failures import CoreMLFailure
 from onnxlint.providers.coreml.ops.general import MAX_RANK
 from onnxlint.providers.plan import Failure
+from onnxlint.providers.refusals import RefusalKind
 
 builder("Reshape", neural_network=16, ml_program=18, min_opset=5, is_trivial=True)
 builder("Transpose", neural_network=16, ml_program=19, is_trivial=True)
@@ -26,7 +28,7 @@ def reshape_target_constant(op: Candidate) -> str | None:
     return op.unless_stored(1, "target shape", constant_since=18)
 
 
-@condition("Reshape")
+@condition("Reshape", kind=RefusalKind.DYNAMIC_SHAPE)
 def reshape_static(op: Candidate) -> str | None:
     return op.unless_static()
 
@@ -36,7 +38,7 @@ def input_not_scalar(op: Candidate) -> str | None:
     return None if op.rank else "its input is a scalar"
 
 
-@condition("Reshape")
+@condition("Reshape", kind=RefusalKind.HIGH_RANK)
 def reshape_target(op: Candidate) -> str | None:
     target = op.values(1)
     if not 1 <= len(target) <= MAX_RANK:
@@ -52,11 +54,11 @@ def squeeze_axes_constant(op: Candidate) -> str | None:
     return op.unless_stored(1, "axes", constant_since=21)
 
 
-@condition("Unsqueeze")
+@condition("Unsqueeze", kind=RefusalKind.HIGH_RANK)
 def unsqueeze_output_rank(op: Candidate) -> str | None:
     if op.has(1) and not op.shape(1):
         message = "the support check reads the length of its axes, which are a scalar"
-        raise Fails(Failure("crash", "scalar_axes", message, op.node))
+        raise Fails(Failure("crash", CoreMLFailure.SCALAR_AXES, message, op.node))
     added = len(op.values(1) if op.has(1) else op.attribute("axes", []))
     return f"its output has a rank above {MAX_RANK}" if op.rank + added > MAX_RANK else None
 
@@ -68,7 +70,7 @@ def depth_to_space_mode(op: Candidate) -> str | None:
     return op.unless_attribute("mode", "DCR", "DCR")
 
 
-@condition("Shape")
+@condition("Shape", kind=RefusalKind.DTYPE)
 def shape_input_type(op: Candidate) -> str | None:
     if op.setup.ml_program:
         return op.unless_type("float", "float16", "int32", *["int64"] * (op.setup.minor >= 23))
@@ -87,5 +89,5 @@ def shape_range(op: Candidate) -> str | None:
         # ONNX clamps these to the rank, but the provider reads them as axes.
         if not -op.rank <= axis < op.rank:
             message = f"the support check throws on axis {axis} of an input of rank {op.rank}"
-            raise Fails(Failure("error", "shape_axis_out_of_range", message, op.node))
+            raise Fails(Failure("error", CoreMLFailure.SHAPE_AXIS_OUT_OF_RANGE, message, op.node))
     return "its result is empty" if end is not None and end % op.rank == start % op.rank else None

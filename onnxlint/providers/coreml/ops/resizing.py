@@ -1,6 +1,7 @@
 """Resize and GridSample."""
 
 from onnxlint.providers.coreml.conditions import Candidate, builder, condition
+from onnxlint.providers.refusals import RefusalKind
 
 builder("Resize", neural_network=16, ml_program=19, min_opset=11)
 builder("GridSample", ml_program=19)
@@ -52,7 +53,7 @@ def resize_factors_constant(op: Candidate) -> str | None:
     return op.unless_stored(2, "scales", constant_since=18)
 
 
-@condition("Resize")
+@condition("Resize", kind=RefusalKind.DYNAMIC_SHAPE)
 def resize_static(op: Candidate) -> str | None:
     if _uses_sizes(op):
         return None if op.setup.ml_program else op.unless_static()

@@ -1,0 +1,45 @@
+"""Why a provider does not take a node."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import Flag, auto
+
+
+class RefusalKind(Flag):
+    """What `fix` and the reports go by. A refusal that has two cures is of both kinds."""
+
+    OP = auto()
+    DTYPE = auto()
+    OPSET_TOO_OLD = auto()
+    OPSET_TOO_NEW = auto()
+    OPSET = OPSET_TOO_OLD | OPSET_TOO_NEW
+    DYNAMIC_SHAPE = auto()
+    UNKNOWN_RANK = auto()
+    HIGH_RANK = auto()
+    EXTERNAL_DATA = auto()
+    OPERANDS = auto()
+    """Any other demand on the node's inputs or attributes."""
+    FAULTY_RELEASE = auto()
+    """Other releases take the node."""
+    IN_SUBGRAPH = auto()
+    SMALL_PARTITION = auto()
+    """The node itself is fine, and the provider drops its whole partition."""
+    BY_DESIGN = auto()
+    """The node belongs on the CPU, and splits no partition."""
+    UNEXPLAINED = auto()
+    """A real provider left the node, and gives no reasons."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    kind: RefusalKind
+    reason: str
+    """For the user, as in "its input has rank 6, above 5"."""
+    condition: Hashable = None
+    """Tells apart the refusals of one kind that are not one cause."""
+    is_certain: bool = True
+
+
+BY_DESIGN = Refusal(
+    RefusalKind.BY_DESIGN, "it is shape arithmetic, which ONNX Runtime keeps on the CPU by design"
+)
