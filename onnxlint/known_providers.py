@@ -6,6 +6,7 @@ stay plain data that holds only the key, and a cached check imports only the pro
 
 from __future__ import annotations
 
+import inspect
 import pkgutil
 import re
 from functools import cache
@@ -83,6 +84,8 @@ def _fault_in(provider: Provider, taken: set[str]) -> str | None:
         return "needs a name and a title for its provider"
     if provider.support is not None and not callable(provider.support):
         return "needs the class of its Support as `support`, not an instance"
+    if inspect.isabstract(provider.support):
+        return "needs a Support with a `refusal` method"
     if not provider.platforms or not set(provider.platforms) <= set(PLATFORMS):
         return f"needs `platforms` out of {', '.join(PLATFORMS)}, not {provider.platforms!r}"
     if not all(isinstance(option, pkgutil.resolve_name(_OPTION)) for option in provider.options.values()):

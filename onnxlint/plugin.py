@@ -1,17 +1,9 @@
 """What a third-party rule, fixer or provider is written against."""
 
-from onnxlint.facts import Facts
-from onnxlint.providers.interface import Provider
-from onnxlint.providers.options import Option
-from onnxlint.providers.refusals import Refusal, RefusalKind
-from onnxlint.providers.support import Support
-from onnxlint.runtime.packages import Package
-from onnxlint.runtime.setup import Library, SessionSetup
-from onnxlint.target import Target
-from onnxlint.releases import Release
 from collections.abc import Callable
 from typing import Any
 
+from onnxlint.facts import Facts
 from onnxlint.findings import Evidence, Safety, Severity
 from onnxlint.fixers import Bound, Fixer, HardCase, Repair
 from onnxlint.fixers.building import Builder
@@ -19,7 +11,15 @@ from onnxlint.model import tensors
 from onnxlint.model.adapters import restore_annotations
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
+from onnxlint.providers.interface import Provider
+from onnxlint.providers.options import Option
+from onnxlint.providers.refusals import Refusal, RefusalKind
+from onnxlint.providers.support import Support
+from onnxlint.releases import Release
 from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.runtime.packages import Package
+from onnxlint.runtime.setup import Library, SessionSetup
+from onnxlint.target import Target
 
 __all__ = [
     "Bound",

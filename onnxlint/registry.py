@@ -1,20 +1,15 @@
 """All rules and fixers, and the selectors that name rules."""
 
-from collections.abc import Collection
-from onnxlint.entry_points import invalid, load_plugins
-from onnxlint.findings import Evidence, Severity
-from onnxlint.known_providers import all_providers
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Collection
 from functools import cache
-from importlib import metadata
-from pathlib import Path
-from typing import TypeVar
 
-from onnxlint.errors import SetupError, UsageError
+from onnxlint.entry_points import invalid, load_plugins
+from onnxlint.errors import UsageError
+from onnxlint.findings import Evidence, Severity
 from onnxlint.fixers import Fixer
 from onnxlint.fixers.builtin import FIXERS
+from onnxlint.known_providers import all_providers
 from onnxlint.rules import Rule, builtin
 from onnxlint.text import did_you_mean, quote
 

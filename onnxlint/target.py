@@ -1,7 +1,7 @@
 """A target: an execution provider, its options, an ONNX Runtime release, session settings and a platform."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, cast
 

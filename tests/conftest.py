@@ -1,8 +1,12 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+from installing import EXAMPLES, write_metadata
 
+from onnxlint import registry
+from onnxlint.known_providers import all_providers, provider_of
 from onnxlint.runtime.runtimes import Runtimes, _new_worker
 
 MOST_WORKERS = 12
@@ -63,3 +67,24 @@ def shared_workers(request, worker_pool, monkeypatch):
 def runtimes():
     with Runtimes() as shared:
         yield shared
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Adds entry points to this process for one test. A `source` is the module `third_party`."""
+
+    def forget():
+        for found in (registry.all_rules, registry.all_fixers, all_providers, provider_of):
+            found.cache_clear()
+        sys.modules.pop("third_party", None)
+
+    def add(groups, source=""):
+        site = write_metadata(groups)
+        (site / "third_party.py").write_text(f"from onnxlint.plugin import *\n{source}", encoding="utf-8")
+        for folder in (*EXAMPLES, site):
+            monkeypatch.syspath_prepend(folder)
+        forget()
+
+    monkeypatch.setattr("onnxlint.entry_points._sources", {})
+    yield add
+    forget()

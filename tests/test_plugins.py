@@ -1,15 +1,11 @@
 """Third-party rules and fixers, and the tester for them."""
 
-import os
-import subprocess
-import sys
-import tomllib
 from dataclasses import replace
-from pathlib import Path
 
 import onnx
 import pytest
-from support import ROOT, ops, parse, save
+from installing import entry_points_of, with_entry_points
+from support import ROOT, onnxlint_cli, ops, parse, save
 
 from onnxlint.plugin import Problem, Repair, with_graphsurgeon
 from onnxlint.testing import check_rule
@@ -27,23 +23,8 @@ def plugin(monkeypatch):
     return __import__("double_transpose")
 
 
-def with_entry_points(groups, *arguments):
-    """Run onnxlint beside the metadata that an installer would write."""
-    folder = Path("site/example-1.dist-info")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "METADATA").write_text("Name: example\nVersion: 1\n")
-    sections = (
-        f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in points.items())
-        for group, points in groups.items()
-    )
-    (folder / "entry_points.txt").write_text("".join(sections))
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(PLUGIN), str(folder.parent.absolute())])}
-    command = [sys.executable, "-m", "onnxlint", *arguments, "--no-cache"]
-    return subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
-
-
 def test_the_example_plugin_finds_and_repairs_and_keeps_the_metadata():
-    groups = tomllib.loads((PLUGIN / "pyproject.toml").read_text(encoding="utf-8"))["project"]["entry-points"]
+    groups = entry_points_of(PLUGIN)
     model = onnx.ModelProto.FromString(TWICE.SerializeToString())
     onnx.helper.set_model_props(model, {"alphabet": "abc"})
     save(model)
@@ -93,3 +74,72 @@ def test_the_tester_fails_a_repair_that_changes_the_values(plugin):
 
     with pytest.raises(AssertionError, match="not verified"):
         check_rule(replace(plugin.RULE, check=check), failing=[TWICE], passing=[ONCE])
+
+
+RULES = {"onnxlint.rules": {"rule": "third_party:RULE"}}
+EVERY_NODE = """
+def check(subject):
+    for node in subject.facts.nodes:
+        yield Problem("found", node)
+"""
+
+
+def rule_with(arguments, check=EVERY_NODE):
+    return f"{check}\nRULE = Rule('ABC001', 'abc', {arguments})"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (
+            "Severity.ERROR, 'x', check, eps=('coreeml',)",
+            "unknown execution provider 'coreeml'; did you mean 'coreml'",
+        ),
+        ("'fatal', 'x', check", "needs a Severity"),
+        ("Severity.ERROR, check", "needs a text as the explanation"),
+        ("Severity.ERROR, 'x'", "needs a function"),
+        ("Severity.ERROR, 'x', check, fixers=Fixer('f', None)", "needs a tuple of Fixers"),
+        ("Severity.ERROR, 'x', check, fixers=('f',)", "needs a tuple of Fixers"),
+    ],
+)
+def test_a_rule_that_could_not_work_is_refused_on_load(install, arguments, cause):
+    install(RULES, rule_with(arguments))
+    done = onnxlint_cli("check", save(ONCE), "--static")
+    assert done.code == 2
+    assert "the plugin 'third_party:RULE'" in done.err
+    assert cause in done.err
+
+
+@pytest.mark.parametrize("eps", ["('CPU',)", "['CPUExecutionProvider']", "'cpu'"])
+def test_a_rule_names_its_providers_as_the_flag_does(install, eps):
+    install(RULES, rule_with(f"'error', 'x', check, eps={eps}"))
+    flags = [save(ONCE), "--static", "--select", "ABC"]
+    assert onnxlint_cli("check", *flags).code == 1
+    assert onnxlint_cli("check", *flags, "--ep", "xnnpack").code == 0
+
+
+def test_the_repair_of_a_rule_that_names_no_fixers_is_made(install):
+    install(
+        RULES,
+        "from double_transpose import check\nRULE = Rule('ABC001', 'abc', Severity.WARNING, 'x', check)",
+    )
+    assert onnxlint_cli("fix", save(TWICE)).code == 0
+    assert ops(onnx.load("model.fixed.onnx")) == ["Transpose"]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("yield Problem(subject.nodes)", "the plugin 'third_party:RULE' failed (AttributeError"),
+        ("yield Problem(subject.facts.types.dtype(1, 2))", "in third_party.py, line 3"),
+        ("yield 'found'", "the rule ABC001 must yield Problems, not a str"),
+        ("yield Problem('found', 'a name')", "the rule ABC001 needs a Node"),
+    ],
+)
+def test_a_fault_in_a_rule_is_the_plugins(install, monkeypatch, body, cause):
+    monkeypatch.delenv("ONNXLINT_TRACEBACK")
+    install(RULES, rule_with("Severity.ERROR, 'x', check", f"def check(subject):\n    {body}"))
+    done = onnxlint_cli("check", save(ONCE), "--static")
+    assert done.code == 2
+    assert cause in done.err
+    assert "fault in onnxlint" not in done.err

@@ -1,6 +1,5 @@
 """Choose the targets on which a real session backs `check`, and say afterwards how far each one got."""
 
-from onnxlint.reports import Trial
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from onnxlint.model import tensors
 from onnxlint.model.model import Model
 from onnxlint.platforms import this_platform
 from onnxlint.releases import NEWEST
-from onnxlint.reports import Backing
+from onnxlint.reports import Backing, Trial
 from onnxlint.rules.sessions.relevance import why_failure_says_nothing
 from onnxlint.runtime.instrument import measurable
 from onnxlint.runtime.session import create_ahead
@@ -94,7 +93,9 @@ def _how_far(linter: Linter, target: Target, why_skipped: str | None) -> Backing
 
 def as_run_here(trials: Sequence[Trial]) -> tuple[Trial, ...]:
     """A session proves something of this machine only, whatever the target's platform."""
-    ran = [trial if trial.status == "not run" else replace(trial, target=trial.target.here()) for trial in trials]
+    ran = [
+        trial if trial.status == "not run" else replace(trial, target=trial.target.here()) for trial in trials
+    ]
     return tuple(dict.fromkeys(ran))
 
 

@@ -1,7 +1,5 @@
 """Check some files with one set of workers. `check_batch` is what an executor runs."""
 
-from onnxlint.entry_points import blame_plugin
-from onnxlint.errors import PluginError
 import os
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
@@ -11,7 +9,8 @@ from typing import TypeVar
 from onnxlint.config.files import find_config
 from onnxlint.config.options import Options
 from onnxlint.engine.files import is_script
-from onnxlint.errors import OnnxlintError, SetupError, refused_by_system
+from onnxlint.entry_points import blame_plugin
+from onnxlint.errors import OnnxlintError, PluginError, SetupError, refused_by_system
 from onnxlint.reports import Unreadable
 from onnxlint.store.cache import Checked
 

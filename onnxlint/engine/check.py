@@ -1,9 +1,8 @@
 """`check`: the findings in a model or a Python file."""
 
-from itertools import product
-from onnxlint.rules import require_problems
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from onnxlint.config.options import flags_to_repeat
@@ -22,7 +21,7 @@ from onnxlint.model.read import read_model
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
 from onnxlint.reports import CheckReport
-from onnxlint.rules import Context
+from onnxlint.rules import Context, require_problems
 from onnxlint.runtime.session import Feeds
 from onnxlint.source.script import read_script
 from onnxlint.store.cache import Checked

@@ -1,7 +1,5 @@
 """`fix`: copy, rewrite, lint again until stable, verify, write."""
 
-from onnxlint.engine.backing import as_run_here, stand_ins
-from onnxlint.registry import may_repair
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
@@ -11,6 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from onnxlint.engine import workarounds
+from onnxlint.engine.backing import as_run_here, stand_ins
 from onnxlint.engine.check import report_on
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Linter, to_findings
@@ -29,6 +28,7 @@ from onnxlint.model.save import draft, file_bytes
 from onnxlint.placement.search import Search, State
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
+from onnxlint.registry import may_repair
 from onnxlint.reports import Change, CheckReport, FixReport, PlanChange, Trial
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded, cpu_fallback, needless_fallback

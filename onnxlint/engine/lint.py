@@ -1,6 +1,5 @@
 """Run the rules on a model, and fold their problems into findings."""
 
-from onnxlint.rules import require_problems
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from onnxlint.engine.places import Places, identity_of
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence, Finding, Fix, Safety, Severity
 from onnxlint.model.model import Model
-from onnxlint.rules import Problem, Rule, Subject
+from onnxlint.rules import Problem, Rule, Subject, require_problems
 from onnxlint.rules.sessions import result_is_nan, results_differ, session_fails
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds

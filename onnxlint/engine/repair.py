@@ -1,7 +1,5 @@
 """Apply the rules' repairs to a copy of the model, and lint again, until nothing is left to repair."""
 
-from onnxlint.registry import may_repair
-from onnxlint.rules import Rule
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -13,6 +11,8 @@ from onnxlint.fixers.applying import apply_repairs
 from onnxlint.model.functions import import_standard_ops, merge_calls, separate_calls, shared_calls
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
+from onnxlint.registry import may_repair
+from onnxlint.rules import Rule
 from onnxlint.text import listing
 
 MAX_ROUNDS = 500  # a repair may uncover the next

@@ -1,6 +1,5 @@
 """`split`: cut a model into stages, prove that the chain equals it, and write them with a manifest."""
 
-from onnxlint.engine.backing import as_run_here
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from onnx import ValueInfoProto
 
+from onnxlint.engine.backing import as_run_here
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts

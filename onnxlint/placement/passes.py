@@ -18,7 +18,6 @@ from onnxlint.providers.refusals import RefusalKind
 from onnxlint.providers.support import support_of
 
 
-
 def passes_for(plan: Plan, *, unsafe: bool) -> list[ModelRewrite]:
     ops = {node.op_type for node in plan.refusals}
     unknown = _without_rank(plan.view.facts)

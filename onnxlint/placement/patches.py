@@ -182,7 +182,9 @@ class Patcher:
             facts.ranges = Ranges(facts, assume=lambda value: ranges.get(value.name))
             node = facts.graph.values[output].producer
             assert node is not None
-            repair = cast_around.retype(facts, node, lambda types: self._support.accepts_types(node, types, self._plan.target))
+            repair = cast_around.retype(
+                facts, node, lambda types: self._support.accepts_types(node, types, self._plan.target)
+            )
             if repair and (repair.safety is Safety.SAFE or unsafe):
                 apply_repairs(facts.model, [repair])
                 summary = "the same op in another type, between Casts"

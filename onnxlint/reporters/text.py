@@ -160,9 +160,10 @@ def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> No
 
 
 def _spread(placement: Placement, ep: str) -> str:
+    title = provider_of(ep).title
     if placement.nodes and not placement.nodes_on_provider:
-        return f"0 partitions: {provider_of(ep).title} takes no node of {placement.nodes}, so all runs on the CPU"
-    nodes = f"{placement.nodes_on_provider} of {plural(placement.nodes, 'node')} on {provider_of(ep).title}"
+        return f"0 partitions: {title} takes no node of {placement.nodes}, so all runs on the CPU"
+    nodes = f"{placement.nodes_on_provider} of {plural(placement.nodes, 'node')} on {title}"
     share = min(placement.compute_share, 0.99) if placement.compute_share < 0.9995 else 1
     return (
         f"{plural(placement.partitions, 'partition')}, {nodes} with {share:.0%} of the compute, "

@@ -1,10 +1,10 @@
 """The rules, one to a file. A rule's docstring is its explanation, and `RULE` ties it to its check."""
 
-from onnxlint.errors import PluginError
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from onnxlint.errors import PluginError
 from onnxlint.findings import Evidence, Extent, Severity
 from onnxlint.fixers import Fixer, Repair
 from onnxlint.known_providers import all_providers, find_provider
@@ -106,4 +106,6 @@ def require_problems(rule: Rule, found: Iterable[object]) -> None:
         if not isinstance(item, Problem):
             raise PluginError(f"the rule {rule.code} must yield Problems, not a {type(item).__name__}")
         if not isinstance(item.node, Node | None) or not isinstance(item.repair, Repair | None):
-            raise PluginError(f"a Problem of the rule {rule.code} needs a Node as `node`, and a Repair as `repair`")
+            raise PluginError(
+                f"a Problem of the rule {rule.code} needs a Node as `node`, and a Repair as `repair`"
+            )

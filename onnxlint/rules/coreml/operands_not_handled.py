@@ -1,11 +1,9 @@
+from collections.abc import Callable, Iterator
 from enum import StrEnum
-from collections.abc import Callable
-from onnxlint.fixers import Repair
-from onnxlint.model.graph import Node
-from collections.abc import Iterator
 
 from onnxlint.findings import Severity
-from onnxlint.fixers import plain_operands
+from onnxlint.fixers import Repair, plain_operands
+from onnxlint.model.graph import Node
 from onnxlint.providers.coreml.failures import CoreMLFailure
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
