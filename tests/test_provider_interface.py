@@ -105,12 +105,12 @@ def providers_named_in(source):
     """By a string that is one of their names, or by an import from their package. The CPU is in every session."""
     by_word = {}
     for provider in all_providers():
-        for word in (provider.key, provider.name.lower(), *provider.aliases):
+        for word in (provider.key, provider.name, *provider.aliases):
             by_word[word] = provider.key
     words = set()
     for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value != "Snpe":  # an op
-            words.add(node.value.lower())
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            words.add(node.value)
         elif isinstance(node, ast.ImportFrom) and (node.module or "").startswith("onnxlint.providers"):
             words.update(f"{node.module}.{alias.name}".split(".")[2] for alias in node.names)
     return {by_word[word] for word in words & by_word.keys()} - {"cpu"}

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 from onnxlint.facts import Facts
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, explicit_attributes, rewrite_for_provider
-from onnxlint.fixers.equivalents import workarounds
 from onnxlint.fixers.equivalents.site import Make
 from onnxlint.known_providers import provider_of
 from onnxlint.model.graph import Node
@@ -31,6 +30,8 @@ class Fault(NamedTuple):
     repair: Make | Repair | None = None
     condition: str = ""
     """For a fault that shows only on some devices or values: which."""
+    leaves_provider: bool = False
+    """Whether its repair takes the node off the provider, so that none may be left there."""
 
 
 def rule(
@@ -38,27 +39,32 @@ def rule(
 ) -> Rule:
     def check(subject: Subject) -> Iterator[Problem]:
         facts = subject.facts
-        for node, effect, because, given, condition in find(facts):
+        for fault in find(facts):
+            node = fault.node
             if node.scope in facts.shapes.dead or all(map(facts.flow.is_constant, node.reads())):
                 continue  # folded on the CPU before the provider is asked
-            repair = rewrite_for_provider.rewritten(facts, node, given) if callable(given) else given
+            message = f"{node} {_EFFECTS[fault.effect]} on {provider_of(ep).title}"
             yield Problem(
-                f"{node} {_EFFECTS[effect]} on {provider_of(ep).title}" + f", {condition}" * bool(condition),
+                f"{message}, {fault.condition}" if fault.condition else message,
                 node,
-                because=because,
-                repair=repair
-                and replace(
-                    repair,
-                    is_miscomputed=effect == "wrong",
-                    leaves_provider=given is workarounds.without_empty_inputs,
-                ),
-                severity=Severity.WARNING if condition else None,
-                cause=(node.op_type, because),
-                effect=None if effect == "crash" else effect,
+                because=fault.because,
+                repair=_repair(facts, fault),
+                severity=Severity.WARNING if fault.condition else None,
+                cause=(node.op_type, fault.because),
+                effect=None if fault.effect == "crash" else fault.effect,
             )
 
     fixers = (rewrite_for_provider.FIXER, explicit_attributes.FIXER)
     return Rule(code, name, Severity.ERROR, explanation, check, fixers=fixers, eps=(ep,), vagueness=2)
+
+
+def _repair(facts: Facts, fault: Fault) -> Repair | None:
+    repair = fault.repair
+    if callable(repair):
+        repair = rewrite_for_provider.rewritten(facts, fault.node, repair)
+    if repair is None:
+        return None
+    return replace(repair, is_miscomputed=fault.effect == "wrong", leaves_provider=fault.leaves_provider)
 
 
 def spatial_rank(facts: Facts, node: Node) -> int:

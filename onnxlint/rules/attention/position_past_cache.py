@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.findings import Severity
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, Value
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
 from onnxlint.text import quote
@@ -27,15 +27,11 @@ _MOST_POSITIONS = 2**20
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     for node in facts.nodes_of("RotaryEmbedding", "GroupQueryAttention"):
-        is_attention = node.op_type == "GroupQueryAttention"
-        cache = node.input(7 if is_attention else 2 if node.domain else 1)
+        if node.op_type == "GroupQueryAttention" and not node.attribute("do_rotary", 0):
+            continue
+        cache = _cosine_cache(node)
         shape = facts.shapes.of(cache) or ()
-        if (
-            cache is None
-            or len(shape) != 2
-            or not isinstance(rows := shape[0], int)
-            or (is_attention and not node.attribute("do_rotary", 0))
-        ):
+        if cache is None or len(shape) != 2 or not isinstance(rows := shape[0], int):
             continue
         if (last := max(_positions(facts, node), default=0)) >= rows:
             yield Problem(
@@ -45,6 +41,12 @@ def check(subject: Subject) -> Iterator[Problem]:
                 "or gives wrong values",
                 cause=(rows, last),
             )
+
+
+def _cosine_cache(node: Node) -> Value | None:
+    if node.op_type == "GroupQueryAttention":
+        return node.input(7)
+    return node.input(2 if node.domain else 1)
 
 
 def _positions(facts: Facts, node: Node) -> Iterator[int]:
@@ -64,7 +66,8 @@ def _positions(facts: Facts, node: Node) -> Iterator[int]:
         yield from largest(3)
     else:
         is_offset = facts.shapes.static(node.input(1)) in ((), (1,))
-        yield from (position + (length - 1) * is_offset for position in largest(1))
+        for position in largest(1):
+            yield position + length - 1 if is_offset else position
         yield length - 1
 
 

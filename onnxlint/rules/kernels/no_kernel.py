@@ -54,12 +54,14 @@ def check(subject: Subject) -> Iterator[Problem]:
             is_cured = repair is not None and repair.safety is Safety.SAFE
             fixed_in = first_after(release, partial(_works, facts, node))
             known[cause] = fixed_in, None if is_cured else _conversion(facts, node, release)
+        fixed_in, conversion = known[cause]
+        kernel = f"CPU kernel for {types}" if types else "CPU kernel"
         problem = Problem(
-            f"{node} has no CPU kernel" + f" for {types}" * bool(types) + ", so the model does not load",
+            f"{node} has no {kernel}, so the model does not load",
             node,
             because=_why(node, signature, bound, lacking, release),
-            repair=known[cause][1] or repair,
-            fixed_in=known[cause][0],
+            repair=conversion or repair,
+            fixed_in=fixed_in,
             severity=Severity.WARNING if release.minor > NEWEST.minor else None,
             cause=cause,
         )
@@ -105,12 +107,12 @@ def _conversion(facts: Facts, node: Node, release: Release) -> Repair | None:
 def _why(node: Node, signature: Signature, bound: Binding, lacking: str, release: Release) -> str:
     kernels = kernels_for(node.domain, node.op_type, signature.since, release)
     if kernels:
-        allowed = {name: " ".join(kernel.get(name, "") for kernel in kernels).split() for name in bound}
-        odd = next((name for name in bound if allowed[name] and bound[name] not in allowed[name]), None)
-        if odd is None:
-            return "no one kernel takes these types together"
-        names = [name for name in dtypes.BY_WIDTH if name in allowed[odd]] or sorted(set(allowed[odd]))
-        return f"at opset {node.opset or 1} its kernels take {listing(names, limit=9)}, not {bound[odd]}"
+        for parameter, dtype in bound.items():
+            allowed = " ".join(kernel.get(parameter, "") for kernel in kernels).split()
+            if allowed and dtype not in allowed:
+                names = [name for name in dtypes.BY_WIDTH if name in allowed] or sorted(set(allowed))
+                return f"at opset {node.opset or 1} its kernels take {listing(names, limit=9)}, not {dtype}"
+        return "no one kernel takes these types together"
     if lacking != node.op_type:
         return f"it is replaced by its definition, and {lacking} in that has no kernel"
     if not node.domain and node.opset < OLDEST_OPSET:

@@ -44,8 +44,11 @@ def check(subject: Subject) -> Iterator[Problem]:
             cause="IR version",
         )
     owners: list[ModelProto | FunctionProto] = [facts.model.proto, *facts.model.proto.functions]
-    entries = (entry for owner in owners for entry in owner.opset_import)
-    for domain, opset in sorted({pair for entry in entries for pair in opsets_of([entry]).items()}):
+    imports: set[tuple[str, int]] = set()
+    for owner in owners:
+        for entry in owner.opset_import:
+            imports.update(opsets_of([entry]).items())
+    for domain, opset in sorted(imports):
         if (limit := highest_import(release, domain)) is not None and opset > limit:
             because = f"this release loads opsets up to {limit}"
             fixed_in = first_after(release, lambda other: opset <= (highest_import(other, domain) or 0))  # noqa: B023

@@ -17,17 +17,23 @@ class HalfConstant(NamedTuple):
 
 
 def half_constants(facts: Facts) -> Iterator[HalfConstant]:
-    for value in (value for scope in facts.graph.scopes() for value in scope.values.values()):
-        if facts.types.dtype(value) != "float16" or value.argument:
-            continue
-        cast = value.producer if value.producer and value.producer.is_op("Cast", "CastLike") else None
-        stored = facts.flow.source(cast.input(0)) if cast else value
-        is_narrowed = cast is not None and facts.types.dtype(stored) != "float16"
-        numbers = (
-            facts.flow.constant(stored) if is_narrowed else None if cast else facts.constants.array(value)
-        )
-        if stored and numbers is not None and numbers.size and numbers.dtype.kind in "fiu":
-            yield HalfConstant(value, stored, numbers.astype(float))
+    for scope in facts.graph.scopes():
+        for value in scope.values.values():
+            if facts.types.dtype(value) != "float16" or value.argument:
+                continue
+            stored, numbers = _stored(facts, value)
+            if stored and numbers is not None and numbers.size and numbers.dtype.kind in "fiu":
+                yield HalfConstant(value, stored, numbers.astype(float))
+
+
+def _stored(facts: Facts, value: Value) -> tuple[Value | None, Array | None]:
+    cast = value.producer
+    if cast is None or not cast.is_op("Cast", "CastLike"):
+        return value, facts.constants.array(value)
+    source = facts.flow.source(cast.input(0))
+    if facts.types.dtype(source) == "float16":
+        return None, None  # it is found by itself
+    return source, facts.flow.constant(source)
 
 
 def final_uses(facts: Facts, value: Value | None, *past: str) -> Iterator[Use]:

@@ -38,9 +38,9 @@ def check(subject: Subject) -> Iterator[Problem]:
             if not (guard.is_op("Add", "Sum", "Max") or (guard.is_op("Clip") and position == 1)):
                 continue
             uses = final_uses(facts, guard.output(), "Sqrt")
-            if victim := next((node for node, at in uses if (node.op_type, at) in _GUARDED), None):
+            if guarded := next((node for node, at in uses if (node.op_type, at) in _GUARDED), None):
                 yield Problem(
-                    f"epsilon {quote(stored.name)} is 0 in float16, so {victim} gives NaN or "
+                    f"epsilon {quote(stored.name)} is 0 in float16, so {guarded} gives NaN or "
                     "infinity on zeros",
                     guard,
                     stored.name,

@@ -31,9 +31,11 @@ def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     for value, stored, numbers in half_constants(facts):
         infinite = np.isinf(dtypes.convert(numbers, "float16"))
+        if not infinite.any():
+            continue
         overflows = infinite & np.isfinite(numbers)
         # A written infinity is meant, and harmless unless it is multiplied.
-        harmful = ("Mul", *_ARITHMETIC) if overflows.any() else ("Mul",) if infinite.any() else ()
+        harmful = ("Mul", *_ARITHMETIC) if overflows.any() else ("Mul",)
         reader = next((use.node for use in final_uses(facts, value, "Neg") if use.node.is_op(*harmful)), None)
         if reader is None:
             continue

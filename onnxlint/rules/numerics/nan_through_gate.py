@@ -32,16 +32,19 @@ _WEIGHT = re.compile(r"(?i)alpha|beta|lambda|weight|ratio|mix|blend|strength|sca
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     inputs = [value for value in facts.graph.inputs if value.initializer is None]
-    for flag in (
-        value for value in inputs if all(size == 1 for size in (facts.types.shape(value) or ())[1:])
-    ):
-        gates = list(_gates(facts, flag)) if (facts.types.shape(flag) or (1,))[0] in (1, None) else []
+    floats = [value for value in inputs if facts.types.dtype(value) in dtypes.FLOATS]
+    for flag in inputs:
+        shape = facts.types.shape(flag) or (1,)
+        if shape[0] not in (1, None) or any(size != 1 for size in shape[1:]):
+            continue
+        gates = list(_gates(facts, flag))
         is_switch = any(off for _, _, off in gates) and not _WEIGHT.search(flag.name)
         if not gates or not (facts.types.dtype(flag) == "bool" or is_switch or _FLAG.search(flag.name)):
             continue
+        others = [value for value in floats if value is not flag]
         for off in (0, 1):
             closed = {node: position for node, position, at in gates if at == off}
-            for data in (v for v in inputs if v is not flag and facts.types.dtype(v) in dtypes.FLOATS):
+            for data in others:
                 for node in _only_through(facts, data, closed):
                     yield Problem(
                         f"{node} lets a NaN in input {quote(data.name)} through when "
@@ -73,7 +76,7 @@ def _gates(facts: Facts, flag: Value) -> Iterator[tuple[Node, int, int]]:
                 and output not in seen
             ):
                 seen.add(output)
-                pending.append((output, off ^ is_complement))
+                pending.append((output, 1 - off if is_complement else off))
 
 
 def _only_through(facts: Facts, data: Value, gates: dict[Node, int]) -> list[Node]:

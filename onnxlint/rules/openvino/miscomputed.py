@@ -70,10 +70,8 @@ def find(facts: Facts) -> Iterator[Fault]:
 def _reductions(facts: Facts) -> Iterator[Fault]:
     for node in facts.nodes_of("ReduceMax", "ReduceMin"):
         concat, given = facts.flow.producer(node.input(0), "Concat"), facts.flow.constant(node.input(1))
-        axes, rank = (
-            node.attribute("axes", [] if given is None else given.ravel().tolist()),
-            len(facts.shapes.of(node.input(0)) or ()),
-        )
+        axes = node.attribute("axes", [] if given is None else given.ravel().tolist())
+        rank = len(facts.shapes.of(node.input(0)) or ())
         if (
             concat
             and rank
@@ -81,7 +79,8 @@ def _reductions(facts: Facts) -> Iterator[Fault]:
             and [axis % rank for axis in axes] == [concat.attribute("axis", 0) % rank]
         ):
             shapes = {facts.shapes.of(value) for value in concat.inputs}
-            if len(shapes) == 1 and (shapes.pop() or (1,) * rank)[axes[0]] != 1:
+            common = shapes.pop() if len(shapes) == 1 else None
+            if common and common[axes[0]] != 1:
                 yield Fault(
                     node,
                     "wrong",

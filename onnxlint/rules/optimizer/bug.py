@@ -11,14 +11,13 @@ from onnxlint.releases import EVERY_RELEASE, Span
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.placement import if_on_cpu
 from onnxlint.target import OptLevel
-from onnxlint.text import listing
 
 Effect = Literal["load", "crash", "run", "wrong"]
 _EFFECTS = {
     "load": "keeps the optimized model from loading",
-    "crash": "crashes session creation when optimized",
-    "run": "fails every run when optimized",
-    "wrong": "gives wrong values when optimized",
+    "crash": "crashes session creation",
+    "run": "fails every run",
+    "wrong": "gives wrong values",
 }
 
 
@@ -44,7 +43,10 @@ class Bug:
 def one_of(subject: Subject, bugs: Iterable[Bug]) -> list[Bug]:
     """Of the bugs at one place, the first that the target's release has; else the first of all."""
     found = list(bugs)
-    return ([bug for bug in found if subject.target.release in bug.releases] or found)[:1]
+    for bug in found:
+        if subject.target.release in bug.releases:
+            return [bug]
+    return found[:1]
 
 
 def rule(code: str, name: str, explanation: str | None, find: Callable[[Subject], Iterator[Bug]]) -> Rule:
@@ -61,22 +63,23 @@ def _problems(subject: Subject, bug: Bug) -> Iterator[Problem]:
         return
     if bug.optimizers and set(bug.optimizers) <= set(session.disabled_optimizers):
         return
-    effect = _EFFECTS[bug.effect].replace(
-        " when optimized", "" if bug.level == "disable" else " when optimized"
-    )
-    message = f"{bug.node} {effect}" + f", {bug.condition}" * bool(bug.condition)
+    message = f"{bug.node} {_EFFECTS[bug.effect]}"
+    if bug.effect != "load" and bug.level != "disable":
+        message += " when optimized"
+    if bug.condition:
+        message += f", {bug.condition}"
     problem = Problem(
         message, bug.node, because=bug.because, cause=(bug.effect, bug.releases, bug.optimizers)
     )
     if subject.target.release not in bug.releases:
         yield replace(problem, message=f"on {bug.releases}, {message}", severity=Severity.INFO)
         return
-    names = listing((f'"{name}"' for name in bug.optimizers), last=",").replace(" ,", ",")
+    names = ", ".join(f'"{name}"' for name in bug.optimizers)
     problem = replace(
         problem,
         because=f"{bug.because} ({bug.releases})",
         advice=f"create the session with disabled_optimizers=[{names}]" if names else None,
-        repair=bug.repair and replace(bug.repair, is_miscomputed=bug.effect == "wrong"),
+        repair=replace(bug.repair, is_miscomputed=bug.effect == "wrong") if bug.repair else None,
         fixed_in=bug.releases.fixed_in,
         severity=Severity.WARNING if bug.condition else None,
         effect="load" if bug.effect == "crash" else bug.effect,

@@ -6,6 +6,7 @@ import numpy as np
 from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers import block_fusion, casting
 from onnxlint.model.graph import Node
+from onnxlint.model.tensors import Array
 from onnxlint.releases import KNOWN, Release, Span
 from onnxlint.rules import Subject
 from onnxlint.rules.explanation import explain
@@ -53,7 +54,9 @@ def find(subject: Subject) -> Iterator[Bug]:
         is_alone = flow.reading_ops(first.output()) == {"Cast"} and not flow.is_returned(first.output())
         for use, last in zip(seconds, lasts, strict=True):
             is_round_trip = last == source and not flow.is_returned(use.node.output())
-            merged = [r for r in KNOWN if (is_alone or is_round_trip) and _merges(r, source, middle, lasts)]
+            if not (is_alone or is_round_trip):
+                continue
+            merged = [release for release in KNOWN if _merges(release, source, middle, lasts)]
             example = _example(source, middle, last)
             if merged and example and not _holds_sizes(facts, first):
                 fixed = next((Release(r.minor) for r in KNOWN if r > merged[-1]), None)
@@ -91,12 +94,20 @@ def _merges(release: Release, source: str, middle: str, lasts: list[str]) -> boo
 
 
 def _group(dtype: str) -> int:
-    return 0 if dtype == "bool" else 1 if dtype in dtypes.INTEGERS else 2
+    if dtype == "bool":
+        return 0
+    return 1 if dtype in dtypes.INTEGERS else 2
+
+
+def _bits(dtype: str) -> int:
+    if dtype == "bool":
+        return 1
+    return dtypes.bytes_of(dtype, 8) or 0
 
 
 def _seems_lossy(source: str, destination: str) -> bool:
     """As ONNX Runtime judges it, by kinds and widths."""
-    wide, narrow = (dtypes.bytes_of(name, 8) or 0 if name != "bool" else 1 for name in (source, destination))
+    wide, narrow = _bits(source), _bits(destination)
     if destination.startswith("uint") and not source.startswith(("uint", "bool")):
         return True
     if source in dtypes.FLOATS:
@@ -107,25 +118,24 @@ def _seems_lossy(source: str, destination: str) -> bool:
     return narrow <= wide if changes_kind and source != "bool" else narrow < wide
 
 
+def _leaves_range(source: str, destination: str, value: Array) -> bool:
+    if source not in dtypes.FLOATS or destination not in dtypes.INTEGERS or destination == "bool":
+        return False
+    lowest, highest = dtypes.INTEGERS[destination]
+    return not lowest <= float(value[0]) <= highest
+
+
 @cache
 def _example(source: str, middle: str, last: str) -> str | None:
     """A value for which the two ways differ, though no float leaves the range of an integer type."""
-    for number in _FLOAT_SAMPLES + _INTEGER_SAMPLES if source in dtypes.FLOATS else _INTEGER_SAMPLES:
+    samples = _FLOAT_SAMPLES + _INTEGER_SAMPLES if source in dtypes.FLOATS else _INTEGER_SAMPLES
+    for number in samples:
         value = dtypes.convert(np.array([number]), source)
         if source in dtypes.INTEGERS and int(value[0]) != number:
             continue
-        steps = [
-            (source, middle, value),
-            (middle, last, halfway := dtypes.convert(value, middle)),
-            (source, last, value),
-        ]
-        if any(
-            a in dtypes.FLOATS
-            and b in dtypes.INTEGERS
-            and b != "bool"
-            and not dtypes.INTEGERS[b][0] <= float(v[0]) <= dtypes.INTEGERS[b][1]
-            for a, b, v in steps
-        ):
+        halfway = dtypes.convert(value, middle)
+        casts = [(source, middle, value), (middle, last, halfway), (source, last, value)]
+        if any(_leaves_range(*cast) for cast in casts):
             continue
         if dtypes.convert(halfway, last) != dtypes.convert(value, last):
             return str(number)

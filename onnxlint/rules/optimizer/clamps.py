@@ -23,7 +23,7 @@ def quantize_after(subject: Subject, node: Node) -> Use | None:
 def clip_bound(facts: Facts, clip: Node, position: int) -> float | None:
     value = clip.input(position)
     if value is None:
-        return float(clip.attribute(("min", "max")[position - 1], (-np.inf, np.inf)[position - 1]))
+        return float(clip.attribute("min", -np.inf) if position == 1 else clip.attribute("max", np.inf))
     if node := facts.flow.producer(value, "DequantizeLinear"):
         array = block_fusion.dequantized(facts, node)
         return float(array.item()) if array is not None and array.size == 1 else None
@@ -36,7 +36,7 @@ def is_redundant(low: float, high: float, scale: float, zero: float, dtype: str)
     return low <= lowest + 1e-7 and high >= highest - 1e-7
 
 
-def past_idle_clamp(subject: Subject, node: Node) -> Node:
+def past_redundant_clamp(subject: Subject, node: Node) -> Node:
     """The QuantizeLinear after a Relu or Clip, if that clamps as much and so replaces it."""
     facts, flow = subject.facts, subject.facts.flow
     use = quantize_after(subject, node) if node.is_op("Relu", "Clip") else None

@@ -38,8 +38,8 @@ def find(subject: Subject) -> Iterator[Bug]:
     for clip in facts.nodes_of("Clip"):
         use = quantize_after(subject, clip)
         stored = {at: node for at in (1, 2) if (node := flow.producer(clip.input(at), "DequantizeLinear"))}
-        edges = sum(flow.has_edge(clip, value) for value in clip.inputs)
-        is_removable = use is not None and (edges == 1 or (edges == 0 and len(stored) == 0))
+        computed = [value for value in clip.inputs if flow.has_edge(clip, value)]
+        is_removable = use is not None and (len(computed) == 1 or not (computed or stored))
         # The lower bound is read first, and only a constant one lets it go on to the upper.
         reached = [node for at, node in stored.items() if at == 1 or clip_bound(facts, clip, 1) is not None]
         if bare := next((node for node in reached if node.input(2) is None), None):

@@ -77,10 +77,8 @@ def _counts_overhang(facts: Facts, pool: Node) -> bool:
     if not (pool.attribute("ceil_mode") and pool.attribute("count_include_pad")):
         return False
     kernel = pool.attribute("kernel_shape", [])
-    pads, strides = (
-        pool.attribute("pads", [0] * 2 * len(kernel)),
-        pool.attribute("strides", [1] * len(kernel)),
-    )
+    pads = pool.attribute("pads", [0] * 2 * len(kernel))
+    strides = pool.attribute("strides", [1] * len(kernel))
     sizes = (facts.types.shape(pool.input(0)) or ())[2:]
     counts = (facts.types.shape(pool.output()) or ())[2:]
     axes = zip(sizes, counts, kernel, strides, pads, pads[len(kernel) :], strict=False)

@@ -59,8 +59,9 @@ def find(subject: Subject) -> Iterator[Bug]:
 def _fusions(facts: Facts, flow: Flow, node: Node) -> Iterator[tuple[Use, str, str, Span]]:
     use = flow.sole_use(node.output())
     if node.is_op("Transpose") and _only_swaps_last(facts, node) and not flow.is_returned(node.output()):
-        for use in (use for use in flow.uses(node.output()) if use.node.is_op("MatMul")):
-            yield use, "FusedMatMul", "MatmulTransposeFusion", span(fixed=26)
+        for each in flow.uses(node.output()):
+            if each.node.is_op("MatMul"):
+                yield each, "FusedMatMul", "MatmulTransposeFusion", span(fixed=26)
     elif use is None:
         return
     elif node.is_op("Gemm") and use.node.is_op(*_ACTIVATIONS):

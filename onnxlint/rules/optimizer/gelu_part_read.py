@@ -32,7 +32,9 @@ _STEPS = (("Mul", 0.044715), ("Add", None), ("Mul", 0.7978845), ("Tanh", None), 
 
 def find(subject: Subject) -> Iterator[Bug]:
     facts, flow = subject.facts, flow_at_fusion(subject)
-    for cube in facts.nodes_of("Pow") if facts.nodes_of("Tanh") else ():
+    if not facts.nodes_of("Tanh"):
+        return
+    for cube in facts.nodes_of("Pow"):
         last = _last_product(flow, cube) if facts.types.dtype(cube.output()) == "float" else None
         half = flow.producer(last.node.input(1 - last.position), "Mul") if last else None
         if last is None or half is None or flow.is_returned(half.output()) or not _halves(flow, half, cube):

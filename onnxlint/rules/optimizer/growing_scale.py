@@ -25,7 +25,7 @@ EXPLANATION = explain(
 )
 
 
-class _Steps(NamedTuple):
+class _Quantization(NamedTuple):
     scale: float
     zero: float
     dtype: str | None
@@ -42,9 +42,9 @@ def find(subject: Subject) -> Iterator[Bug]:
         if len(row) < 2:
             continue
         rank, merged = len(facts.types.shape(first.input(1)) or ()), row[0][1]
-        for node, steps in row[1:]:
-            if steps != merged:
-                rank, merged = rank + 1, min(merged, steps)
+        for node, quantization in row[1:]:
+            if quantization != merged:
+                rank, merged = rank + 1, min(merged, quantization)
             if rank > 1:
                 because = f"it is merged with the pairs from {first} on, into a scale of shape [1, 1]"
                 repair = block_fusion.barrier(facts, Use(node, 0))
@@ -52,27 +52,31 @@ def find(subject: Subject) -> Iterator[Bug]:
                 break
 
 
-def _pairs_from(facts: Facts, node: Node) -> Iterator[tuple[Node, _Steps]]:
+def _pairs_from(facts: Facts, node: Node) -> Iterator[tuple[Node, _Quantization]]:
     """The QuantizeLinear of each pair in a row, as long as they have one type."""
     flow, dtype = facts.flow, facts.types.dtype(node.input(2))
     visited = set()
     while node not in visited and (use := flow.sole_use(node.output(), "DequantizeLinear")):
         visited.add(node)
-        steps = _steps(facts, node)
-        if steps is None or steps.dtype != dtype or steps != _steps(facts, use.node):
+        quantization = _quantization(facts, node)
+        if (
+            quantization is None
+            or quantization.dtype != dtype
+            or quantization != _quantization(facts, use.node)
+        ):
             return
-        yield node, steps
+        yield node, quantization
         following = flow.sole_use(use.node.output(), "QuantizeLinear")
         if following is None:
             return
         node = following.node
 
 
-def _steps(facts: Facts, node: Node) -> _Steps | None:
+def _quantization(facts: Facts, node: Node) -> _Quantization | None:
     scale, zero = facts.flow.scalar(node.input(1)), facts.flow.scalar(node.input(2))
     if scale is None or zero is None or facts.types.dtype(node.input(1)) != "float":
         return None
-    return _Steps(scale, zero, facts.types.dtype(node.input(2)))
+    return _Quantization(scale, zero, facts.types.dtype(node.input(2)))
 
 
 RULE = rule("OPT048", "growing-scale", EXPLANATION, find)

@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from onnxlint.facts import Facts
 from onnxlint.facts.flow import Flow, graph_of
@@ -36,12 +36,11 @@ def find(subject: Subject) -> Iterator[Bug]:
     ]
     if not norms or not _is_optimized_again(facts, flow):
         return
-    readers = Counter(
-        (graph_of(node.scope), facts.types.shape(value))
-        for node in facts.nodes_of("Pow", "Mul", "Div", "Add", "Sub")
-        for value in node.inputs
-        if facts.types.dtype(value) == "float16" and flow.scalar(value) == 2
-    )
+    readers: Counter[Hashable] = Counter()
+    for node in facts.nodes_of("Pow", "Mul", "Div", "Add", "Sub"):
+        for value in node.inputs:
+            if facts.types.dtype(value) == "float16" and flow.scalar(value) == 2:
+                readers[graph_of(node.scope), facts.types.shape(value)] += 1
     for norm in norms:
         square, gain = norm.square, flow.source(norm.gain.node.input(norm.gain.position))
         is_fused_early = norm.is_centred and square.opset >= 17

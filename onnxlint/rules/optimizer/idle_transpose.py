@@ -38,6 +38,9 @@ def find(subject: Subject) -> Iterator[Bug]:
         if is_taken_back and (is_late or gemm is None):
             gemm, is_late = before, False
         if gemm:
+            first = _TRIED_LATE_SINCE if is_late else 0
+            if node.opset > 20:
+                first = 25
             yield Bug(
                 node,
                 "wrong",
@@ -45,7 +48,7 @@ def find(subject: Subject) -> Iterator[Bug]:
                 block_fusion.as_identity(node),
                 ("GemmTransposeFusion",),
                 "extended" if is_late else "basic",
-                span(max(25 * (node.opset > 20), _TRIED_LATE_SINCE * is_late), 30),
+                span(first, 30),
             )
 
 

@@ -46,7 +46,8 @@ def find(subject: Subject) -> Iterator[Bug]:
 
 
 def _factor_position(facts: Facts, node: Node) -> int | None:
-    for position in (1,) if node.is_op("Div") else (0, 1):
+    positions = (1,) if node.is_op("Div") else (0, 1)
+    for position in positions:
         shape, other = (facts.types.shape(node.input(at)) for at in (position, 1 - position))
         if shape is None or other is None or set(shape) - {1}:
             continue

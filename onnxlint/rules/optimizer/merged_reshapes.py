@@ -75,10 +75,12 @@ def _stays_computed(facts: Facts, reshape: Node) -> bool:
     for part in concat.inputs:
         sizes = facts.flow.constant(part)
         if sizes is None:
-            free += not _may_be_own_dim(facts, reshape, part, position)
+            if not _may_be_own_dim(facts, reshape, part, position):
+                free += 1
+            position += 1
         else:
-            free += int((sizes == -1).sum())
-        position += 1 if sizes is None else sizes.size
+            free += sizes.ravel().tolist().count(-1)
+            position += sizes.size
     return free > 1
 
 

@@ -43,7 +43,7 @@ def find(subject: Subject) -> Iterator[Bug]:
     if not facts.nodes_of("Transpose"):
         return
     for node in facts.nodes_of("Resize", "Pad", "QuantizeLinear", "DequantizeLinear"):
-        if not (_is_suspect(node) and _is_worth_it(facts, flow, node)):
+        if not (_is_suspect(node) and _is_moved_through(facts, flow, node)):
             continue
         transpose = _transpose_before(flow, node)
         perm = transpose.attribute("perm") if transpose else None
@@ -89,7 +89,7 @@ def _transpose_before(flow: Flow, node: Node) -> Node | None:
     return None
 
 
-def _is_worth_it(facts: Facts, flow: Flow, node: Node) -> bool:
+def _is_moved_through(facts: Facts, flow: Flow, node: Node) -> bool:
     if node.attribute("mode") == "linear" and facts.types.dtype(node.input(0)) in ("int8", "uint8"):
         return True  # that kernel is faster with the channels last
     pending = [node]
@@ -119,7 +119,11 @@ def _named_axes(facts: Facts, node: Node, perm: list[int]) -> Iterator[Fault]:
     if axes is None:
         return
     if len(axes) < len(perm):
-        fails_to_load_until = 27 if node.is_op("Pad") else 17 if node.input(3) is None else None
+        fails_to_load_until = None
+        if node.is_op("Pad"):
+            fails_to_load_until = 27
+        elif node.input(3) is None:
+            fails_to_load_until = 17
         yield "load", because, span(fixed=fails_to_load_until)
         if fails_to_load_until:
             yield "run", because, span(fails_to_load_until)

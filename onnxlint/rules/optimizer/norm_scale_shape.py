@@ -72,8 +72,9 @@ def _single_number(subject: Subject, norm: Norm) -> Iterator[Bug]:
     if array is not None and isinstance(width, int):
         summary = f"repeat the constant of {use.node} {width} times"
         repair = block_fusion.with_constants(use.node, {use.position: np.repeat(array, width)}, summary)
-    is_half = facts.types.dtype(node.output()) == "float16"
-    first = 0 if not is_half else 20 if norm.is_centred and node.opset >= 17 else 23
+    first = 0
+    if facts.types.dtype(node.output()) == "float16":
+        first = 20 if norm.is_centred and node.opset >= 17 else 23
     because = "the normalization around it is fused into one node, whose kernel does not broadcast a [1]"
     yield Bug(
         use.node, "run", because, repair, norm.optimizers(subject), norm.level(subject), span(first, 24)

@@ -40,7 +40,7 @@ def find(subject: Subject) -> Iterator[Bug]:
 def _folded_readers(subject: Subject, value: Value) -> int:
     """Equal Shape nodes count as one."""
     is_static = None not in (subject.facts.types.shape(value) or (None,))
-    return int(is_static and "Shape" in subject.facts.flow.reading_ops(value))
+    return 1 if is_static and "Shape" in subject.facts.flow.reading_ops(value) else 0
 
 
 RULE = rule("OPT040", "norm-without-bias", EXPLANATION, find)

@@ -117,11 +117,11 @@ def follows_residual(facts: Facts, flow: Flow, node: Node) -> bool:
     add = flow.producer(node.input(0), "Add")
     if add is None or flow.sole_use(add.output()) is None or facts.types.dtype(add.output()) != "float":
         return False
-    one, other = (
-        [
-            dim.dim_param or dim.dim_value
-            for dim in (facts.types.of(value) or TypeProto()).tensor_type.shape.dim
-        ]
-        for value in (add.input(0), add.input(1))
-    )
+    one, other = _dims(facts, add.input(0)), _dims(facts, add.input(1))
     return len(one) == 3 and one == other and all(size not in (0, "?") for size in one)
+
+
+def _dims(facts: Facts, value: Value | None) -> list[str | int]:
+    """The names or sizes that ONNX Runtime infers."""
+    proto = facts.types.of(value) or TypeProto()
+    return [dim.dim_param or dim.dim_value for dim in proto.tensor_type.shape.dim]

@@ -33,8 +33,8 @@ def find(subject: Subject) -> Iterator[Bug]:
     for node in facts.nodes_of("DequantizeLinear"):
         if graph_of(node.scope).outer is None or node.attribute("block_size", 0) > LARGEST_BLOCK:
             continue
-        for use, is_turned, first, fixed in packings(subject, node):
-            operands = node.inputs[1:] if is_turned else node.inputs
+        for use, is_transposed, first, fixed in packings(subject, node):
+            operands = node.inputs[1:] if is_transposed else node.inputs
             outer = [value for value in operands if value and _is_outer(facts, node, value)]
             effect: Effect = "wrong" if outer == [node.input(2)] else "load"
             if not outer or (effect == "wrong" and _is_default_zero(facts, node)):

@@ -35,7 +35,9 @@ def find(subject: Subject) -> Iterator[Bug]:
             faults = [("load", because, 27, 30), ("wrong", because, 0, 27)]
         elif node.attribute("output_dtype") and facts.types.dtype(scale) != facts.types.dtype(result):
             faults = [("load", f"which needs scales of the type {facts.types.dtype(result)}", 31, None)]
-        for use, _, first, unshared_until in packings(subject, node) if faults else ():
+        if not faults:
+            continue
+        for use, _, first, unshared_until in packings(subject, node):
             bugs = (
                 Bug(
                     node,

@@ -7,8 +7,8 @@ from onnxlint.facts import Facts
 from onnxlint.facts.flow import graph_of
 from onnxlint.model.graph import Node, Use, Value
 from onnxlint.rules import Subject
-from onnxlint.rules.optimizer.qdq import dequantizer, is_held_by_clamp
-from onnxlint.rules.optimizer.readers import flow_at_fusion
+from onnxlint.rules.optimizer.qdq import dequantizer, is_blocked_by_clamp
+from onnxlint.rules.optimizer.readers import consumer_count, flow_at_fusion
 
 LARGEST_BLOCK = 256
 _PACKED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2")
@@ -19,7 +19,7 @@ _SKIPS_SHARED_SINCE = 27
 class Packing(NamedTuple):
     use: Use
     """Where the product reads the weights."""
-    is_turned: bool
+    is_transposed: bool
     """Whether a Transpose comes between, which is folded into a new copy of the weights."""
     first: int
     fixed: int | None
@@ -29,15 +29,19 @@ class Packing(NamedTuple):
 def packings(subject: Subject, node: Node) -> Iterator[Packing]:
     """For a DequantizeLinear."""
     facts, flow = subject.facts, flow_at_fusion(subject)
-    turn = flow.sole_use(node.output(), "Transpose")
-    is_turned = turn is not None and turn.node.attribute("perm") == [1, 0]
-    if not _can_be_packed(facts, node, is_turned) or not all(_is_stored(facts, v) for v in node.inputs if v):
+    transpose = flow.sole_use(node.output(), "Transpose")
+    is_transposed = transpose is not None and transpose.node.attribute("perm") == [1, 0]
+    if not _can_be_packed(facts, node, is_transposed):
+        return
+    if not all(_is_stored(facts, value) for value in node.inputs if value):
         return
     is_blocked_int4 = node.attribute("block_size") and "4" in (facts.types.dtype(node.input(0)) or "")
     fixed = _SKIPS_SHARED_SINCE if _is_shared(facts, node) else None
-    for use in flow.uses(turn.node.output() if turn and is_turned else node.output()):
+    weights = transpose.node.output() if transpose and is_transposed else node.output()
+    for use in flow.uses(weights):
         if _is_fused(subject, node, use):
-            yield Packing(use, is_turned, 19 if is_blocked_int4 and use.node.is_op("MatMul") else 25, fixed)
+            first = 19 if is_blocked_int4 and use.node.is_op("MatMul") else 25
+            yield Packing(use, is_transposed, first, fixed)
 
 
 def _is_stored(facts: Facts, value: Value | None) -> bool:
@@ -57,7 +61,7 @@ def _is_fused(subject: Subject, weights: Node, use: Use) -> bool:
         return False
     if dequantizer(facts, Use(node, 0)) or facts.types.dtype(node.output()) not in ("float", "float16"):
         return False
-    if "QuantizeLinear" in facts.flow.reading_ops(node.output()) or is_held_by_clamp(subject, node):
+    if "QuantizeLinear" in facts.flow.reading_ops(node.output()) or is_blocked_by_clamp(subject, node):
         return False
     if node.attribute("transA") or node.attribute("transB") or node.attribute("alpha", 1) != 1:
         return False
@@ -66,15 +70,18 @@ def _is_fused(subject: Subject, weights: Node, use: Use) -> bool:
     return node.input(2) is None or has_plain_bias
 
 
-def _can_be_packed(facts: Facts, node: Node, is_turned: bool) -> bool:
+def _can_be_packed(facts: Facts, node: Node, is_transposed: bool) -> bool:
     shape, scales = facts.types.shape(node.input(0)), facts.types.shape(node.input(1))
     if facts.types.dtype(node.input(0)) not in _PACKED_TYPES or shape is None or len(shape) != 2:
         return False
     if block_size := node.attribute("block_size"):
         return (
-            not is_turned and node.attribute("axis") == 0 and block_size >= 16 and block_size.bit_count() == 1
+            not is_transposed
+            and node.attribute("axis") == 0
+            and block_size >= 16
+            and block_size.bit_count() == 1
         )
-    columns = 0 if is_turned else 1
+    columns = 0 if is_transposed else 1
     return scales == () or (scales == (shape[columns],) and node.attribute("axis", 1) == columns)
 
 
@@ -85,4 +92,4 @@ def _is_shared(facts: Facts, node: Node) -> bool:
         uses = facts.flow.uses(facts.flow.source(value))
         if len({use.node for use in uses if graph_of(use.node.scope) is graph}) > 1:
             return True
-    return facts.flow.use_count(node.output()) + facts.flow.is_returned(node.output()) > 1
+    return consumer_count(facts.flow, node.output()) > 1

@@ -43,12 +43,7 @@ def find(subject: Subject) -> Iterator[Bug]:
         if len(pool.outputs) > 1 or pool.attribute("auto_pad", "NOTSET") != "NOTSET":
             continue
         own = pool.attribute("pads") or [0] * len(pads)
-        first = max(
-            17 if is_max else 19,
-            _PASSES_CAST_SINCE * is_cast,
-            20 * ("pads" not in pool.attributes),
-            25 * (pad.opset > 20),
-        )
+        first = _first_release(pad, pool, is_cast=is_cast)
         counted = pool.attribute("count_include_pad", 0)
         bug = partial(Bug, pool, repair=block_fusion.barrier(facts, use), optimizers=("Pad_Fusion",))
         fixed = _COUNTS_PADS_SINCE if not is_max and any(own) and counted == 0 else _FIXED_IN
@@ -78,13 +73,29 @@ def find(subject: Subject) -> Iterator[Bug]:
             )
 
 
+def _first_release(pad: Node, pool: Node, *, is_cast: bool) -> int:
+    """The first minor release that moves this Pad into this pool."""
+    if pad.opset > 20:
+        return 25
+    if "pads" not in pool.attributes:
+        return 20
+    if is_cast:
+        return _PASSES_CAST_SINCE
+    return 17 if pool.op_type == "MaxPool" else 19
+
+
 def _pool_after(subject: Subject, pad: Node) -> Use | None:
-    """It is looked for in the graph as written, and again after copies are dropped and twins merged."""
-    passed = ("Cast",) * (subject.target.release.minor >= _PASSES_CAST_SINCE)
-    is_near = any(use.node.is_op(*_POOLS, *passed) for value in pad.outputs if value for use in value.uses)
-    for flow in [subject.facts.flow] * is_near + [flow_at_fusion(subject)]:
-        use = flow.sole_use(pad.output())
-        use = flow.sole_use(use.node.output()) if use and use.node.is_op("Cast") else use
+    """It is looked for in the graph as written, and again after copies are dropped and equal nodes merged."""
+    passes_cast = subject.target.release.minor >= _PASSES_CAST_SINCE
+    followers = (*_POOLS, "Cast") if passes_cast else _POOLS
+    flows = [flow_at_fusion(subject)]
+    result = pad.output()
+    if result and any(use.node.is_op(*followers) for use in result.uses):
+        flows.insert(0, subject.facts.flow)
+    for flow in flows:
+        use = flow.sole_use(result)
+        if use and use.node.is_op("Cast"):
+            use = flow.sole_use(use.node.output())
         if use and use.node.is_op(*_POOLS):
             return use
     return None

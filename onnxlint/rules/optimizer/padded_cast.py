@@ -28,7 +28,7 @@ def find(subject: Subject) -> Iterator[Bug]:
     facts = subject.facts
     for pad in facts.nodes_of("Pad"):
         cast = _only_reader(pad, "Cast")
-        window = cast and _only_reader(cast, "Conv", "MaxPool")
+        window = _only_reader(cast, "Conv", "MaxPool") if cast else None
         if not cast or not window or window.attribute("auto_pad", "NOTSET") != "NOTSET" or window.output(1):
             continue
         if _pads_with_zeros(facts, pad) and _has_no_rank(facts, pad):

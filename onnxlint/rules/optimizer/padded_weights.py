@@ -29,7 +29,9 @@ def find(subject: Subject) -> Iterator[Bug]:
         if use is None or use.position != 1 or use.node.attribute("auto_pad", "NOTSET") != "NOTSET":
             continue
         if zero_pads(facts, pad) and not facts.flow.is_constant(pad.input(0)):
-            first = 25 if pad.opset > 20 else 17 if "pads" in use.node.attributes else 20
+            first = 17 if "pads" in use.node.attributes else 20
+            if pad.opset > 20:
+                first = 25
             because = f"{pad} pads its weights, and is moved into it as if it padded its data"
             repair = block_fusion.barrier(facts, use)
             yield Bug(use.node, "load", because, repair, ("Pad_Fusion",), releases=span(first))

@@ -7,7 +7,7 @@ from onnxlint.facts.flow import Flow, graph_of
 from onnxlint.model.graph import Node, Use, Value
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.qdq import MOVES, is_repeated
-from onnxlint.rules.optimizer.readers import flow_at_fusion
+from onnxlint.rules.optimizer.readers import consumer_count, flow_at_fusion
 
 PROPAGATION = ("QDQPropagationTransformer",)
 
@@ -38,14 +38,16 @@ def edge_count(flow: Flow, value: Value | None) -> int:
     """All readers inside the subgraphs of one node count once."""
     if value is None:
         return 0
-    inner = sum(graph_of(use.node.scope) is not graph_of(value.scope) for use in flow.uses(value))
-    return flow.use_count(value) - inner + len(value.captured_by) + flow.is_returned(value)
+    inner = [use for use in flow.uses(value) if graph_of(use.node.scope) is not graph_of(value.scope)]
+    return consumer_count(flow, value) - len(inner) + len(value.captured_by)
 
 
 def first_release(move: Node) -> int | None:
     """The optimizer knows each op only in the versions that its release lists."""
     if move.is_op("MaxPool"):
-        return None if move.opset < 12 else 28 if move.opset >= 22 else 0
+        if move.opset < 12:
+            return None
+        return 28 if move.opset >= 22 else 0
     if move.opset >= 23:
         return 25
     return 19 if move.is_op("Slice") or move.opset >= 21 else 0

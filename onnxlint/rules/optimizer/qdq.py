@@ -10,8 +10,8 @@ from onnxlint.model.graph import Node, Use, Value
 from onnxlint.releases import EVERY_RELEASE, Span
 from onnxlint.rules import Subject
 from onnxlint.rules.optimizer.bug import Bug, Effect
-from onnxlint.rules.optimizer.clamps import past_idle_clamp
-from onnxlint.rules.optimizer.readers import flow_at_fusion
+from onnxlint.rules.optimizer.clamps import past_redundant_clamp
+from onnxlint.rules.optimizer.readers import consumer_count, flow_at_fusion
 
 SELECTOR = ("QDQSelectorActionTransformer",)
 MOVES = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "MaxPool")
@@ -82,10 +82,11 @@ def groups(subject: Subject, *op_types: str) -> Iterator[Group]:
 
 def _group(subject: Subject, node: Node) -> Group | None:
     facts = subject.facts
-    positions = [at for at, value in enumerate(node.inputs) if value and (at or node.op_type != "Where")]
+    first = 1 if node.is_op("Where") else 0  # a condition is not quantized
+    positions = [at for at, value in enumerate(node.inputs) if value and at >= first]
     found = {at: dequantizer(facts, Use(node, at)) for at in positions}
     inputs = {at: maker for at, maker in found.items() if maker}
-    if (1 if node.is_op("Where") else 0) not in inputs:
+    if first not in inputs:
         return None
     output = quantizer(subject, node)
     if output is None and not (node.is_op("MatMul", "Gemm") and _stays_float(subject, node)):
@@ -113,10 +114,10 @@ def _stays_float(subject: Subject, node: Node) -> bool:
     add = flow.sole_use(node.output(), "Add")
     if add and node.is_op("MatMul") and _becomes_gemm(subject, node, add):
         return False
-    return not is_held_by_clamp(subject, node)
+    return not is_blocked_by_clamp(subject, node)
 
 
-def is_held_by_clamp(subject: Subject, node: Node) -> bool:
+def is_blocked_by_clamp(subject: Subject, node: Node) -> bool:
     """From 1.21, a Relu or Clip that has one reader and cannot be dropped keeps a node from being fused."""
     flow = flow_at_fusion(subject)
     clamp = flow.sole_use(node.output(), "Relu", "Clip")
@@ -126,11 +127,8 @@ def is_held_by_clamp(subject: Subject, node: Node) -> bool:
 def _becomes_gemm(subject: Subject, matmul: Node, add: Use) -> bool:
     """Whether a MatMul and the Add that reads it are joined first."""
     shape = subject.facts.types.shape
-    data, weights, bias = (
-        shape(matmul.input(0)),
-        shape(matmul.input(1)),
-        shape(add.node.input(1 - add.position)),
-    )
+    data, weights = shape(matmul.input(0)), shape(matmul.input(1))
+    bias = shape(add.node.input(1 - add.position))
     if data is None or weights is None or len(weights) != 2 or not bias:
         return False
     if len(data) == 2:
@@ -154,13 +152,13 @@ def dequantizer(facts: Facts, use: Use) -> Node | None:
 
 
 def quantizer(subject: Subject, node: Node) -> Node | None:
-    """The QuantizeLinear that alone reads the result, also after an idle clamp or some moves."""
+    """The QuantizeLinear that alone reads the result, also after a redundant clamp or some moves."""
     flow, value = flow_at_fusion(subject), node.output()
     for moves in range(_MOST_MOVES):
         use = flow.sole_use(value)
         if use is None or use.position:
             return None
-        reader = past_idle_clamp(subject, use.node)
+        reader = past_redundant_clamp(subject, use.node)
         if reader.op_type == "QuantizeLinear":
             return reader if moves == 0 or is_repeated(subject.facts, reader) else None
         if not reader.is_op(*MOVES):
@@ -190,8 +188,7 @@ def partner(subject: Subject, node: Node) -> Node | None:
     if first is None or use is None:
         return None
     # Each reader of a DequantizeLinear gets its own copy of it.
-    readers = flow.use_count(use.node.output()) + flow.is_returned(use.node.output())
-    if readers > 1:
+    if consumer_count(flow, use.node.output()) > 1:
         return None
     return use.node if node is first else first
 

@@ -8,7 +8,7 @@ from onnxlint.releases import Span, span
 from onnxlint.rules import Subject
 from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
-from onnxlint.rules.optimizer.clamps import past_idle_clamp
+from onnxlint.rules.optimizer.clamps import past_redundant_clamp
 from onnxlint.rules.optimizer.readers import flow_at_fusion
 
 EXPLANATION = explain(
@@ -67,7 +67,7 @@ def _fused_in(subject: Subject, node: Node, types: list[str | None]) -> Span | N
     if types not in _FUSED_TYPES or node.attribute("beta", 1) != 1:
         return None
     releases = span(fixed=27) if node.op_type == "Conv" else span()
-    readers = [past_idle_clamp(subject, use.node) for use in flow.uses(result)]
+    readers = [past_redundant_clamp(subject, use.node) for use in flow.uses(result)]
     quantizers = [reader for reader in readers if reader.op_type == "QuantizeLinear"]
     if quantizers:
         is_fused = (

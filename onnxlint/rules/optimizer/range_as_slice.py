@@ -55,7 +55,8 @@ def _when_it_crosses_zero(facts: Facts, node: Node) -> str | None:
     if not step:
         return None
     if limit is not None:
-        return "" if limit == (0 if step > 0 else -1) else None
+        just_across = 0 if step > 0 else -1
+        return "" if limit == just_across else None
     if start is not None and start < 0 < step:
         return "if the Range ends at 0 or above"
     return None

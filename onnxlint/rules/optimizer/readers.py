@@ -13,6 +13,12 @@ def flow_at_fusion(subject: Subject) -> Flow:
     return subject.facts.merged_flow if merges else subject.facts.flow
 
 
+def consumer_count(flow: Flow, value: Value | None) -> int:
+    """The uses of a value, and one more if the graph returns it."""
+    count = flow.use_count(value)
+    return count + 1 if flow.is_returned(value) else count
+
+
 def early_sole_use(subject: Subject, value: Value | None, *op_types: str) -> Use | None:
     """For a rewrite that is tried on the graph as written, and again after equal nodes are merged."""
     use = subject.facts.flow.sole_use(value, *op_types)

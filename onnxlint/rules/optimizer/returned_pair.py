@@ -7,6 +7,7 @@ from onnxlint.rules import Subject
 from onnxlint.rules.explanation import explain
 from onnxlint.rules.optimizer.bug import Bug, rule
 from onnxlint.rules.optimizer.qdq import parameters
+from onnxlint.rules.optimizer.readers import consumer_count
 
 EXPLANATION = explain(
     finds="""
@@ -33,7 +34,7 @@ def find(subject: Subject) -> Iterator[Bug]:
         if own is None or own != parameters(facts, first) or not flow.has_edge(node, data):
             continue
         source = flow.source(data)
-        if source and flow.use_count(source) + flow.is_returned(source) + flow.use_count(first.output()) > 2:
+        if source and consumer_count(flow, source) + flow.use_count(first.output()) > 2:
             yield Bug(
                 node,
                 "load",

@@ -27,7 +27,10 @@ _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 def dropped_operand(facts: Facts, node: Node) -> int | None:
     """The position of the constant for which the optimizer takes the node to do nothing."""
-    for position in () if not node.is_op(*_NEUTRAL) else (1, 0) if node.is_op("Add", "Mul") else (1,):
+    if not node.is_op(*_NEUTRAL):
+        return None
+    positions = (1, 0) if node.is_op("Add", "Mul") else (1,)
+    for position in positions:
         number, other = facts.flow.scalar(node.input(position)), node.input(1 - position)
         with np.errstate(all="ignore"):
             if number is None or np.float32(number) != _NEUTRAL[node.op_type]:

@@ -25,7 +25,9 @@ EXPLANATION = explain(
 
 def find(subject: Subject) -> Iterator[Bug]:
     facts = subject.facts
-    for node in facts.nodes_of("Where") if facts.nodes_of("DequantizeLinear") else ():
+    if not facts.nodes_of("DequantizeLinear"):
+        return
+    for node in facts.nodes_of("Where"):
         for position, other in ((1, node.input(2)), (2, node.input(1))):
             source = dequantizer(facts, Use(node, position))
             if source is None or source.input(2) or facts.types.shape(other) != ():

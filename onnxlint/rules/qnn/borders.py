@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from onnxlint.facts import Facts
 from onnxlint.fixers.explicit_attributes import pads_of, window_counts
@@ -47,4 +48,4 @@ def find(facts: Facts) -> Iterator[Fault]:
             )
 
 
-RULE = rule("QNN004", "qnn-borders", EXPLANATION, "qnn", find)
+RULE = replace(rule("QNN004", "qnn-borders", EXPLANATION, "qnn", find), fixers=())

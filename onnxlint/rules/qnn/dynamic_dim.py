@@ -1,8 +1,11 @@
 from collections.abc import Iterator
+from itertools import chain
 
+from onnxlint.facts import Facts
 from onnxlint.findings import Severity
 from onnxlint.fixers import pin_dims
 from onnxlint.model.dims import InputDim, describe_dims
+from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
 from onnxlint.text import plural
@@ -24,12 +27,9 @@ EXPLANATION = explain(
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     nodes = [node for node in facts.nodes if not node.is_op("Constant")]
-    origins = {
-        node: [o for value in node.reads() for o in facts.origins.of_value(value) if isinstance(o, InputDim)]
-        for node in nodes
-    }
-    dynamic = [node for node in nodes if origins[node]]
-    if dims := list(dict.fromkeys(dim for node in dynamic for dim in origins[node])):
+    seen = {node: _input_dims(facts, node) for node in nodes}
+    dynamic = [node for node in nodes if seen[node]]
+    if dims := list(dict.fromkeys(chain.from_iterable(seen.values()))):
         yield Problem(
             f"{len(dynamic)} of {plural(len(nodes), 'node')} silently run on the CPU, as QNN needs "
             "static shapes",
@@ -37,6 +37,13 @@ def check(subject: Subject) -> Iterator[Problem]:
             because=f"{describe_dims(dims)} {'is' if len(dims) == 1 else 'are'} dynamic",
             repair=pin_dims.suggestion(dims),
         )
+
+
+def _input_dims(facts: Facts, node: Node) -> list[InputDim]:
+    dims = []
+    for value in node.reads():
+        dims += [origin for origin in facts.origins.of_value(value) if isinstance(origin, InputDim)]
+    return dims
 
 
 RULE = Rule(

@@ -35,6 +35,7 @@ def find(facts: Facts) -> Iterator[Fault]:
             "load" if node.is_op("Concat", "Transpose") else "crash",
             because,
             workarounds.without_empty_inputs,
+            leaves_provider=True,
         )
 
 

@@ -31,13 +31,13 @@ def why_failure_says_nothing(subject: Subject) -> str | None:
     if is_custom and not subject.probe and not subject.target.session.custom_op_libraries:
         return "a session needs its custom ops; name their library with --custom-op-library"
     node = diagnosed_node(subject)
-    if meets(subject, node) or _is_before_partitioning(subject):
+    if runs_on_same_provider(subject, node) or _is_before_partitioning(subject):
         return None
     provider = subject.target.provider.title
     return f"on the CPU, {diagnosis.summary}; that need not happen on {provider}"
 
 
-def meets(subject: Subject, node: Node | None) -> bool:
+def runs_on_same_provider(subject: Subject, node: Node | None) -> bool:
     """Whether the target runs the node on the provider that the session ran it on."""
     return subject.probed_target == subject.target or bool(node and subject.is_on_cpu(node))
 

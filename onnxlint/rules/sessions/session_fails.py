@@ -7,7 +7,7 @@ from onnxlint.findings import Evidence, Severity
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.rules.sessions.relevance import diagnosed_node, meets, why_failure_says_nothing
+from onnxlint.rules.sessions.relevance import diagnosed_node, runs_on_same_provider, why_failure_says_nothing
 from onnxlint.runtime.session import SessionResult
 
 EXPLANATION = explain(
@@ -47,7 +47,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         yield _problem(describe_failure(session, [node] if node else []), node, session.message)
     elif session.ok:
         for failure in failures_of_some_runs(subject.experiment):
-            if meets(subject, failure.node):
+            if runs_on_same_provider(subject, failure.node):
                 yield _of_made_up_inputs(failure)
     elif not why_failure_says_nothing(subject):
         yield _of_failed_session(subject, session)

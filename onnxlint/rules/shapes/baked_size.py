@@ -108,16 +108,25 @@ def _resizing(facts: Facts) -> Iterator[Problem]:
 
 
 def _failing(facts: Facts, merged: set[Hashable]) -> Iterator[Problem]:
-    suspects = [
-        each for limit in facts.limits if limit.kind in ("fixed", "multiple") for each in limit.at_each_node()
-    ]
-    baked = [limit for limit in suspects if is_baked(facts, limit) and merged.isdisjoint(limit.dims)]
+    suspects: list[Limit] = []
+    for limit in facts.limits:
+        if limit.kind in ("fixed", "multiple"):
+            suspects += limit.at_each_node()
+    baked = [limit for limit in suspects if _is_baked(facts, limit) and merged.isdisjoint(limit.dims)]
     # The finding for a dim is that of its first node, which should be one that the optimizer does not save.
     for limit in sorted(baked, key=lambda limit: lets_multiples_pass(facts, limit.demand)):
         yield _problem(facts, limit)
 
 
-def is_baked(facts: Facts, limit: Limit) -> bool:
+def baked_dims(facts: Facts) -> set[InputDim]:
+    dims: set[InputDim] = set()
+    for limit in facts.limits:
+        if _is_baked(facts, limit):
+            dims.update(limit.dims)
+    return dims
+
+
+def _is_baked(facts: Facts, limit: Limit) -> bool:
     """With a -1 in place of the batch, a Reshape takes multiples of the baked size and mixes up samples."""
     node = limit.demand.node
     if limit.kind != "multiple" or not node.is_op("Reshape"):

@@ -33,9 +33,9 @@ def check(subject: Subject) -> Iterator[Problem]:
         faults.setdefault(node, objection)
     for node, fault in _too_short(facts):
         faults.setdefault(node, fault)
-    spoiled = _after(facts, set(faults))
+    downstream = _downstream(facts, set(faults))
     for node, fault in faults.items():
-        if node not in spoiled:
+        if node not in downstream:
             yield Problem(
                 f"{node} cannot work on the shapes that it gets",
                 node,
@@ -45,21 +45,26 @@ def check(subject: Subject) -> Iterator[Problem]:
 
 
 def _too_short(facts: Facts) -> Iterator[tuple[Node, str]]:
-    for demand in facts.demands.unmet if facts.nodes_of(*_NEED_LENGTH) else ():
-        for node in (each.node for each in demand.at_each_node()):
+    if not facts.nodes_of(*_NEED_LENGTH):
+        return
+    for demand in facts.demands.unmet:
+        for each in demand.at_each_node():
+            node = each.node
             # Releases differ on how far a Pad may reflect.
             if node.is_op(*_NEED_LENGTH) and node.attribute("mode") != "reflect":
                 have, needed = demand.sides_at({})
                 yield node, f"it needs {needed} elements along axis {demand.axis}, and gets {have}"
 
 
-def _after(facts: Facts, faulty: set[Node]) -> set[Node]:
+def _downstream(facts: Facts, faulty: set[Node]) -> set[Node]:
     """What goes wrong after a fault may only follow from it."""
-    spoiled: set[Node] = set()
-    for node in facts.nodes if faulty else ():
-        if any(value.producer in faulty or value.producer in spoiled for value in node.reads()):
-            spoiled.add(node)
-    return spoiled
+    found: set[Node] = set()
+    if not faulty:
+        return found
+    for node in facts.nodes:
+        if any(value.producer in faulty or value.producer in found for value in node.reads()):
+            found.add(node)
+    return found
 
 
 RULE = Rule("SHP001", "shape-conflict", Severity.ERROR, EXPLANATION, check, vagueness=2)

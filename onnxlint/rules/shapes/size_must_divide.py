@@ -5,7 +5,7 @@ from onnxlint.findings import Severity
 from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.rules.shapes.baked_size import is_baked
+from onnxlint.rules.shapes.baked_size import baked_dims
 
 EXPLANATION = explain(
     finds="""
@@ -24,7 +24,7 @@ EXPLANATION = explain(
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
-    baked = {dim for limit in facts.limits if is_baked(facts, limit) for dim in limit.dims}
+    baked = baked_dims(facts)
     limits = [limit for limit in facts.limits if limit.kind == "multiple" and baked.isdisjoint(limit.dims)]
     steps: dict[InputDim, int] = {}
     for limit in limits:
@@ -33,16 +33,15 @@ def check(subject: Subject) -> Iterator[Problem]:
         dims = [dim for dim, own in steps.items() if own == step]
         first = next(limit for limit in limits if dims[0] in limit.dims)
         node, size = first.demand.node, first.failing
-        sides = (
-            facts.demands.size(side, dict.fromkeys(first.dims, size))
-            for side in (first.demand.left, first.demand.right)
-        )
+        sizes = dict.fromkeys(first.dims, size)
+        left = facts.demands.size(first.demand.left, sizes)
+        right = facts.demands.size(first.demand.right, sizes)
         relation = "is no multiple of" if first.demand.relation == "multiple" else "meets"
+        message = f"{node} fails at some sizes of {describe_dims(dims)}"
         yield Problem(
-            f"{node} fails at some sizes of {describe_dims(dims)}"
-            + f"; multiples of {step} work" * bool(step),
+            f"{message}; multiples of {step} work" if step else message,
             node,
-            because=f"at {size}, for one, a size of {next(sides)} {relation} {next(sides)} there",
+            because=f"at {size}, for one, a size of {left} {relation} {right} there",
             advice=f"pad or resize the input to a multiple of {step}" if step else None,
         )
 

@@ -13,7 +13,7 @@ from onnxlint.model.dims import InputDim, describe_dims
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.rules.shapes.baked_size import is_baked
+from onnxlint.rules.shapes.baked_size import baked_dims
 from onnxlint.rules.shapes.wording import shortage
 
 EXPLANATION = explain(
@@ -45,7 +45,7 @@ def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     if not facts.shapes.input_symbols:
         return
-    baked = {dim for limit in facts.limits if is_baked(facts, limit) for dim in limit.dims}
+    baked = baked_dims(facts)
     limits = [limit for limit in facts.limits if limit.kind == "at_least" and baked.isdisjoint(limit.dims)]
     least: dict[InputDim, int] = {}
     alike: dict[tuple[Node, int], list[Limit]] = {}
@@ -66,8 +66,9 @@ def _emptied(facts: Facts, reported: set[InputDim], *, is_optimized: bool) -> It
     ordinary = dict.fromkeys(dims, _ORDINARY_SIZE)
     caches = {dim for dim in dims.values() if _PAST.fullmatch(dim.name) or is_cache_length(facts, dim)}
     for node in facts.nodes_of("Reshape"):
-        source = facts.demands.formulas.shape(node.input(0)) or []
-        for symbol in symbols_in(source) if not node.domain and not is_conditional(node) else ():
+        if node.domain or is_conditional(node):
+            continue
+        for symbol in symbols_in(facts.demands.formulas.shape(node.input(0)) or []):
             if symbol not in dims or dims[symbol] in reported:
                 continue
             dim, is_cache = dims[symbol], dims[symbol] in caches

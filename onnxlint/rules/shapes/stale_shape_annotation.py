@@ -33,19 +33,12 @@ _RESHAPES_FUSE_SINCE = 21
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
-    values = [
-        v
-        for node in facts.nodes
-        if not node.scope.is_in_function and node.scope not in facts.shapes.dead
-        for v in node.outputs
-        if v
-    ]
+    values: list[Value] = []
+    for node in facts.nodes:
+        if not node.scope.is_in_function and node.scope not in facts.shapes.dead:
+            values += filter(None, node.outputs)
     declared = [(value, shape) for value in values if (shape := shape_of(value.declared)) and any(shape)]
-    suspects = [
-        (v, shape)
-        for v, shape in declared
-        if any(a not in (None, b) for a, b in zip(shape, facts.shapes.of(v) or (), strict=False))
-    ]
+    suspects = [(value, shape) for value, shape in declared if _may_differ(facts, value, shape)]
     if not suspects:
         return
     dims = input_dims(facts.model.proto.graph)
@@ -70,8 +63,17 @@ def check(subject: Subject) -> Iterator[Problem]:
         )
 
 
+def _may_differ(facts: Facts, value: Value, declared: tuple[int | None, ...]) -> bool:
+    pairs = zip(declared, facts.shapes.of(value) or (), strict=False)
+    return any(size not in (None, dim) for size, dim in pairs)
+
+
 def _sizes(facts: Facts, value: Value, samples: Sizes) -> list[list[int | None]]:
-    return [[facts.demands.size([dim], sizes) for sizes in samples] for dim in facts.shapes.of(value) or ()]
+    """For each axis, its size in each sample."""
+    by_axis = []
+    for dim in facts.shapes.of(value) or ():
+        by_axis.append([facts.demands.size([dim], sizes) for sizes in samples])
+    return by_axis
 
 
 def _wrong_axes(facts: Facts, value: Value, believed: tuple[int | None, ...], samples: Sizes) -> list[int]:
@@ -84,9 +86,15 @@ def _wrong_axes(facts: Facts, value: Value, believed: tuple[int | None, ...], sa
 
 
 def _harm(subject: Subject, misjudged: list[Value], values: list[Value], samples: Sizes) -> str | None:
-    facts, is_optimized = subject.facts, subject.target.session.opt_level != "disable"
-    static = [value for value in misjudged if None not in (facts.types.shape(value) or ())]
-    for value in static if is_optimized else ():
+    static = [value for value in misjudged if None not in (subject.facts.types.shape(value) or ())]
+    return _folded_size(subject, static) or _shared_buffer(subject.facts, static, values, samples)
+
+
+def _folded_size(subject: Subject, static: list[Value]) -> str | None:
+    facts = subject.facts
+    if subject.target.session.opt_level == "disable":
+        return None
+    for value in static:
         for node, position in facts.flow.uses(value):
             if node.is_op("Shape", "Size") and position == 0:
                 return (
@@ -100,8 +108,14 @@ def _harm(subject: Subject, misjudged: list[Value], values: list[Value], samples
             and subject.target.release.minor >= _RESHAPES_FUSE_SINCE
         ):
             return f"the optimizer bakes the declared size into {reshape}, so the run fails at any other"
+    return None
+
+
+def _shared_buffer(facts: Facts, static: list[Value], values: list[Value], samples: Sizes) -> str | None:
     by_plan = {(facts.types.dtype(v), facts.types.shape(v)): v for v in static if not v.is_output}
-    for value in (value for value in values if not value.is_output and not facts.flow.is_constant(value)):
+    for value in values:
+        if value.is_output or facts.flow.is_constant(value):
+            continue
         other = by_plan.get((facts.types.dtype(value), facts.types.shape(value)))
         if other and _sizes(facts, other, samples) != _sizes(facts, value, samples):
             return (

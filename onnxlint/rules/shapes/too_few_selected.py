@@ -74,7 +74,9 @@ def check(subject: Subject) -> Iterator[Problem]:
 
 def _too_few(facts: Facts) -> Iterator[_Shortage]:
     for found in facts.selections.limits:
-        for limit in found.limit.at_each_node() if found.limit.kind == "at_least" else ():
+        if found.limit.kind != "at_least":
+            continue
+        for limit in found.limit.at_each_node():
             node = limit.demand.node
             outcome = "has no whole window" if node.is_op(*POOLS) else "fails"
             repair = follow_size.whole(limit.demand) or follow_size.limit_k(facts, node)

@@ -115,12 +115,12 @@ def _redefined(value: Value, first: Value, repair: Repair | None) -> Problem:
             severity=Severity.INFO,
             cause="constants",
         )
+    other = f"so does {first.producer}" if first.producer else "it is an input or initializer"
     return Problem(
         f"{message}, so the model does not load",
         value.producer,
         value.name,
-        because=f"{value.producer} makes it, and "
-        f"{f'so does {first.producer}' if first.producer else 'it is an input or initializer'}",
+        because=f"{value.producer} makes it, and {other}",
         repair=repair,
         cause="tensors",
     )

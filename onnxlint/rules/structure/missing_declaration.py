@@ -39,7 +39,8 @@ def check(subject: Subject) -> Iterator[Problem]:
     for info in fed_inputs(proto.graph):
         if not info.type.WhichOneof("value"):
             yield Problem(f"input {quote(info.name)} has no type{_FAILS}", tensor=info.name)
-    for graph in (scope.proto for scope in facts.graph.scopes() if isinstance(scope.proto, GraphProto)):
+    graphs = [scope.proto for scope in facts.graph.scopes() if isinstance(scope.proto, GraphProto)]
+    for graph in graphs:
         for info in (*graph.input, *graph.output, *graph.value_info):
             tensor_type = info.type.tensor_type
             if tensor_type.HasField("elem_type") and not tensor_type.elem_type:

@@ -32,13 +32,13 @@ def check(subject: Subject) -> Iterator[Problem]:
         elif found := _too_early(scope, {node: written[id(node.proto)] for node in scope.nodes}):
             node, value = found
             is_fatal = scope.owner is not None
+            message = f"{node} comes before the node that makes {quote(value.name)}"
+            if is_fatal:
+                message += ", so the model does not load"
+            else:
+                message += "; ONNX Runtime accepts that, other tools do not"
             yield Problem(
-                f"{node} comes before the node that makes {quote(value.name)}"
-                + (
-                    ", so the model does not load"
-                    if is_fatal
-                    else "; ONNX Runtime accepts that, other tools do not"
-                ),
+                message,
                 node,
                 repair=restructure.sort_nodes(scope),
                 severity=None if is_fatal else Severity.INFO,

@@ -48,11 +48,13 @@ def check(subject: Subject) -> Iterator[Problem]:
     facts = subject.facts
     yield from _too_large(facts.model)
     size_of, refusal_of = cache(partial(_file_size, facts.model)), cache(partial(_refusal, subject))
-    for value in (value for scope in facts.graph.scopes() for value in scope.values.values()):
+    values = (value for scope in facts.graph.scopes() for value in scope.values.values())
+    for value in values:
         tensor = value.initializer if value.initializer is not None else facts.constants.tensor(value)
         if tensor is None or value.argument:
             continue
         if fault := _fault(tensor, size_of):
+            # Up to the colon it is the same for every tensor of a data file. Baselines store this cause.
             cause = fault.partition(":")[0] if tensors.is_external(tensor) else "size"
             yield _about(value, Problem("cannot be read", because=fault, cause=cause))
         elif tensors.is_external(tensor) and not tensors.is_to_move(tensor):
@@ -160,7 +162,11 @@ def _fault(tensor: TensorProto, size_of: Callable[[str], int | str]) -> str | No
             return (
                 f"{quote(found.location)} is cut off: it has {size:,} bytes, and this tensor ends at {end:,}"
             )
-    stored = found.length if found else len(tensor.raw_data) if tensor.HasField("raw_data") else None
+    stored = None
+    if found:
+        stored = found.length
+    elif tensor.HasField("raw_data"):
+        stored = len(tensor.raw_data)
     if None not in (stored, needed) and stored != needed:
         return f"its shape {list(tensor.dims)} needs {needed} bytes, and it has {stored}"
     count = sum(len(getattr(tensor, field)) for field in _TYPED_FIELDS)

@@ -50,12 +50,14 @@ def check(subject: Subject) -> Iterator[Problem]:
     node = max(candidates, key=lambda node: (found[6] in node.proto.output, len(node.name)), default=None)
     operands = [value for value in node.inputs if value and facts.types.dtype(value)] if node else []
     sources = "; ".join(f"{quote(value.name)} is {describe_type_source(facts, value)}" for value in operands)
-    cure = (subject.diagnosis and subject.diagnosis.code) or "lower the graph_optimization_level"
+    setting = "lower the graph_optimization_level"
+    if subject.diagnosis and subject.diagnosis.code:
+        setting = subject.diagnosis.code
     yield Problem(
         f"{node or found[1] or 'a node'} mixes {one} and {other} once ONNX Runtime has optimized the model",
         node,
         because=f"as written it is well typed: {sources}" if sources else session.message,
-        advice=f"{cure}; if it fails only inside your application, run `onnxlint doctor --import MODULE`",
+        advice=f"{setting}; if it fails only inside your application, run `onnxlint doctor --import MODULE`",
         needs_optimizer=True,
     )
 

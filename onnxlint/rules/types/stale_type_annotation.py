@@ -42,12 +42,9 @@ def check(subject: Subject) -> Iterator[Problem]:
 
 
 def _annotated(facts: Facts, value: Value) -> Iterator[Problem]:
-    declared, actual, node = (
-        dtypes.type_name(value.declared),
-        facts.types.certain_dtype(value),
-        value.producer,
-    )
-    if declared is None or actual in (None, declared) or actual is None:
+    declared, actual = dtypes.type_name(value.declared), facts.types.certain_dtype(value)
+    node = value.producer
+    if declared is None or actual is None or actual == declared:
         return
     if node and node.body and facts.flow.source(value) is value:
         return
@@ -70,11 +67,8 @@ def _annotated(facts: Facts, value: Value) -> Iterator[Problem]:
 def _default(value: Value) -> Iterator[Problem]:
     tensor = value.initializer
     assert tensor is not None
-    declared, actual, shape = (
-        dtypes.type_name(value.declared),
-        dtypes.name_of(tensor.data_type),
-        shape_of(value.declared),
-    )
+    declared, actual = dtypes.type_name(value.declared), dtypes.name_of(tensor.data_type)
+    shape = shape_of(value.declared)
     if declared not in (None, actual):
         difference = f"{declared} but its initializer is {actual}"
     elif shape is not None and (
@@ -96,7 +90,9 @@ def _outer_annotations(facts: Facts, scope: Scope) -> Iterator[Problem]:
     if scope.owner is None or not isinstance(scope.proto, GraphProto):
         return
     outer = {value.name: value for value in scope.owner.captures}
-    for info in (info for info in scope.proto.value_info if info.name not in scope.values):
+    for info in scope.proto.value_info:
+        if info.name in scope.values:
+            continue
         declared, actual = dtypes.type_name(info.type), facts.types.certain_dtype(outer.get(info.name))
         if declared and actual and declared != actual:
             yield Problem(

@@ -27,7 +27,13 @@ def find(facts: Facts) -> Iterator[Fault]:
             and not (is_product and 0 in (facts.shapes.of(node.output()) or ()))
         ):
             because = f"its input {facts.shapes.describe(node.input(0))} is empty"
-            yield Fault(node, "crash" if is_product else "run", because, workarounds.without_empty_inputs)
+            yield Fault(
+                node,
+                "crash" if is_product else "run",
+                because,
+                workarounds.without_empty_inputs,
+                leaves_provider=True,
+            )
 
 
 RULE = rule("WEB002", "webgpu-empty-tensor", EXPLANATION, "webgpu", find)

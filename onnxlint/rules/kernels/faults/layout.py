@@ -84,7 +84,9 @@ def _wrap(facts: Facts, node: Node) -> str | None:
 
 @fault("Pad", wrong=span(16, 31), repair=layout.pad_by_gather)
 def _wide_wrap(facts: Facts, node: Node) -> str | None:
-    for axis in (pads_by_axis(facts, node) or ()) if node.attribute("mode") == "wrap" else ():
+    if node.attribute("mode") != "wrap":
+        return None
+    for axis in pads_by_axis(facts, node) or ():
         if axis.kept and axis.before > axis.kept:
             return f"to wrap {axis.before} elements of a dim of {axis.kept}, it reads outside the tensor"
     return None
@@ -99,7 +101,9 @@ def _scalar(facts: Facts, node: Node) -> str | None:
 @fault("Split", run=span(fixed=32), repair=layout.with_sizes_of_parts)
 def _empty_last_part(facts: Facts, node: Node) -> str | None:
     parts, axis = node.attribute("num_outputs", 0), node.attribute("axis", 0)
-    shape = facts.shapes.of(node.input(0)) or () if parts > 0 else ()
+    if parts <= 0:
+        return None
+    shape = facts.shapes.of(node.input(0)) or ()
     size = shape[axis] if -len(shape) <= axis < len(shape) else None
     if isinstance(size, int) and math.ceil(size / parts) * (parts - 1) == size:
         return f"with num_outputs={parts}, a dim of {size} leaves nothing for the last part"

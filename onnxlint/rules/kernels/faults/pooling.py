@@ -66,7 +66,9 @@ def _pads_of_another_axis(facts: Facts, node: Node) -> str | Sometimes | None:
         return None
     pads = [axis.examples()[0].pads for axis in axes]
     # In place of the end pads of the first two axes, it reads the second pad of its list, and the fourth.
-    mistaken = [(axes[0], pads[1][0])] + ([(axes[1], pads[0][1])] if len(axes) == 3 else [])
+    mistaken = [(axes[0], pads[1][0])]
+    if len(axes) == 3:
+        mistaken.append((axes[1], pads[0][1]))
     because = "with count_include_pad=1 it takes the end padding of one axis from another"
     for number, (axis, used) in enumerate(mistaken):
 

@@ -42,8 +42,12 @@ def _length_and_size(facts: Facts, node: Node) -> tuple[int, int]:
         return (integers(facts, node, "", 3) or facts.shapes.static(node.input(2)) or [0])[0], 0
     axis = signal_axis(facts, node)
     dim = 0 if axis is None else (facts.shapes.of(node.input(0)) or ())[axis]
-    size, given = dim if isinstance(dim, int) else 0, integers(facts, node, "", 1)
-    return 0 if given is None else (given or [size])[0], size
+    size = dim if isinstance(dim, int) else 0
+    given = integers(facts, node, "", 1)
+    if given is None:
+        return 0, size
+    length = given[0] if given else size
+    return length, size
 
 
 @fault("DFT", wrong=span(fixed=29), repair=signals.of_the_first_samples)

@@ -89,7 +89,7 @@ def problem_of(fault: Fault, facts: Facts, node: Node) -> Problem | None:
         node,
         because=because,
         advice=fault.advice,
-        repair=repair and replace(repair, is_miscomputed=is_miscomputed),
+        repair=replace(repair, is_miscomputed=is_miscomputed) if repair else None,
         fixed_in=fault.fixed_in,
         severity=Severity.WARNING if condition else None,
         cause=(node.op_type, because, condition),
