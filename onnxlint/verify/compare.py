@@ -1,6 +1,6 @@
 """Compare the outputs of two runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -45,6 +45,10 @@ class Difference:
         return f"largest difference {self.largest:.2g}, in {quote(self.output or '')}"
 
 
+def worst_of(differences: Iterable[Difference]) -> Difference:
+    return max(differences, key=lambda difference: difference.badness, default=Difference())
+
+
 def tolerance_of(facts: Facts) -> float:
     """The tolerance for the least precise float type that the model computes in."""
     used = {facts.types.dtype(value) for node in facts.nodes for value in node.outputs}
@@ -81,7 +85,7 @@ def compare(
             return Difference(mismatch=f"the outputs are {list(one)}, not {list(other)}")
         for name in other:
             differences += _compare(name, one[name], other[name], free, (slack or {}).get(name, 0.0))
-    return max(differences, key=lambda difference: difference.badness)
+    return worst_of(differences)
 
 
 def _compare(name: str, got: Any, wanted: Any, free: Free, slack: float | Array) -> Iterator[Difference]:

@@ -18,12 +18,13 @@ from onnxlint.model.tensors import Array
 from onnxlint.runtime.instrument import exposing
 from onnxlint.runtime.optimized import save_optimized
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, run_session
+from onnxlint.runtime.session import Feeds, Outputs, run_session
 from onnxlint.target import Target
-from onnxlint.verify.compare import Difference, compare
+from onnxlint.verify.compare import Difference, compare, is_numeric
 from onnxlint.verify.cuts import run_cut
 from onnxlint.verify.merged_pairs import MERGER, are_merged_well
 from onnxlint.verify.running import Runner
+from onnxlint.verify.ties import is_flipped_tie
 
 _ROUNDING_OPS = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul")
 
@@ -35,29 +36,46 @@ class Divergence:
     difference: Difference | None = None
     kept: frozenset[str] = frozenset()
     """The tensors that the target still computes; it has optimized the others away."""
+    ties: tuple[str, ...] = ()
+    """Where every part agrees: the tensors in which half precision has flipped a near tie."""
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """What each part of the graph made of the control's values, on the target."""
+
+    got: Outputs
+    kept: frozenset[str]
+    has_merged_pairs: bool
 
 
 def all_values(runtimes: Runtimes, model: Model, target: Target, feeds: Feeds) -> dict[str, Array] | None:
     """Every tensor of the main graph that numpy can hold, in the order of the nodes."""
     facts = Facts(model)
-    made = [
-        v
-        for node in facts.graph.nodes
-        if not node.is_op("Constant")
-        for v in node.outputs
-        if v and (v.readers or v.is_output)
-    ]
-    names = [v.name for v in made if (name := facts.types.dtype(v) or "") == dtypes.carrier(name)]
+    names = []
+    for node in facts.graph.nodes:
+        if node.is_op("Constant"):
+            continue
+        for value in filter(None, node.outputs):
+            if not (value.readers or value.is_output):
+                continue
+            dtype = facts.types.dtype(value) or ""
+            if dtypes.carrier(dtype) == dtype:
+                names.append(value.name)
     result = run_session(runtimes, exposing(model, names), target, [feeds])
     if not result.ok:
         return None
-    return {name: array for name in names if isinstance(array := result.outputs[0][name], np.ndarray)}
+    outputs = result.outputs[0]
+    return {name: outputs[name] for name in names if isinstance(outputs[name], np.ndarray)}
 
 
 def first_non_finite(runtimes: Runtimes, model: Model, target: Target, feeds: Feeds) -> str | None:
-    arrays = {**feeds, **(all_values(runtimes, model, target, feeds) or {})}
-    floats = ((name, a) for name, a in arrays.items() if isinstance(a, np.ndarray) and a.dtype.kind == "f")
-    return next((name for name, array in floats if np.isnan(array).any()), None)
+    """The first input or tensor that holds a NaN."""
+    computed = all_values(runtimes, model, target, feeds) or {}
+    for name, array in {**feeds, **computed}.items():
+        if isinstance(array, np.ndarray) and array.dtype.kind == "f" and np.isnan(array).any():
+            return name
+    return None
 
 
 def first_divergence(
@@ -67,30 +85,53 @@ def first_divergence(
     wanted = all_values(runtimes, model, control, feeds)
     if wanted is None:
         return None
+    parts = _run_parts(runtimes, model, target, feeds, wanted)
+    if parts is None:
+        return None
+    if parts.has_merged_pairs:
+        unmerged = target.without([MERGER])
+        return first_divergence(runtimes, model, control, unmerged, feeds, tolerance) or Divergence(None)
+    return _compare_parts(Facts(model), parts, feeds | wanted, tolerance, may_round=not target.is_cpu)
+
+
+def _run_parts(
+    runtimes: Runtimes, model: Model, target: Target, feeds: Feeds, wanted: dict[str, Array]
+) -> _Parts | None:
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
-        path = Path(scratch, "optimized.onnx")
-        if target.is_cpu and not save_optimized(runtimes, model, target, path).ok:
-            return None
-        # A provider's compiled partitions cannot be saved.
-        ran, on = (read_model(path), target.at_level("disable")) if target.is_cpu else (model, target)
-        made = {name for node in ran.proto.graph.node for name in node.output}
-        shared = {
-            name: array for name, array in wanted.items() if name in made and array.dtype.kind in "fiub"
-        }
-        got = run_cut(Runner(runtimes, on), ran, [feeds], [shared])
-        if got is None:
+        if target.is_cpu:
+            path = Path(scratch, "optimized.onnx")
+            if not save_optimized(runtimes, model, target, path).ok:
+                return None
+            optimized = read_model(path)
+            runner = Runner(runtimes, target.at_level("disable"))
+        else:  # a provider's compiled partitions cannot be saved
+            optimized = model
+            runner = Runner(runtimes, target)
+        kept = frozenset(name for node in optimized.proto.graph.node for name in node.output)
+        given = {name: array for name, array in wanted.items() if name in kept and is_numeric(array)}
+        runs = run_cut(runner, optimized, [feeds], [given])
+        if runs is None:
             return None
         may_merge = MERGER not in target.session.disabled_optimizers
-        if may_merge and are_merged_well(Facts(model), Facts(ran), wanted, got[0]):
-            unmerged = target.without([MERGER])
-            return first_divergence(runtimes, model, control, unmerged, feeds, tolerance) or Divergence(None)
-    rounded = {node.output[0] for node in model.proto.graph.node if node.op_type in _ROUNDING_OPS}
-    differences = {
-        name: compare([{name: got[0][name]}], [{name: array}], free="not finite")
-        for name, array in shared.items()
-    }
-    for name, difference in differences.items():
-        is_last_bit = name in rounded and difference.mismatch is None and difference.largest <= 1
-        if not difference.is_within(tolerance) and not is_last_bit:
-            return Divergence(name, difference, frozenset(made))
-    return Divergence(None) if any(difference.largest for difference in differences.values()) else None
+        has_merged_pairs = may_merge and are_merged_well(Facts(model), Facts(optimized), wanted, runs[0])
+    return _Parts({name: runs[0][name] for name in given}, kept, has_merged_pairs)
+
+
+def _compare_parts(
+    facts: Facts, parts: _Parts, control: Feeds, tolerance: float, *, may_round: bool
+) -> Divergence | None:
+    """`may_round` says whether the target may compute in half precision."""
+    quantized = {node.output[0] for node in facts.model.proto.graph.node if node.op_type in _ROUNDING_OPS}
+    has_difference = False
+    ties = []
+    for name, got in parts.got.items():
+        difference = compare([{name: got}], [{name: control[name]}], free="not finite")
+        if difference.largest:
+            has_difference = True
+        is_last_bit = name in quantized and difference.mismatch is None and difference.largest <= 1
+        if difference.is_within(tolerance) or is_last_bit:
+            continue
+        if not (may_round and is_flipped_tie(facts, name, np.asarray(got), control)):
+            return Divergence(name, difference, parts.kept)
+        ties.append(name)
+    return Divergence(None, ties=tuple(ties)) if has_difference else None

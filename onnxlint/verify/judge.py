@@ -1,7 +1,8 @@
 """Does a target compute what the control does? `fix`, `split`, `probe` and `check` all ask here.
 
 Outputs within the tolerance are the same. So are those that differ although every node agrees when it
-gets the control's own values: that is rounding, which later nodes amplify.
+gets the control's own values: that is rounding, which later nodes amplify. On a provider, so is a near tie
+that half precision flips.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,8 @@ from onnxlint.model.model import Model
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Outputs, run_session
 from onnxlint.target import Target
-from onnxlint.verify.compare import Difference, Free, compare, tolerance_when_optimized
+from onnxlint.text import listing, quote
+from onnxlint.verify.compare import Difference, Free, compare, tolerance_when_optimized, worst_of
 from onnxlint.verify.divergence import Divergence, first_divergence
 from onnxlint.verify.running import Control
 
@@ -25,6 +27,10 @@ class Judgement:
     difference: Difference
     divergence: Divergence | None = None
     """Where the outputs are not within the tolerance: the first node that is wrong, if that was found."""
+
+    @property
+    def ties(self) -> tuple[str, ...]:
+        return self.divergence.ties if self.divergence else ()
 
 
 @dataclass(frozen=True)
@@ -49,13 +55,27 @@ class Judge:
     def judge(self, target: Target, outputs: Sequence[Outputs]) -> Judgement:
         """`outputs` are the model's on this target, for the control's inputs."""
         differences = self.differences(outputs)
-        worst = max(differences, key=lambda difference: difference.badness, default=Difference())
+        worst = worst_of(differences)
         tolerance = self.tolerance(target)
         if worst.is_within(tolerance) or self.control.target is None:
             return Judgement(worst.is_within(tolerance), worst)
-        feeds = self.control.result.feeds[differences.index(worst)]
+        worst_run = differences.index(worst)
+        judgement = self._by_parts(target, worst_run, worst)
+        if judgement.ties:
+            # A flipped tie looks as bad as any wrong index, so it may outrank one in another run.
+            for run, difference in enumerate(differences):
+                if run != worst_run and not difference.is_within(tolerance):
+                    other = self._by_parts(target, run, difference)
+                    if not other.is_same:
+                        return other
+        return judgement
+
+    def _by_parts(self, target: Target, run: int, difference: Difference) -> Judgement:
+        """For one of the control's runs, in which the outputs have this difference."""
+        assert self.control.target
+        feeds, tolerance = self.control.result.feeds[run], self.tolerance(target)
         found = first_divergence(self.runtimes, self.model, self.control.target, target, feeds, tolerance)
-        return Judgement(found is not None and found.tensor is None, worst, found)
+        return Judgement(found is not None and found.tensor is None, difference, found)
 
     def noise_like(self, difference: Difference, target: Target) -> Difference | None:
         """How far the model strays from its own control on this target, if that is as far as `difference`.
@@ -65,10 +85,21 @@ class Judge:
         result = run_session(self.runtimes, self.model, target, self.control.result.feeds)
         if not result.ok:
             return None
-        noise = max(self.differences(result.outputs), key=lambda each: each.badness)
-        if difference.mismatch or noise.mismatch:
-            is_like = bool(difference.mismatch and noise.mismatch) and noise.output == difference.output
-        else:
-            is_as_far = difference.relative <= noise.relative * _NOISE_MARGIN
-            is_like = is_as_far and (noise.in_integers or not difference.in_integers)
-        return noise if is_like else None
+        noise = worst_of(self.differences(result.outputs))
+        if not _is_like(difference, noise):
+            return None
+        if not target.is_cpu and self.judge(target, result.outputs).ties:
+            return None  # a flipped tie moves an index any distance, so it would excuse every wrong one
+        return noise
+
+
+def flipped_ties(tensors: Sequence[str]) -> str:
+    """For a report."""
+    return f"half precision flips near ties in {listing(map(quote, tensors))}"
+
+
+def _is_like(difference: Difference, noise: Difference) -> bool:
+    if difference.mismatch or noise.mismatch:
+        return bool(difference.mismatch and noise.mismatch) and noise.output == difference.output
+    is_as_far = difference.relative <= noise.relative * _NOISE_MARGIN
+    return is_as_far and (noise.in_integers or not difference.in_integers)

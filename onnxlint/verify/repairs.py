@@ -1,6 +1,6 @@
 """Prove the result of `fix` in real sessions: its changes hold, and each target computes it right."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,9 +26,9 @@ from onnxlint.verify.alone import Sides
 from onnxlint.verify.at_places import Refuted
 from onnxlint.verify.claims import Claim
 from onnxlint.verify.compare import Free, compare, has_non_finite
-from onnxlint.verify.judge import Judge
+from onnxlint.verify.judge import Judge, flipped_ties
 from onnxlint.verify.rewrites import Evidence, RewriteCheck
-from onnxlint.verify.running import Control, Runner, find_control
+from onnxlint.verify.running import RAN_ON_CPU, Control, Runner, find_control
 
 _RUNS = 2
 _MOST_RUNS = 8
@@ -74,6 +74,8 @@ class Models:
     file: Path | None
     """Holds the result, and opens as the published one will."""
     faults: Faults = Faults()
+    rewritten_for: Collection[Target] = ()
+    """The targets whose provider was predicted to take nodes of the result, and to gain by the changes."""
 
 
 class Verifier:
@@ -92,6 +94,7 @@ class Verifier:
         self._runs = max(_RUNS, min(len(models.faults.feeds), _MOST_RUNS))
         self._original, self._fixed = _measurable(models.original), _measurable(models.fixed)
         self._steps, self._file = models.steps, models.file
+        self._rewritten_for = models.rewritten_for
         self._runs_as_it_is = self._fixed is models.fixed
         self._claims = [claim for step in models.steps for claim in step.claims]
         self._baseline = {name: size for claim in self._claims for name, size in claim.baseline.items()}
@@ -258,14 +261,16 @@ class Verifier:
         elif difference.is_within(judge.tolerance(target)):
             where = " where those are finite" if self._cures_non_finite else ""
             detail = f"outputs match {source}{where} ({difference})"
+        elif judgement.ties:
+            detail = f"each node matches {source}, except that {flipped_ties(judgement.ties)}"
         else:
             detail = f"each node matches {source}, and later ones amplify their rounding: {difference}"
         return Trial(target, "passed", detail, difference.largest)
 
     def _failure(self, wanted: Target, target: Target, result: SessionResult) -> Trial:
         before = self._original_failure
-        if result.uses_provider is False and any(claim.leaves_provider for claim in self._claims):
-            return Trial(target, "not run", "the repair leaves the provider no node")
+        if result.uses_provider is False:
+            return Trial(target, "not run", self._why_on_cpu(wanted, target))
         if self._control is None and result.loaded and result.status == "error" and before and before.loaded:
             advice = "give real ones with --inputs FILE.npz"
             if self._user_feeds:
@@ -277,6 +282,16 @@ class Verifier:
         if is_unloaded and not run_session(self._runtimes, self._original.model, target).ok:
             return Trial(target, "not run", "like the original, it does not load with optimizations off")
         return Trial(target, "failed", str(result))
+
+    def _why_on_cpu(self, wanted: Target, target: Target) -> str:
+        """That the provider takes no node is no failure: the CPU has trials of its own."""
+        if any(claim.leaves_provider for claim in self._claims):
+            return "the repair leaves the provider no node"
+        if target != wanted:
+            return f"with optimizations off, {RAN_ON_CPU}"
+        if wanted in self._rewritten_for:
+            return f"{RAN_ON_CPU}, although the changes were predicted to put nodes on the provider"
+        return RAN_ON_CPU
 
     def _witnesses(self, usual: Feeds) -> list[Feeds]:
         distinct = {str(claim.witness): claim.witness for claim in self._claims if claim.witness}

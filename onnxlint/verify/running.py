@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from onnxlint.errors import SetupError
 from onnxlint.model.model import Model
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, SessionResult, run_reference, run_session
+from onnxlint.runtime.session import Feeds, Outputs, SessionResult, run_reference, run_session
 from onnxlint.target import Target
 
+RAN_ON_CPU = "the provider takes no node, so the model ran on the CPU"
 _MOST_CRASHES = 3
 
 
@@ -60,6 +61,10 @@ def find_control(
             return Control(target, result)
         failures.append(result)
     return max(failures, key=lambda failure: failure.loaded, default=None)
+
+
+def select(values: Outputs, names: Iterable[str]) -> Outputs:
+    return {name: values[name] for name in names}
 
 
 def position_of(feeds: Feeds, sets: Sequence[Feeds]) -> int:
