@@ -33,7 +33,7 @@ runs:
         "$PYTHON" -m venv "$RUNNER_TEMP/onnxlint"
         python="$RUNNER_TEMP/onnxlint/bin/python"
         [ -e "$python" ] || python="$RUNNER_TEMP/onnxlint/Scripts/python.exe"
-        "$python" -m pip install --quiet "$GITHUB_ACTION_PATH"
+        "$python" -m pip install --quiet "${GITHUB_ACTION_PATH}[onnxruntime]"
         read -r -d '' -a arguments <<< "$ARGUMENTS" || true
         paths=()
         while IFS= read -r line; do [ -z "$line" ] || paths+=("$line"); done <<< "$CHECKED_PATHS"

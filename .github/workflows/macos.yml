@@ -13,8 +13,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [macos-14, macos-15]
+        os: [macos-15, macos-26]
         onnxruntime: ["1.23.*", "1.29.*", "1.*"]
+        include:
+          - os: macos-15-intel
+            onnxruntime: "1.23.*" # the last with a wheel for Intel
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     env:

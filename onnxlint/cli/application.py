@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -55,12 +56,17 @@ def _overview(
     """
 
 
+def _set_encoding(stream: io.TextIOWrapper) -> None:
+    """Files and pipes get UTF-8, where Windows would take its code page, unless the user names another."""
+    if not stream.isatty() and not os.environ.get("PYTHONIOENCODING"):
+        stream.reconfigure(encoding="utf-8")
+    stream.reconfigure(errors="backslashreplace")  # a model's names may not fit the terminal's encoding
+
+
 def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(
-                errors="backslashreplace"
-            )  # a model's names may not fit the console's encoding
+            _set_encoding(stream)
     # Imports and graphs make many objects and little garbage: the usual collections cost a third of the time.
     gc.set_threshold(100_000, 10, 10)
     atexit.register(gc.freeze)

@@ -23,8 +23,8 @@ def rules(output_format: FormatFlag = Format.TEXT) -> None:
         (
             rule.code,
             rule.name,
-            (str(rule.severity),) * 2,
-            "fix" * bool(rule.fixers),
+            (str(rule.severity), str(rule.severity)),
+            "fix" if rule.fixers else "",
             catalogue.summary(rule.explanation),
         )
         for rule in all_rules()
@@ -41,7 +41,8 @@ def rule(
     from onnxlint.reporters import catalogue, json
 
     if fixer := next((fixer for fixer in all_fixers() if fixer.name == code.lower()), None):
-        entry, page = {"name": fixer.name, "explanation": fixer.explanation}, catalogue.fixer_page(fixer)
+        entry = {"name": fixer.name, "explanation": fixer.explanation}
+        page = catalogue.fixer_page(fixer)
     elif len(found := matching(code)) > 1:
         raise UsageError(
             f"{quote(code)} matches {listing((rule.code for rule in found), limit=20)}; give one"

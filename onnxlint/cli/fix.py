@@ -45,7 +45,7 @@ def fix(
         from onnxlint.model.read import read_model
 
         model = read_model(path)
-        default = path if in_place else None if diff else path.with_name(f"{path.stem}.fixed.onnx")
+        default = _default_output(path, in_place=in_place, diff=diff)
         report = fix_model(
             job, model, FixRequest(output or default, output is not None, unsafe, simplify, diff)
         )
@@ -62,3 +62,11 @@ def fix(
         job.share_pins_among(files)
         reports = report_each((attempt(path, work) for path in files), output_format, text.fix)
     leave(reports)
+
+
+def _default_output(path: Path, *, in_place: bool, diff: bool) -> Path | None:
+    if in_place:
+        return path
+    if diff:
+        return None
+    return path.with_name(f"{path.stem}.fixed.onnx")

@@ -1,6 +1,7 @@
 """Do a job on each file, so that one bad file does not stop the others."""
 
 import importlib
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ def report_each(
 ) -> list[R | Unreadable]:
     """Text is shown as it comes; any other format is one document at the end."""
     reports: list[R | Unreadable] = []
-    for report in (report for of_one_file in results for report in of_one_file):
+    for report in itertools.chain.from_iterable(results):
         reports.append(report)
         progress.clear()
         if isinstance(report, Unreadable):
@@ -53,4 +54,10 @@ def report_each(
 
 
 def leave(reports: Sequence[Report | Unreadable]) -> NoReturn:
-    raise typer.Exit(max((2 if isinstance(r, Unreadable) else int(not r.ok) for r in reports), default=0))
+    raise typer.Exit(max(map(_exit_code, reports), default=0))
+
+
+def _exit_code(report: Report | Unreadable) -> int:
+    if isinstance(report, Unreadable):
+        return 2
+    return 0 if report.ok else 1

@@ -1,5 +1,6 @@
 """The fixer simplify."""
 
+import importlib.util
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -50,17 +51,20 @@ _UNSOUND = [
 
 
 class NotSimplified(Exception):
-    """onnxsim failed, or gave a model that is no improvement."""
+    """onnxsim is missing, failed, or gave a model that is no improvement."""
 
 
 def simplify(runtimes: Runtimes, model: Model) -> Model:
+    if importlib.util.find_spec("onnxsim") is None:
+        raise NotSimplified(
+            "onnxsim is not installed. It has no wheel for Intel Macs or Windows on Arm, where "
+            "`pip install onnxsim` builds it from source"
+        )
     facts = _without_known_branches(model)
     screen = Screen(facts)
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
-        source, destination = (
-            write_copy(screen.shown, Path(scratch)),
-            Path(scratch, "onnxlint-simplified.onnx"),
-        )
+        source = write_copy(screen.shown, Path(scratch))
+        destination = Path(scratch, "onnxlint-simplified.onnx")
         size = sum(path.stat().st_size for path in Path(scratch).rglob("*") if path.is_file())
         answer = runtimes.ask_here(
             "simplify", source=str(source), destination=str(destination), skipped=_UNSOUND

@@ -37,7 +37,8 @@ class Answer:
 class Worker:
     def __init__(self, python: Path, *, isolated: bool = False) -> None:
         """`isolated` keeps PYTHONPATH and the user's site packages out, for cached environments."""
-        self._command = [str(python), *["-I"] * isolated, str(child.__file__), str(os.getpid())]
+        flags = ["-I"] if isolated else []
+        self._command = [str(python), *flags, str(child.__file__), str(os.getpid())]
         self._process: _Process | None = None
 
     def start(self) -> "_Process":

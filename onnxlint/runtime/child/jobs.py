@@ -10,6 +10,7 @@ from typing import Any
 from . import plugins
 from .health import installation, self_test
 from .placement import placed, why_not_started
+from .stages import run_stage
 
 LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -176,6 +177,7 @@ JOBS: dict[str, Callable[..., Iterator[dict[str, Any]]]] = {
     "installation": installation,
     "operators": operators,
     "reference": reference,
+    "run_stage": run_stage,
     "self_test": self_test,
     "session": session,
     "simplify": simplify,

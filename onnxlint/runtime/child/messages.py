@@ -10,6 +10,15 @@ import json
 from typing import IO, Any
 
 
+def with_map_keys(value: Any) -> Any:
+    """A value of ONNX's in a form that keeps the keys of its maps, which JSON would turn into strings."""
+    if isinstance(value, dict):
+        return {"$map": list(value.items())}
+    if isinstance(value, list):
+        return [with_map_keys(item) for item in value]
+    return value
+
+
 def send(stream: IO[bytes], message: dict[str, Any]) -> None:
     blobs: list[bytes] = []
 
@@ -50,6 +59,8 @@ def receive(stream: IO[bytes]) -> dict[str, Any] | None:
     def decode(item: dict[str, Any]) -> object:
         if isinstance(item.get("$bytes"), int):
             return blobs[item["$bytes"]]
+        if isinstance(item.get("$map"), list):
+            return dict(item["$map"])
         if isinstance(item.get("$strings"), list):
             import numpy as np
 
