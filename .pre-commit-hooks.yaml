@@ -4,13 +4,15 @@
   description: Check ONNX models, and the Python code that loads them
   entry: onnxlint check --changed
   language: python
-  # A model's data file may have any name, so only what is surely none is left out.
-  exclude: '(?i)\.(md|rst|txt|json|ya?ml|toml|cfg|ini|lock|csv|ipynb|html|css|[jt]sx?|[ch](pp)?|cc|rs|go|java|kt|swift|sh|png|jpe?g|svg)$'
+  additional_dependencies: [".[onnxruntime]"]
+  # Only what is surely no model, data file, script, settings or baseline is left out.
+  exclude: '(?i)\.(md|rst|txt|ya?ml|cfg|ini|lock|csv|html|css|[jt]sx?|[ch](pp)?|cc|rs|go|java|kt|swift|sh|png|jpe?g|svg)$'
   require_serial: true
 - id: onnxlint-fix
   name: onnxlint fix
   description: Repair ONNX models in place, verified by real sessions
   entry: onnxlint fix --in-place
   language: python
+  additional_dependencies: [".[onnxruntime]"]
   files: '(?i)\.onnx$'
   require_serial: true

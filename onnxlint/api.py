@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
 
 from onnxlint.config.options import Options, StrPath, as_list
 from onnxlint.engine.check import check_model
@@ -40,7 +40,15 @@ if TYPE_CHECKING:
     import onnx_graphsurgeon
     import onnx_ir
 
-ModelLike: TypeAlias = "StrPath | onnx.ModelProto | onnx_ir.Model | onnx_graphsurgeon.Graph"
+
+class ONNXProgram(Protocol):
+    """What `torch.onnx.export` returns."""
+
+    @property
+    def model_proto(self) -> onnx.ModelProto: ...
+
+
+ModelLike: TypeAlias = "StrPath | onnx.ModelProto | onnx_ir.Model | onnx_graphsurgeon.Graph | ONNXProgram"
 
 
 def check(model: ModelLike, *, probe: bool = False, **options: Unpack[Options]) -> CheckReport:

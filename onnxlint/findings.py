@@ -101,6 +101,10 @@ class Finding:
     """Tells it from the file's other findings of the rule, whichever those are."""
     detail: str | None = None
     """ONNX Runtime's own words, for what a session showed."""
+    cell: int | None = None
+    """In a notebook, from 1 among its cells of every kind; `line` then counts within the cell."""
+    file_line: int | None = None
+    """In a notebook, the line of its JSON text."""
 
     @property
     def fingerprint(self) -> str:

@@ -43,6 +43,19 @@ class Backing:
 
 
 @dataclass(frozen=True)
+class Skipped:
+    """Python source that was not looked at."""
+
+    reason: str
+    cell: int | None = None
+    """Of a notebook; None for the whole file."""
+
+    def __str__(self) -> str:
+        what = "the file" if self.cell is None else f"cell {self.cell}"
+        return f"{what} was skipped: {self.reason}"
+
+
+@dataclass(frozen=True)
 class CheckReport:
     path: str
     findings: tuple[Finding, ...]
@@ -59,6 +72,12 @@ class CheckReport:
     has_configured_targets: bool = False
     backing: tuple[Backing, ...] = ()
     """One for each target; none for a Python file."""
+    skipped: tuple[Skipped, ...] = ()
+
+    @property
+    def is_skipped(self) -> bool:
+        """Whether nothing in the file was looked at."""
+        return any(part.cell is None for part in self.skipped)
 
     @property
     def ok(self) -> bool:

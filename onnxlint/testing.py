@@ -8,10 +8,11 @@ from typing import Unpack
 import onnx.parser
 
 from onnxlint.config.options import Options
-from onnxlint.engine.check import check_model, check_script
+from onnxlint.engine.check import check_model
 from onnxlint.engine.files import is_script
 from onnxlint.engine.fix import FixRequest, fix_model
 from onnxlint.engine.job import Job
+from onnxlint.engine.scripts import check_script
 from onnxlint.findings import Finding
 from onnxlint.model.adapters import to_model
 from onnxlint.model.model import Model

@@ -174,3 +174,17 @@ def test_shell_completion(typed, wanted):
     assert subprocess.check_output(
         [sys.executable, "-m", "onnxlint"], env=os.environ | asked, text=True
     ).split() == [wanted]
+
+
+@pytest.mark.parametrize(
+    ("changed", "code"),
+    [("onnxlint.toml", 1), ("accepted.json", 1), ("pyproject.toml", 0), ("labels.json", 0)],
+)
+def test_changed_settings_or_baseline_stand_for_every_file(changed, code):
+    save("g (int32[4] a, int64[4] b) => (int64[4] y) { y = Min(b, a) }", "models/mixed.onnx")
+    Path("onnxlint.toml").write_text('baseline = "accepted.json"')
+    Path("accepted.json").write_text('{"format_version": 1, "files": {}}')
+    Path("pyproject.toml").touch()
+    Path("labels.json").write_text("[]")
+    done = onnxlint_cli("check", "--changed", "--static", changed)
+    assert (done.code, "TYP001" in done.out) == (code, code == 1)

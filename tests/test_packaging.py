@@ -93,3 +93,9 @@ def test_the_hooks_under_pre_commit(repository, tmp_path):
     command[-1:] = ["onnxlint", "--files", "weights"]
     done = call(*command, cwd="project", env=os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "home")})
     assert "large.onnx: error STR" in done.stdout, done.stdout + done.stderr
+
+    Path("project/onnxlint.toml").write_text('select = ["STR"]')
+    commit_all("project")
+    command[-1] = "onnxlint.toml"
+    done = call(*command, cwd="project", env=os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "home")})
+    assert "large.onnx: error STR" in done.stdout, done.stdout + done.stderr

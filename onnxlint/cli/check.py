@@ -20,7 +20,9 @@ _BATCHES_PER_JOB = 4
 
 @with_shared_flags
 def check(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Models, Python files and folders.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Models, scripts, notebooks and folders.")
+    ],
     static: Annotated[bool, typer.Option("--static", help="Use the rules alone, with no session.")] = False,
     probe: Annotated[
         bool, typer.Option("--probe", help="Run every release and provider, whatever the model's size.")
@@ -48,7 +50,7 @@ def check(
     options: Options,
 ) -> None:
     """Find what will go wrong on the target, and why."""
-    from onnxlint.engine.files import expand, is_script, with_owners
+    from onnxlint.engine.files import changes_every_verdict, expand, is_script, with_owners
     from onnxlint.engine.many import against, baseline_for, check_files
     from onnxlint.reporters import text
 
@@ -59,7 +61,9 @@ def check(
     accepted = baseline_for(
         {**options, "baseline": baseline} if baseline else options, may_be_new=update_baseline
     )
-    files = expand(with_owners(paths, drop_others=changed), options, scripts=True)
+    if changed and changes_every_verdict(paths, options, accepted.path if accepted else None):
+        paths = [*paths, Path()]
+    files = expand(with_owners(paths, drop_others=changed), options, scripts=True, may_be_empty=changed)
     if save_optimized and sum(not is_script(path) for path in files) != 1:
         raise UsageError("--save-optimized takes one model")
     if not files and not changed:
@@ -77,7 +81,8 @@ def check(
         if accepted and update_baseline:
             from onnxlint.model.save import write_whole
 
-            results = iter(every := list(results))
+            every = list(results)
+            results = iter(every)
             accepted.accept(report for report in every if isinstance(report, CheckReport))
             write_whole(accepted.path, accepted.dumps().encode())
             notifier(options)(f"wrote {accepted.path}")

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 from onnxlint.config.options import flags_to_repeat
@@ -10,8 +9,9 @@ from onnxlint.config.settings import Settings
 from onnxlint.engine.backing import backing, start_sessions
 from onnxlint.engine.files import is_script
 from onnxlint.engine.job import Job, label, user_feeds
-from onnxlint.engine.lint import Linter, TargetProblem, to_findings
+from onnxlint.engine.lint import Linter, to_findings
 from onnxlint.engine.probe import save_optimized_graphs
+from onnxlint.engine.scripts import check_script
 from onnxlint.entry_points import plugin_files
 from onnxlint.errors import ModelError, UsageError
 from onnxlint.model import tensors
@@ -21,9 +21,7 @@ from onnxlint.model.read import read_model
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
 from onnxlint.reports import CheckReport
-from onnxlint.rules import Context, require_problems
 from onnxlint.runtime.session import Feeds
-from onnxlint.source.script import read_script
 from onnxlint.store.cache import Checked
 from onnxlint.target import Target
 
@@ -114,17 +112,6 @@ def give_caveats(job: Job, plan: Plan) -> None:
         job.is_repeatable = False
         path, provider = label(plan.view.written.model), plan.target.provider.title
         job.notify(f"{path}: the {provider} prediction is approximate: {plan.view.approximate}")
-
-
-def check_script(job: Job, path: Path) -> CheckReport:
-    settings, script = job.resolver.settings(path), read_script(path)
-    found = []
-    for target, rule in product(settings.targets, settings.rules):
-        if rule.check_script:
-            problems = list(rule.check_script(script, Context(target, job.runtimes)))
-            require_problems(rule, problems)
-            found += [TargetProblem(rule, problem, target) for problem in problems]
-    return CheckReport(str(path), to_findings(found, settings), settings.targets, settings.fail_on)
 
 
 def _pin_flags(pins: Pins) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from onnxlint.errors import ModelError, UsageError
 from onnxlint.text import listing, plural, quote
 
 MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson")
-SCRIPT_SUFFIXES = (".py", ".pyw")
+SCRIPT_SUFFIXES = (".py", ".pyw", ".ipynb")
 _MOST_FOLDERS_UP = 3
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
@@ -26,8 +26,15 @@ def is_script(path: Path) -> bool:
     return path.suffix.lower() in SCRIPT_SUFFIXES
 
 
-def expand(paths: Iterable[Path], options: Options, *, scripts: bool, exclude: bool = True) -> list[Path]:
-    """Folders stand for the models in them at any depth, and with `scripts` for the Python files too.
+def expand(
+    paths: Iterable[Path],
+    options: Options,
+    *,
+    scripts: bool,
+    exclude: bool = True,
+    may_be_empty: bool = False,
+) -> list[Path]:
+    """Folders stand for the models in them at any depth, and with `scripts` for scripts and notebooks too.
 
     `exclude` says whether the setting of that name applies.
     """
@@ -47,7 +54,7 @@ def expand(paths: Iterable[Path], options: Options, *, scripts: bool, exclude: b
     files = [file for file in dict.fromkeys(found) if not excludes(file)]
     unwanted = set(ignored).difference(files)
     passed_over = sorted(file for file in unwanted if not excludes(file))
-    if passed_over and not files:
+    if passed_over and not files and not may_be_empty:
         raise UsageError(f"nothing is left to check: {_passed_over(passed_over, 'file')}")
     if models := list(filter(is_model, passed_over)):
         notifier(options)(_passed_over(models, "model"))
@@ -79,6 +86,14 @@ def _walk(root: Path, *, scripts: bool) -> Iterator[Path]:
 
 def _is_foreign(folder: Path) -> bool:
     return folder.name.startswith(".") or folder.name in _FOREIGN_FOLDERS or (folder / "pyvenv.cfg").exists()
+
+
+def changes_every_verdict(changed: Iterable[Path], options: Options, baseline: Path | None) -> bool:
+    """Whether the settings or the baseline are among the changed files."""
+    config = find_config(options.get("config", True))
+    shared = [config.path if config else None, baseline]
+    real = {path.resolve() for path in shared if path}
+    return any(path.resolve() in real for path in changed)
 
 
 def with_owners(paths: Iterable[Path], *, drop_others: bool) -> list[Path]:

@@ -13,8 +13,10 @@ from onnxlint.model.model import Model
 from onnxlint.model.read import read_model, require_graph
 
 
-def to_model(source: object) -> Model:
-    """Read a path, a ModelProto, an onnx-ir Model or a graphsurgeon Graph. The source is never changed."""
+def to_model(source: Any) -> Model:
+    """Read a path, or take a model object of another library. The source is never changed."""
+    if _is_instance(source, "torch.onnx", "ONNXProgram"):
+        return to_model(source.model)
     if isinstance(source, str | PathLike):
         return read_model(Path(source))
     if isinstance(source, ModelProto):
@@ -24,14 +26,17 @@ def to_model(source: object) -> Model:
         return _from_ir(source)
     if _is_instance(source, "onnx_graphsurgeon", "Graph"):
         return _from_graphsurgeon(source)
+    hint = "; torch.onnx.export returns its model only with dynamo=True" if source is None else ""
     raise UsageError(
-        "expected a path, an onnx.ModelProto, an onnx_ir.Model or a graphsurgeon Graph, "
-        f"not {type(source).__name__}"
+        "expected a path, an onnx.ModelProto, an onnx_ir.Model, a graphsurgeon Graph or torch's ONNXProgram, "
+        f"not {type(source).__name__}{hint}"
     )
 
 
-def like(source: object, model: Model) -> Any:
+def like(source: Any, model: Model) -> Any:
     """`model` as the same kind of object as `source`."""
+    if _is_instance(source, "torch.onnx", "ONNXProgram"):
+        return type(source)(like(source.model, model), source.exported_program)
     if _is_instance(source, "onnx_ir", "Model"):
         import onnx_ir as ir
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from onnxlint.findings import Severity
-from onnxlint.reporters.text import explanation
+from onnxlint.findings import Finding, Severity
+from onnxlint.reporters.text import explanation, message_with_cell
 from onnxlint.reports import CheckReport, Unreadable
 from onnxlint.store.folders import relative_to, repository_root
 from onnxlint.text import printable
@@ -18,13 +18,23 @@ def document(reports: Sequence[object]) -> str:
 def _lines(report: object) -> Iterator[str]:
     if isinstance(report, Unreadable):
         yield _command("error", report.path, [report.error], title="onnxlint")
-    for finding in report.findings if isinstance(report, CheckReport) else ():
-        assert isinstance(report, CheckReport)
-        lines = [finding.message, *(f"{name}: {text}" for name, text in explanation(report, finding))]
-        place = {"line": finding.line, "col": finding.column} if finding.line else {}
-        yield _command(
-            _COMMANDS[finding.severity], report.path, lines, **place, title=f"{finding.code} {finding.name}"
-        )
+    if not isinstance(report, CheckReport):
+        return
+    for part in report.skipped:
+        yield _command("notice", report.path, [str(part)], title="onnxlint")
+    for finding in report.findings:
+        lines = [message_with_cell(finding)]
+        lines += [f"{name}: {text}" for name, text in explanation(report, finding)]
+        title = f"{finding.code} {finding.name}"
+        yield _command(_COMMANDS[finding.severity], report.path, lines, **_place(finding), title=title)
+
+
+def _place(finding: Finding) -> dict[str, int | None]:
+    if finding.file_line:
+        return {"line": finding.file_line}
+    if finding.line:
+        return {"line": finding.line, "col": finding.column}
+    return {}
 
 
 def _command(kind: str, path: str, lines: list[str], **properties: object) -> str:

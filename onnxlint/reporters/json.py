@@ -41,6 +41,7 @@ def plain(item: Any) -> Any:
                 "targets": plain(item.targets),
                 "baselined": item.baselined,
                 "backing": plain(item.backing),
+                "skipped": plain(item.skipped),
             }
         case Finding():
             return {f.name: plain(getattr(item, f.name)) for f in fields(item) if f.repr}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from onnxlint.reporters.text import explanation, summary_of
+from onnxlint.reporters.text import and_more, explanation, summary_of
 from onnxlint.reports import CheckReport, Unreadable
 from onnxlint.text import printable
 
@@ -13,6 +13,8 @@ def document(reports: Sequence[object]) -> str:
     unread = [
         f"- **not checked** {_code(r.path)}: {_text(r.error)}" for r in reports if isinstance(r, Unreadable)
     ]
+    for report in checked:
+        unread += [f"- {_code(report.path)}: {_text(str(part))}" for part in report.skipped]
     blocks = ["## onnxlint", _text("".join(summary_of(checked))), "\n".join(unread)]
     blocks += [
         f"### {_code(report.path)}\n\n" + "\n".join(_lines(report)) for report in checked if report.findings
@@ -22,9 +24,10 @@ def document(reports: Sequence[object]) -> str:
 
 def _lines(report: CheckReport) -> Iterator[str]:
     for finding in report.findings:
-        place = f" line {finding.line}:" * bool(finding.line)
-        more = f" (and {finding.count - 1} more like it)" * (finding.count > 1)
-        yield f"- **{finding.severity} {finding.code}**{place} {_text(finding.message)}{more}"
+        cell = f" cell {finding.cell}," if finding.cell else ""
+        place = f"{cell} line {finding.line}:" if finding.line else ""
+        heading = f"**{finding.severity} {finding.code}**{place}"
+        yield f"- {heading} {_text(finding.message)}{and_more(finding.count)}"
         yield from (
             f"  - {name}: {_code(text) if name == 'fix' else _text(text)}"
             for name, text in explanation(report, finding)
@@ -44,5 +47,5 @@ def _escaped(text: str) -> str:
 
 def _code(text: str) -> str:
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " * ("`" in text)
+    padding = " " if "`" in text else ""
     return f"{fence}{padding}{printable(text)}{padding}{fence}"

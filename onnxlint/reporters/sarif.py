@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from onnxlint.findings import Finding, Severity
-from onnxlint.reporters.text import explanation
+from onnxlint.reporters.text import explanation, message_with_cell
 from onnxlint.reports import CheckReport, Unreadable
 from onnxlint.store.folders import relative_to, repository_root
 from onnxlint.text import printable
@@ -24,9 +24,9 @@ def document(reports: Sequence[object]) -> str:
     checked = [report for report in reports if isinstance(report, CheckReport)]
     failed = [report for report in reports if isinstance(report, Unreadable)]
     rules = _rules({finding.code for report in checked for finding in report.findings})
-    notifications = [
-        {"level": "error", "message": _message(r.error), "locations": [_location(r.path)]} for r in failed
-    ]
+    notifications = [_notification("error", report.path, report.error) for report in failed]
+    for report in checked:
+        notifications += [_notification("note", report.path, str(part)) for part in report.skipped]
     run = {
         "tool": {"driver": {"name": "onnxlint", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": not failed, "toolExecutionNotifications": notifications}],
@@ -34,6 +34,10 @@ def document(reports: Sequence[object]) -> str:
     }
     schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _notification(level: str, path: str, text: str) -> dict[str, Any]:
+    return {"level": level, "message": _message(text), "locations": [_location(path)]}
 
 
 def _rules(codes: set[str]) -> list[dict[str, Any]]:
@@ -72,7 +76,8 @@ def _results(report: CheckReport) -> Iterator[dict[str, Any]]:
             "ruleId": finding.code,
             "level": _LEVELS[finding.severity],
             "message": _message(
-                finding.message, *(f"{name}: {text}" for name, text in explanation(report, finding))
+                message_with_cell(finding),
+                *(f"{name}: {text}" for name, text in explanation(report, finding)),
             ),
             "locations": [location],
             # GitHub reads only the first key, and cannot compute it for a binary file.
@@ -83,7 +88,9 @@ def _results(report: CheckReport) -> Iterator[dict[str, Any]]:
 
 def _identity(finding: Finding, lines: list[bytes]) -> str:
     """In a Python file the text of the line counts, and not its number."""
-    line = lines[finding.line - 1].strip() if finding.line and finding.line <= len(lines) else b""
+    line = b""  # in a notebook, the identity has it
+    if finding.line and finding.line <= len(lines) and not finding.cell:
+        line = lines[finding.line - 1].strip()
     providers = sorted({target.provider_title for target in finding.targets})
     digest = hashlib.sha256(ascii([finding.identity, providers, finding.fixed_in, line]).encode())
     return f"{finding.code}/{finding.severity}/{digest.hexdigest()[:16]}"
@@ -93,12 +100,15 @@ def _location(path: str, finding: Finding | None = None) -> dict[str, Any]:
     relative = relative_to(path, repository_root())
     is_inside = not relative.startswith("../") and not Path(relative).is_absolute()
     uri = quote(relative, errors="surrogateescape") if is_inside else Path(path).absolute().as_uri()
-    region = (
-        {"startLine": finding.line, "startColumn": finding.column}
-        if finding and finding.line
-        else {"startLine": 1}
-    )
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": _region(finding)}}
+
+
+def _region(finding: Finding | None) -> dict[str, int | None]:
+    if finding and finding.file_line:
+        return {"startLine": finding.file_line}
+    if finding and finding.line:
+        return {"startLine": finding.line, "startColumn": finding.column}
+    return {"startLine": 1}
 
 
 def _message(*lines: str) -> dict[str, str]:

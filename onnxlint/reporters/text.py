@@ -32,12 +32,29 @@ def check(out: Terminal, report: CheckReport) -> None:
 
 
 def _finding(out: Terminal, report: CheckReport, finding: Finding) -> None:
-    place = report.path + (f":{finding.line}:{finding.column}" if finding.line else "")
-    more = f" (and {finding.count - 1} more like it)" if finding.count > 1 else ""
+    place = report.path
+    if finding.cell:
+        place += f":cell {finding.cell}"
+    if finding.line:
+        place += f":{finding.line}:{finding.column}"
     heading = (f"{finding.severity} {finding.code}", str(finding.severity))
-    out.line((f"{place}: ", "bold"), heading, f" {finding.message}{more}")
+    out.line((f"{place}: ", "bold"), heading, f" {finding.message}{and_more(finding.count)}")
     for name, text in explanation(report, finding):
-        out.field("", f"will {text}") if name == "will" else out.field(name, text)
+        if name == "will":
+            out.field("", f"will {text}")
+        else:
+            out.field(name, text)
+
+
+def and_more(count: int) -> str:
+    return f" (and {count - 1} more like it)" if count > 1 else ""
+
+
+def message_with_cell(finding: Finding) -> str:
+    """For the formats that place a finding only by its line in the file."""
+    if finding.cell:
+        return f"cell {finding.cell}, line {finding.line}: {finding.message}"
+    return finding.message
 
 
 def explanation(report: CheckReport, finding: Finding) -> list[tuple[str, str]]:
@@ -47,10 +64,16 @@ def explanation(report: CheckReport, finding: Finding) -> list[tuple[str, str]]:
         ("target", describe_targets(finding.targets) + fixed_in + _EVIDENCE[finding.evidence]),
         ("in", finding.scope),
         ("because", finding.because),
-        *([("fix", fix_command(report, finding)), ("will", finding.fix.summary)] if finding.fix else []),
-        ("or" if finding.fix else "advice", finding.advice),
-        ("detail", finding.detail),
     ]
+    if finding.fix:
+        lines += [
+            ("fix", fix_command(report, finding)),
+            ("will", finding.fix.summary),
+            ("or", finding.advice),
+        ]
+    else:
+        lines.append(("advice", finding.advice))
+    lines.append(("detail", finding.detail))
     return [(name, text) for name, text in lines if text]
 
 
@@ -64,18 +87,21 @@ def check_summary(out: Terminal, reports: Sequence[CheckReport]) -> None:
 
 
 def summary_of(reports: Sequence[CheckReport]) -> tuple[str, str]:
-    counts, accepted = (
-        _counts([f for report in reports for f in report.findings]),
-        sum(r.baselined for r in reports),
-    )
+    counts = _counts([finding for report in reports for finding in report.findings])
+    accepted = sum(report.baselined for report in reports)
     targets = describe_targets(target for report in reports for target in report.targets)
-    where = f" in {plural(len(reports), 'file')}"
+    checked = [report for report in reports if not report.is_skipped]
+    where = f" in {plural(len(checked), 'file')}"
     if targets:
         where += f" ({targets})"
     if accepted:
         where += f"; {accepted} in the baseline"
     if backed := _backing(reports):
         where += f"; {backed}"
+    if len(checked) < len(reports):
+        where += f"; {plural(len(reports) - len(checked), 'file')} skipped"
+    if cells := sum(len(report.skipped) for report in checked):
+        where += f"; {plural(cells, 'cell')} skipped"
     return counts or ("no new findings" if accepted else "no findings"), where
 
 
@@ -133,18 +159,16 @@ def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> No
     nodes = [*report.nodes, *report.subgraph_nodes]
     on_cpu = [node for node in nodes if node.partition is None]
     out.line((f"{report.path}: ", "bold"), _spread(report.placement, report.target.ep))
-    out.field("target", f"{report.target}; {report.evidence}" + ", approximately" * bool(report.approximate))
+    approximately = ", approximately" if report.approximate else ""
+    out.field("target", f"{report.target}; {report.evidence}{approximately}")
     out.field("not run", report.not_run)
-    out.field(
-        "session",
-        report.failure and f"{'crashes' if report.outcome == 'crash' else 'fails'}: {report.failure}",
-        "error",
-    )
+    if report.failure:
+        verb = "crashes" if report.outcome == "crash" else "fails"
+        out.field("session", f"{verb}: {report.failure}", "error")
     for rank, cause in enumerate(report.causes[:_MOST_CAUSES], 1):
         sizes = " ".join(f"{name}={size}" for name, size in cause.dims.items())
-        out.field(
-            "causes" if rank == 1 else "", f"{rank}. {cause.message}" + f" (tried {sizes})" * bool(sizes)
-        )
+        tried = f" (tried {sizes})" if sizes else ""
+        out.field("causes" if rank == 1 else "", f"{rank}. {cause.message}{tried}")
     out.field("advice", report.alternative)
     shown = nodes if all_nodes else on_cpu[:_MOST_NODES]
     if shown:
@@ -175,15 +199,10 @@ def fix(out: Terminal, report: FixReport) -> None:
     for line in (report.diff or "").splitlines():
         out.line((line, {"+": "good", "-": "error", "@": "dim"}.get(line[:1], "")))
     check(out, report.remaining)
-    count = sum(change.count for change in report.changes)
-    out.line(
-        (f"{report.path}: ", "bold"),
-        plural(count, "change") if count else "nothing to fix" if not report.failure else "no change",
-    )
+    out.line((f"{report.path}: ", "bold"), _headline(report))
     for change in report.changes:
-        more = f" (and {change.count - 1} more like it)" if change.count > 1 else ""
-        is_safe = change.safety is Safety.SAFE
-        out.field(change.code or "change", change.summary + more + " [unsafe]" * (not is_safe))
+        unsafe = "" if change.safety is Safety.SAFE else " [unsafe]"
+        out.field(change.code or "change", change.summary + and_more(change.count) + unsafe)
     for note in report.notes:
         out.field("note", note)
     for plan in report.plans:
@@ -198,6 +217,12 @@ def fix(out: Terminal, report: FixReport) -> None:
         out.field("wrote", f"{report.output}, {_proof(report)}", "good")
     elif report.changes:
         out.field("result", f"{_proof(report)}; nothing was written", "good")
+
+
+def _headline(report: FixReport) -> str:
+    if count := sum(change.count for change in report.changes):
+        return plural(count, "change")
+    return "no change" if report.failure else "nothing to fix"
 
 
 def _growth(report: FixReport) -> str | None:

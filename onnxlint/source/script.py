@@ -1,14 +1,13 @@
 """A Python file, and the sessions that it asks ONNX Runtime for."""
 
 import ast
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
-from onnxlint.errors import ModelError
-from onnxlint.source.trace import Event, Import, trace
+from onnxlint.reports import Skipped
+from onnxlint.source.trace import ANY_MODULE, Event, Import
 from onnxlint.source.values import Call, Items, Known, Literal, alternatives, strings
 
 _SESSIONS = (
@@ -29,10 +28,27 @@ class Request:
     """Whether it is the only name that this place in the list can hold."""
 
 
+class Line(NamedTuple):
+    text: str
+    number: int
+    """From 1; in a notebook, within its cell."""
+    cell: int | None = None
+    in_file: int | None = None
+    """In a notebook, the line of the JSON text that holds it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Script:
     tree: ast.Module
+    """Of a notebook, all its code cells, whose lines are counted through."""
     events: list[Event]
+    lines: Sequence[Line] = ()
+    skipped: tuple[Skipped, ...] = ()
+
+    def describe_line(self, lineno: int) -> str:
+        """A line of `tree`, in the words that the user finds it by."""
+        line = self.lines[lineno - 1]
+        return f"line {line.number} of cell {line.cell}" if line.cell else f"line {line.number}"
 
     @cached_property
     def sessions(self) -> list[tuple[Call, Known, Known]]:
@@ -48,26 +64,18 @@ class Script:
 
     def requests(self) -> Iterator[Request]:
         for call, providers, options in self.sessions:
-            for given in (option for option in alternatives(providers) if isinstance(option, Items)):
-                in_step = isinstance(options, Items) and options.is_exact and given.is_exact
-                in_step &= isinstance(options, Items) and len(options.items) == len(given.items)
-                for position, item in enumerate(given.items):
-                    beside = options.items[position] if in_step and isinstance(options, Items) else None
-                    for entry in alternatives(item):
-                        name, own = (
-                            entry.items
-                            if isinstance(entry, Items) and len(entry.items) == 2
-                            else (entry, beside)
-                        )
-                        is_sole = isinstance(name, Literal) and (
-                            own is not beside or (entry is item and given is providers)
-                        )
-                        yield from (
-                            Request(call, str(text.value), text, own, is_sole) for text in strings(name)
-                        )
+            for given in alternatives(providers):
+                if not isinstance(given, Items):
+                    continue
+                for item, beside in zip(given.items, _options_beside(given, options), strict=True):
+                    yield from _requests(call, item, beside, is_only_list=given is providers)
 
     def before(self, call: Call) -> list[Event]:
         return self.events[: self.events.index(call)]
+
+    def runs_unseen_code_before(self, call: Call) -> bool:
+        """Such as a module of a computed name, `%run`, or a cell that does not parse."""
+        return any(isinstance(event, Import) and event.module == ANY_MODULE for event in self.before(call))
 
     def calls(self, name: str) -> list[Call]:
         """Of a function or method with this last name."""
@@ -83,26 +91,34 @@ class Script:
 
     def asks_what_is_available(self) -> bool:
         """Code that does so may name providers that only some builds have."""
-        names = (
-            node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
-            for node in ast.walk(self.tree)
-        )
-        return "get_available_providers" in names
+        wanted = "get_available_providers"
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Attribute(attr=name) | ast.Name(id=name) if name == wanted:
+                    return True
+        return False
+
+
+def _options_beside(providers: Items, options: Known) -> list[Known]:
+    """For each provider, its item of `provider_options`, if the two lists are sure to pair up."""
+    count = len(providers.items)
+    if providers.is_exact and isinstance(options, Items) and options.is_exact and len(options.items) == count:
+        return options.items
+    return [None] * count
+
+
+def _requests(call: Call, item: Known, beside: Known, *, is_only_list: bool) -> Iterator[Request]:
+    """`item` is one place in a list of providers: a name, or a pair of a name and its options."""
+    for entry in alternatives(item):
+        name, options = entry, beside
+        if isinstance(entry, Items) and len(entry.items) == 2:
+            name, options = entry.items
+        has_own_options = options is not beside
+        is_only_entry = is_only_list and entry is item
+        is_sole = isinstance(name, Literal) and (has_own_options or is_only_entry)
+        for text in strings(name):
+            yield Request(call, str(text.value), text, options, is_sole)
 
 
 def position_of(tree: ast.expr) -> tuple[int, int]:
     return tree.lineno, tree.col_offset + 1
-
-
-def read_script(path: Path) -> Script:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the compiler's remarks on the user's code are not ours to print
-            tree = ast.parse(path.read_bytes())  # as bytes, so that a BOM or a coding line applies
-        return Script(tree, trace(tree))
-    except OSError as error:
-        raise ModelError(f"cannot read the file: {error.strerror}") from error
-    except SyntaxError as error:
-        raise ModelError(f"not valid Python: {error.msg} (line {error.lineno or 1})") from error
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise ModelError(f"cannot read the Python source: {error or 'it is nested too deeply'}") from error

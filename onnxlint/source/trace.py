@@ -18,9 +18,13 @@ from onnxlint.source.values import (
     strings,
 )
 
+ANY_MODULE = "*"
+"""Stands for a module whose name is computed."""
+
 _MAX_CALL_DEPTH = 6
 _MAX_VISITS = 8  # of one function; calls that fan out would otherwise take exponential time
 _MAX_ITEMS = 200
+_MAX_TEXT = 1000
 _IMPORTERS = ("importlib.import_module", "__import__")
 _READ_ONLY = ("print", "len", "str", "repr", "isinstance", "index", "count", "get", "items", "keys", "join")
 
@@ -32,6 +36,17 @@ class Import:
 
 
 Event = Import | Call
+
+
+class Unparsed(ast.stmt):
+    """Stands for code that does not parse. It may have changed whatever it names."""
+
+    _fields = ("names",)
+    names: list[ast.Name]
+
+    def __init__(self, names: list[ast.Name]) -> None:
+        super().__init__()
+        self.names = names
 
 
 def trace(tree: ast.Module) -> list[Event]:
@@ -90,7 +105,7 @@ class _Tracer:
                     self._names[0][alias.asname or root] = Imported(alias.name if alias.asname else root)
             case ast.ImportFrom(module=module, names=aliases, level=level):
                 for alias in aliases:
-                    name = f"{'.' * level}{module or ''}.{alias.name}"
+                    name = "." * level + f"{module or ''}.{alias.name}"
                     self.events.append(Import(name, statement.lineno))
                     self._names[0][alias.asname or alias.name] = Imported(name)
             case ast.Assign(targets=targets, value=tree):
@@ -127,6 +142,11 @@ class _Tracer:
             case ast.Delete(targets=targets):
                 for target in targets:
                     self._assign(target, None)
+            case Unparsed():
+                for word in statement.names:
+                    if not isinstance(value := self._value(word), Imported):
+                        _let_escape(value)
+                        self._assign(word, None)
             case _:
                 self._visit_parts(statement)
 
@@ -143,11 +163,10 @@ class _Tracer:
         outer, first = self._names, len(self.functions)
         self._names = [{}, *outer]
         self.block(body)
-        members = {
-            f"{owner}.{key}": v for key, v in self._names[0].items() for owner in ("self", "cls", name)
-        }
+        members = {key: value for key, value in self._names[0].items() if not isinstance(value, Function)}
         self._names = outer
-        outer[0] |= {key: value for key, value in members.items() if not isinstance(value, Function)}
+        for owner in ("self", "cls", name):
+            outer[0] |= {f"{owner}.{key}": value for key, value in members.items()}
         self.functions[first:] = [Function(method.definition, outer) for method in self.functions[first:]]
 
     def _branches(self, branches: list[list[ast.stmt]]) -> None:
@@ -159,10 +178,11 @@ class _Tracer:
             local.clear()
             local |= before
         self._is_conditional = was_conditional
-        for name in {name for end in ends for name in end}:
+        for name in set().union(*ends):
             options = [end[name] for end in ends if name in end]
             # `except ImportError: ort = None` does not make the module unknown where it is used.
-            local[name] = next((v for v in options if isinstance(v, Imported)), None) or either(*options)
+            modules = [option for option in options if isinstance(option, Imported)]
+            local[name] = modules[0] if modules else either(*options)
 
     def _assign(self, target: ast.expr, value: Known) -> None:
         match target:
@@ -172,9 +192,11 @@ class _Tracer:
                 self._names[-1][f"self.{name}"] = value  # other methods see it
                 _let_escape(value if isinstance(value, Call) else None)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
-                fits = isinstance(value, Items) and value.is_exact and len(value.items) == len(parts)
-                for position, part in enumerate(parts):
-                    self._assign(part, value.items[position] if fits and isinstance(value, Items) else None)
+                items: list[Known] = [None] * len(parts)
+                if isinstance(value, Items) and value.is_exact and len(value.items) == len(parts):
+                    items = value.items
+                for part, item in zip(parts, items, strict=False):
+                    self._assign(part, item)
             case ast.Subscript(value=tree, slice=index):
                 container, key = self._value(tree), self._value(index)
                 if isinstance(container, Entries) and isinstance(key, Literal):
@@ -198,13 +220,7 @@ class _Tracer:
                 owner = self._value(base)
                 return Imported(f"{owner.name}.{name}") if isinstance(owner, Imported) else None
             case ast.List(elts=parts) | ast.Tuple(elts=parts):
-                values = [
-                    self._value(part.value if isinstance(part, ast.Starred) else part) for part in parts
-                ]
-                return _joined(
-                    v if isinstance(p, ast.Starred) else Items([v])
-                    for p, v in zip(parts, values, strict=True)
-                )
+                return _joined([self._items_of(part) for part in parts])
             case ast.Dict(keys=keys, values=parts):
                 pairs = [(self._value(key), self._value(part)) for key, part in zip(keys, parts, strict=True)]
                 return Entries([(key, value) for key, value in pairs if isinstance(key, Literal)])
@@ -230,69 +246,77 @@ class _Tracer:
         self._visit_parts(tree)
         return None
 
+    def _items_of(self, element: ast.expr) -> Known:
+        """What one element of a list display adds to the list."""
+        if isinstance(element, ast.Starred):
+            return self._value(element.value)
+        return Items([self._value(element)])
+
     def _call(self, tree: ast.Call) -> Known:
-        method = tree.func.attr if isinstance(tree.func, ast.Attribute) else ""
-        owner = self._value(tree.func.value) if isinstance(tree.func, ast.Attribute) else None
-        callee = (
-            Imported(f"{owner.name}.{method}")
-            if isinstance(owner, Imported)
-            else None
-            if method
-            else self._value(tree.func)
-        )
+        method = ""
+        owner: Known = None
+        callee: Known
+        if isinstance(tree.func, ast.Attribute):
+            method, owner = tree.func.attr, self._value(tree.func.value)
+            callee = Imported(f"{owner.name}.{method}") if isinstance(owner, Imported) else None
+        else:
+            callee = self._value(tree.func)
         call = Call(callee.name if isinstance(callee, Imported) else method, tree, run=self.run)
-        for part in tree.args:
-            call.has_unseen_arguments |= isinstance(part, ast.Starred)
-            value = self._value(part)
-            call.arguments += [value] * (not call.has_unseen_arguments)
-        for keyword in tree.keywords:
-            value = self._value(keyword.value)
-            call.has_unseen_arguments |= keyword.arg is None
-            given = value.entries if keyword.arg is None and isinstance(value, Entries) else []
-            call.keywords |= {keyword.arg: value} if keyword.arg else {str(key.value): v for key, v in given}
+        self._add_arguments(call)
         if isinstance(callee, Function):
             return self.enter(callee, call)
         if call.name in ("list", "tuple") and len(call.arguments) == 1:
             return _joined(call.arguments)
         if call.name in _IMPORTERS:
             modules = [str(literal.value) for literal in strings(call.argument(0, "name"))]
-            self.events += [Import(module, tree.lineno) for module in modules or ["*"]]
+            self.events += [Import(module, tree.lineno) for module in modules or [ANY_MODULE]]
             return Imported(modules[0]) if len(modules) == 1 and call.name != "__import__" else None
         if isinstance(owner, Items | Entries | Either):
             self._mutate(owner, call)
             return None
-        if (
-            call.name not in _READ_ONLY
-            and not call.name.startswith("onnxruntime.")
-            and method != "set_providers"
-        ):
-            for value in (*call.arguments, *call.keywords.values()):
-                if isinstance(value, Items):
-                    value.is_exact = False  # unseen code may add to it
         call.receiver = owner if isinstance(owner, Call) else None
         self.events.append(call)
-        if not call.name.startswith("onnxruntime.") and call.name not in _READ_ONLY:
+        if call.name not in _READ_ONLY and not call.name.startswith("onnxruntime."):
             for value in (*call.arguments, *call.keywords.values()):
-                if isinstance(value, Call):
+                if isinstance(value, Items) and method != "set_providers":
+                    value.is_exact = False  # unseen code may add to it
+                elif isinstance(value, Call):
                     value.has_escaped = True
         return call
 
+    def _add_arguments(self, call: Call) -> None:
+        for part in call.at.args:
+            value = self._value(part)
+            if isinstance(part, ast.Starred):
+                call.has_unseen_arguments = True
+            if not call.has_unseen_arguments:
+                call.arguments.append(value)
+        for keyword in call.at.keywords:
+            value = self._value(keyword.value)
+            if keyword.arg:
+                call.keywords[keyword.arg] = value
+                continue
+            call.has_unseen_arguments = True
+            if isinstance(value, Entries):
+                call.keywords |= {str(key.value): entry for key, entry in value.entries}
+
     def _mutate(self, owner: Known, call: Call) -> None:
+        adds_items = call.name in ("append", "insert", "extend") and call.arguments
         for container in alternatives(owner):
-            if (
-                isinstance(container, Items)
-                and call.name in ("append", "insert", "extend")
-                and call.arguments
-            ):
-                added = _joined(call.arguments if call.name == "extend" else [Items(call.arguments[-1:])])
-                position = call.arguments[0] if call.name == "insert" else None
-                at = 0 if isinstance(position, Literal) and position.value == 0 else len(container.items)
-                container.items[at:at] = added.items[: max(_MAX_ITEMS - len(container.items), 0)]
-                container.is_exact &= (
-                    added.is_exact and not self._is_conditional and (at == 0 or not position)
-                )
+            if adds_items and isinstance(container, Items):
+                self._add_items(container, call)
             elif call.name not in _READ_ONLY:
                 _let_escape(container)
+
+    def _add_items(self, container: Items, call: Call) -> None:
+        added = _joined(call.arguments if call.name == "extend" else [Items(call.arguments[-1:])])
+        position = call.arguments[0] if call.name == "insert" else None
+        at = 0 if isinstance(position, Literal) and position.value == 0 else len(container.items)
+        room = max(_MAX_ITEMS - len(container.items), 0)
+        container.items[at:at] = added.items[:room]
+        is_in_order = at == 0 or position is None
+        if self._is_conditional or not added.is_exact or not is_in_order:
+            container.is_exact = False
 
 
 def _let_escape(value: Known) -> None:
@@ -310,18 +334,17 @@ def _joined(parts: Iterable[Known]) -> Items:
     joined = Items([])
     for part in parts:
         joined.is_exact &= isinstance(part, Items) and part.is_exact
-        joined.items += [item for v in alternatives(part) if isinstance(v, Items) for item in v.items]
+        for option in alternatives(part):
+            if isinstance(option, Items):
+                joined.items += option.items
     return joined if len(joined.items) <= _MAX_ITEMS else Items([], is_exact=False)
 
 
 def _sum(left: Known, right: Known, tree: ast.expr) -> Known:
     if isinstance(left, Literal) and isinstance(right, Literal):
-        is_text = isinstance(left.value, str) and isinstance(right.value, str)
         text = f"{left.value}{right.value}"
-        return (
-            Literal(text, tree if hasattr(tree, "lineno") else right.at)
-            if is_text and len(text) < 1000
-            else None
-        )
-    is_list = any(isinstance(option, Items) for side in (left, right) for option in alternatives(side))
+        if not isinstance(left.value, str) or not isinstance(right.value, str) or len(text) >= _MAX_TEXT:
+            return None
+        return Literal(text, tree if hasattr(tree, "lineno") else right.at)
+    is_list = any(isinstance(option, Items) for option in alternatives(Either((left, right))))
     return _joined([left, right]) if is_list else None

@@ -6,6 +6,8 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+_MAX_ALTERNATIVES = 16
+
 
 @dataclass(frozen=True, eq=False)
 class Literal:
@@ -84,5 +86,7 @@ def strings(value: Known) -> Iterator[Literal]:
 
 
 def either(*options: Known) -> Known:
-    distinct = list(dict.fromkeys(v for option in options for v in alternatives(option)))
-    return distinct[0] if len(distinct) == 1 else Either(tuple(distinct)) if len(distinct) <= 16 else None
+    distinct = list(dict.fromkeys(alternatives(Either(options))))
+    if len(distinct) == 1:
+        return distinct[0]
+    return Either(tuple(distinct)) if len(distinct) <= _MAX_ALTERNATIVES else None

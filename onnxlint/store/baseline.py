@@ -52,7 +52,8 @@ class Baseline:
     def accept(self, reports: Iterable[CheckReport]) -> None:
         """The entries of other files stay, as a hook sees only the files that changed."""
         for report in reports:
-            self._files[self._name(report)] = [_stored(finding) for finding in report.findings]
+            if not report.is_skipped:
+                self._files[self._name(report)] = [_stored(finding) for finding in report.findings]
 
     def dumps(self) -> str:
         files = {name: entries for name, entries in sorted(self._files.items()) if entries}

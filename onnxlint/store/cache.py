@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from onnxlint.findings import Evidence, Extent, Finding, Fix, Place, Safety, Severity
 from onnxlint.releases import Release
-from onnxlint.reports import Backing, CheckReport, Placement
+from onnxlint.reports import Backing, CheckReport, Placement, Skipped
 from onnxlint.store.folders import cache_folder
 from onnxlint.target import SessionSettings, Target
 
@@ -190,4 +190,5 @@ def _report(plain: dict[str, Any]) -> CheckReport:
         flags=tuple(plain["flags"]),
         has_configured_targets=plain["has_configured_targets"],
         backing=tuple(Backing(**each | {"target": _target(each["target"])}) for each in plain["backing"]),
+        skipped=tuple(Skipped(**part) for part in plain["skipped"]),
     )

@@ -33,7 +33,7 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
             session for session in sessions if options in alternatives(session.argument(1, "sess_options"))
         ]
         if users and all(script.is_sure_to_precede(user, registration) for user in users):
-            advice = f"move the call on line {registration.at.lineno} up"
+            advice = f"move the call on {script.describe_line(registration.at.lineno)} up"
             yield Problem(
                 "the session is created before its custom op library is registered",
                 because=_BECAUSE,
@@ -46,8 +46,8 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
             and all(session.run == registration.run and _has_no_options(session) for session in sessions)
         ):
             message = (
-                f"the session is not given the options on which line {registration.at.lineno} "
-                "registers custom ops"
+                f"the session is not given the options on which "
+                f"{script.describe_line(registration.at.lineno)} registers custom ops"
             )
             yield Problem(
                 message,

@@ -39,17 +39,22 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
     if plugins or registrations:
         uses += [(call, "get_ep_devices()") for call in script.calls("get_ep_devices")[-1:]]
     for call, what in uses:
-        if all(script.is_sure_to_precede(call, registration) for registration in registrations) and (
-            registrations or call.run == 0
-        ):
-            yield Problem(
-                f"{what} is used {'before' if registrations else 'without'} registering the plugin",
-                because="until then ONNX Runtime does not have the provider, and the session runs on the CPU",
-                advice=f"move the call on line {registrations[0].at.lineno} up"
-                if registrations
-                else f"call onnxruntime.{_REGISTER} first",
-                position=position_of(call.at),
-            )
+        if not all(script.is_sure_to_precede(call, registration) for registration in registrations):
+            continue
+        if registrations:
+            order = "before"
+            advice = f"move the call on {script.describe_line(registrations[0].at.lineno)} up"
+        elif call.run == 0 and not script.runs_unseen_code_before(call):
+            order = "without"
+            advice = f"call onnxruntime.{_REGISTER} first"
+        else:
+            continue  # other code may have registered it
+        yield Problem(
+            f"{what} is used {order} registering the plugin",
+            because="until then ONNX Runtime does not have the provider, and the session runs on the CPU",
+            advice=advice,
+            position=position_of(call.at),
+        )
 
 
 RULE = Rule("SRC004", "plugin-not-registered", Severity.ERROR, EXPLANATION, check_script=check_script)

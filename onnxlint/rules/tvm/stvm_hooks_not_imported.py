@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.rules.explanation import explain
-from onnxlint.source.script import Script
-from onnxlint.source.trace import Event, Import
+from onnxlint.source.script import Script, position_of
+from onnxlint.source.trace import ANY_MODULE, Event, Import
 
 EXPLANATION = explain(
     finds="""
@@ -33,19 +33,22 @@ def check_script(script: Script, context: Context) -> Iterator[Problem]:
         late = next(
             (event for event in script.events if isinstance(event, Import) and _registers(event)), None
         )
+        advice = f"add `import {_MODULE}` before this"
+        if late:
+            advice = f"move the import on {script.describe_line(late.line)} up"
         yield Problem(
             f"'StvmExecutionProvider' is used {'before' if late else 'without'} importing '{_MODULE}'",
             because="without its TVM hooks, session creation fails: compile != nullptr was false",
-            advice=f"move the import on line {late.line} up"
-            if late
-            else f"add `import {_MODULE}` before this",
-            position=(request.call.at.lineno, request.call.at.col_offset + 1),
+            advice=advice,
+            position=position_of(request.call.at),
         )
 
 
 def _registers(event: Event) -> bool:
     """A module whose name is computed might be the one."""
-    return isinstance(event, Import) and (f"{event.module}.".startswith(f"{_MODULE}.") or event.module == "*")
+    return isinstance(event, Import) and (
+        f"{event.module}.".startswith(f"{_MODULE}.") or event.module == ANY_MODULE
+    )
 
 
 RULE = Rule("TVM001", "stvm-hooks-not-imported", Severity.ERROR, EXPLANATION, check_script=check_script)

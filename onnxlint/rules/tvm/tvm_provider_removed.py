@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from onnxlint.findings import Severity
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.rules.explanation import explain
-from onnxlint.source.script import Script
+from onnxlint.source.script import Script, position_of
 
 EXPLANATION = explain(
     finds="""
@@ -37,7 +37,7 @@ def check(context: Context, position: tuple[int, int] | None = None) -> Iterator
 def check_script(script: Script, context: Context) -> Iterator[Problem]:
     for request in script.requests():
         if request.name == "TvmExecutionProvider" and not script.asks_what_is_available():
-            yield from check(context, (request.call.at.lineno, request.call.at.col_offset + 1))
+            yield from check(context, position_of(request.call.at))
 
 
 RULE = Rule("TVM002", "tvm-provider-removed", Severity.ERROR, EXPLANATION, check, check_script, eps=("tvm",))
