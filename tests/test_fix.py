@@ -8,7 +8,8 @@ from support import DETECTOR, dense, onnxlint_cli, ops, parse, run, save
 import onnxlint
 from onnxlint import registry
 from onnxlint.fixers import Bound, Fixer, Repair
-from onnxlint.fixers.equivalents import FORMS, Equivalent
+from onnxlint.fixers.equivalents import EQUIVALENTS
+from onnxlint.fixers.forms import form
 from onnxlint.rules import Problem, Rule
 
 UNET = """g (float[1,1,H,W] x) => (float[1,2,H,W] y) <float[4] scales = {1, 1, 2, 2}> {
@@ -197,13 +198,13 @@ def test_inputs_are_asked_for_where_made_up_ones_fail():
     assert onnxlint_cli("fix", path, "--dim", "N=4", "--inputs", "real.npz").code == 0
 
 
+@form("a Relu")
 def as_relu(site):
-    """a Relu"""
     return site.op("Relu", site.node.proto.input[0])
 
 
 def test_a_refuted_rewrite_for_a_provider_is_left_out_and_the_rest_is_kept(monkeypatch):
-    monkeypatch.setitem(FORMS, "Abs", [Equivalent(as_relu)])
+    monkeypatch.setitem(EQUIVALENTS.entries, ("", "Abs"), [as_relu])
     model = parse(
         "g (float[n,4] x) => (float[n,4] y) { a = Tanh(x) b = Abs(a) c = Tanh(b) d = Sum(c, a) y = Tanh(d) }"
     )
@@ -223,7 +224,7 @@ def test_a_plugins_unsafe_repair_is_held_to_the_bound_that_it_gives(monkeypatch,
 
 
 def test_safe_changes_are_compared_although_the_original_does_not_load(monkeypatch):
-    monkeypatch.setitem(FORMS, "Abs", [Equivalent(as_relu)])
+    monkeypatch.setitem(EQUIVALENTS.entries, ("", "Abs"), [as_relu])
     model = parse(
         "g (float[2,4] x) => (float[2,4] y) <double k = {2}> { m = Mul(x, k) a = Tanh(m) b = Abs(a) y = Tanh(b) }"
     )

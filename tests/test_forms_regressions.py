@@ -8,7 +8,7 @@ from support import CPU, ops, parse
 import onnxlint
 from onnxlint.facts import Facts
 from onnxlint.fixers import drop_nan_guard, explicit_attributes, rewrite_for_provider
-from onnxlint.fixers.equivalents import FORMS, normalization, workarounds
+from onnxlint.fixers.equivalents import EQUIVALENTS, normalization, workarounds
 from onnxlint.model.model import Model
 from onnxlint.placement.patches import Patcher
 from onnxlint.providers.plan import Plan
@@ -78,7 +78,9 @@ def test_new_nodes_do_not_share_buffers_by_a_stale_size():
         domains=["com.microsoft"],
     )
     feeds = {"x": np.ones((1, 3), "f"), "z": np.ones((1, 4), "f")}
-    fixed, _ = repaired(model, on_last(rewrite_for_provider.rewritten, FORMS["FusedMatMul"][0].make))
+    fixed, _ = repaired(
+        model, on_last(rewrite_for_provider.rewritten, EQUIVALENTS.entries["com.microsoft", "FusedMatMul"][0])
+    )
     assert_same(outputs(fixed, feeds), outputs(model, feeds))
 
 
@@ -161,8 +163,8 @@ def test_a_form_keeps_its_results(make, text, opset, shapes):
 def test_no_form_uses_an_op_that_its_opset_or_type_lacks(body, dtype, opset):
     model = parse(f"g ({dtype}[2,2] x) => ({dtype}[] y) <{dtype} k = {{1}}> {{ y = {body} }}", opset=opset)
     feeds = {"x": np.eye(2, dtype="f" if dtype == "float" else "d")}
-    for each in FORMS[ops(model)[0]]:
-        fixed, _ = repaired(model, on_last(rewrite_for_provider.rewritten, each.make))
+    for each in EQUIVALENTS.entries["", ops(model)[0]]:
+        fixed, _ = repaired(model, on_last(rewrite_for_provider.rewritten, each))
         assert_same(outputs(fixed or model, feeds), outputs(model, feeds))
 
 

@@ -11,7 +11,6 @@ from support import ML_PROGRAM, ops, parse, run, save
 import onnxlint
 from onnxlint.engine.fix import FixRequest, fix_model
 from onnxlint.engine.job import Job
-from onnxlint.fixers.equivalents import FORMS
 from onnxlint.model.model import Model
 
 NN, ML = "NeuralNetwork", "MLProgram"
@@ -202,10 +201,6 @@ def test_a_refused_node_is_rewritten_and_the_model_runs_whole(jobs, name):
     assert (report.failure, report.verified) == (None, True)
     assert plan.before.nodes_on_provider < plan.before.nodes
     assert (plan.after.partitions, plan.after.nodes_on_provider) == (1, plan.after.nodes)
-
-
-def test_every_form_says_what_it_makes():
-    assert all(each.make.__doc__ for forms in FORMS.values() for each in forms)
 
 
 def test_erf_is_approximated_only_when_asked_and_the_error_is_measured():

@@ -172,25 +172,25 @@ CASES = {
     quantized.in_float: fused,
     quantized.with_unpacked_weights: packed_product,
 }
-BY_FORM = {each.make: each for listed in DEFINITIONS.values() for each in listed}
 
 
 def test_every_definition_has_a_case():
-    assert {make for make in BY_FORM if ".definitions." in make.__module__} == set(CASES)
+    for forms in DEFINITIONS.entries.values():
+        assert {form for form in forms if ".definitions." in form.make.__module__} <= set(CASES)
 
 
-@pytest.mark.parametrize("make", CASES, ids=lambda make: make.__name__)
+@pytest.mark.parametrize("form", CASES, ids=lambda form: form.make.__name__)
 @drawn
-def test_definition(make, data):
+def test_definition(form, data):
     g = Drawn(data)
-    CASES[make](g)
+    CASES[form](g)
     model = g.model()
     wanted = outputs_if_accepted(model, g.feeds)
     fixed, _ = repaired(
-        model, lambda facts: rewrite_for_provider.rewritten(facts, facts.graph.nodes[-1], make)
+        model, lambda facts: rewrite_for_provider.rewritten(facts, facts.graph.nodes[-1], form)
     )
     assume(fixed is not None)
-    assert_same(outputs(fixed, g.feeds), wanted, BY_FORM[make].bound)
+    assert_same(outputs(fixed, g.feeds), wanted, form.bound)
 
 
 @pytest.mark.parametrize("name", ["MAX", "AND", "RESHAPE", "SEQUENCE", "SHAPELESS"])

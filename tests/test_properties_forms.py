@@ -1,55 +1,50 @@
 """Each form gives what its node gives in a real session, wherever it agrees to apply."""
 
-import inspect
-
 import numpy as np
 import pytest
 from drawn_graphs import Drawn, assert_equivalent, drawn
 from form_cases import CASES, channel_norm, pool, reshaping, split, window
 
 from onnxlint.fixers import rewrite_for_provider
-from onnxlint.fixers.equivalents import FORMS, workarounds
-from onnxlint.fixers.equivalents.site import NotHere, summary_of
+from onnxlint.fixers.equivalents import EQUIVALENTS, workarounds
+from onnxlint.fixers.forms import Form
 
 
-def at_last_node(make):
-    return lambda facts: rewrite_for_provider.rewritten(facts, facts.graph.nodes[-1], make)
-
-
-def where_proven(each):
+def where_proven(form):
     def choose(facts):
-        try:
-            if each.condition and each.condition(facts, facts.graph.nodes[-1]):
-                return None
-        except NotHere:
+        node = facts.graph.nodes[-1]
+        checked = form.checked(facts, node)
+        if checked is None or checked.assumption:
             return None
-        return at_last_node(each.make)(facts)
+        return rewrite_for_provider.rewritten(facts, node, form)
 
     return choose
 
 
+def name_of(form):
+    return form.make.__name__
+
+
 OPS_OF = {}
-for op_type, forms in FORMS.items():
+for (_, op_type), forms in EQUIVALENTS.entries.items():
     for each in forms:
-        OPS_OF.setdefault(each.make, {})[op_type] = each
+        OPS_OF.setdefault(each, {})[op_type] = None
 
 
 def test_every_form_has_cases_and_states_its_precondition():
-    assert set(FORMS) == set(CASES)
-    public = [make for name, make in inspect.getmembers(workarounds, inspect.isfunction) if name[0] != "_"]
-    assert {make for make in public if make.__module__ == workarounds.__name__} <= set(WORKAROUNDS)
-    for make in (*OPS_OF, *WORKAROUNDS):
-        assert summary_of(make)
-        assert "Precondition: " in make.__doc__
+    assert {op_type for _, op_type in EQUIVALENTS.entries} == set(CASES)
+    assert {each for each in vars(workarounds).values() if isinstance(each, Form)} <= {*WORKAROUNDS, *OPS_OF}
+    for form in (*OPS_OF, *WORKAROUNDS):
+        assert "Precondition: " in form.make.__doc__
 
 
-@pytest.mark.parametrize("make", OPS_OF, ids=lambda make: make.__name__)
+@pytest.mark.parametrize("form", OPS_OF, ids=name_of)
 @drawn
-def test_form(make, data):
+def test_form(form, data):
     g = Drawn(data)
-    op = g.pick(*OPS_OF[make])
+    op = g.pick(*OPS_OF[form])
     CASES[op](g, op)
-    assert_equivalent(g, where_proven(OPS_OF[make][op]), OPS_OF[make][op].bound)
+    assert_equivalent(g, where_proven(form), form.bound)
 
 
 def old_softmax(g):
@@ -163,9 +158,9 @@ WORKAROUNDS = {
 }
 
 
-@pytest.mark.parametrize("make", WORKAROUNDS, ids=lambda make: make.__name__)
+@pytest.mark.parametrize("form", WORKAROUNDS, ids=name_of)
 @drawn
-def test_workaround(make, data):
+def test_workaround(form, data):
     g = Drawn(data)
-    WORKAROUNDS[make](g)
-    assert_equivalent(g, at_last_node(make))
+    WORKAROUNDS[form](g)
+    assert_equivalent(g, lambda facts: rewrite_for_provider.rewritten(facts, facts.graph.nodes[-1], form))

@@ -10,7 +10,7 @@ from hypothesis import assume, note
 from onnx import printer
 from properties import assert_same, outputs, repaired
 
-from onnxlint.fixers.kernel_forms import repairs_for
+from onnxlint.fixers.kernel_forms import KERNEL_REWRITES
 from onnxlint.runtime.child.standard import evaluator
 
 
@@ -21,7 +21,9 @@ def assert_forms_give(g, wanted=None, only=""):
     for number in count():
 
         def choose(facts, number=number):
-            offered = (each for each in repairs_for(facts, facts.graph.nodes[-1]) if only in each.summary)
+            node = facts.graph.nodes[-1]
+            repairs = (rewrite(facts, node) for rewrite in KERNEL_REWRITES.of(node))
+            offered = (repair for repair in repairs if repair and only in repair.summary)
             return next(islice(offered, number, None), None)
 
         fixed, repair = repaired(g.model(), choose)

@@ -3,7 +3,8 @@
 from onnxlint.facts import Facts
 from onnxlint.facts.schemas import Signature
 from onnxlint.fixers import BuiltInFixer, Repair
-from onnxlint.fixers.forms import Form, NoForm, conform
+from onnxlint.fixers.preconditions import attempt
+from onnxlint.fixers.spelling import Spelling, conform
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 
@@ -20,14 +21,15 @@ FIXER = BuiltInFixer("conform-node", _EXPLANATION)
 
 
 def respell(facts: Facts, node: Node, signature: Signature) -> Repair | None:
-    form = Form.of(node)
-    try:
-        conform(facts, node, form, signature)
-    except NoForm:
-        return None
+    return attempt("respell it", node, lambda: _respelled(facts, node, signature))
+
+
+def _respelled(facts: Facts, node: Node, signature: Signature) -> Repair:
+    spelling = Spelling.of(node)
+    conform(facts, node, spelling, signature)
 
     def apply(editor: Editor) -> None:
-        form.write(editor, node, node.opset)
+        spelling.write(editor, node, node.opset)
         for function in (owner.body.proto for owner in node.scope.owners if owner.body):
             for entry in getattr(function, "opset_import", ()):
                 entry.version = node.scope.opsets.get(entry.domain, entry.version)

@@ -11,9 +11,10 @@ from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.kernels import binding_of
 from onnxlint.facts.schemas import find_signature
 from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, BuiltInFixer, Repair, opset_forms, safe_if
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, opset_spelling, safe_if
 from onnxlint.fixers.applying import apply_repairs
-from onnxlint.fixers.forms import Form, NoForm
+from onnxlint.fixers.preconditions import NotApplicable, attempt
+from onnxlint.fixers.spelling import Spelling
 from onnxlint.model.edit import Editor
 from onnxlint.model.functions import merge_calls, separate_calls
 from onnxlint.model.graph import Node, Value
@@ -94,18 +95,20 @@ def _lacking(facts: Facts, release: Release, domain: str, opset: int) -> set[Nod
 
 
 def convert(facts: Facts, opset: int, domain: str = "") -> Repair | None:
-    summary = " ".join(filter(None, ["convert the model to", domain, f"opset {opset}"]))
-    try:
-        plan = _Plan.of(facts, opset, domain)
-        apply = plan.write
-        if plan.needs_preparation:
-            if plan.definitions:
-                summary += ", with definitions in place of the ops that it lacks"
-            plan = _prepared(facts, opset, domain)
-            apply = plan.adopt
-    except NoForm:
-        return None
-    conditions = [condition for form in plan.forms.values() for condition in form.conditions]
+    wanted = f"{domain} opset {opset}" if domain else f"opset {opset}"
+    summary = f"convert the model to {wanted}"
+    return attempt(summary, None, lambda: _converted(facts, opset, domain, summary))
+
+
+def _converted(facts: Facts, opset: int, domain: str, summary: str) -> Repair:
+    plan = _Plan.of(facts, opset, domain)
+    apply = plan.write
+    if plan.needs_preparation:
+        if plan.definitions:
+            summary += ", with definitions in place of the ops that it lacks"
+        plan = _prepared(facts, opset, domain)
+        apply = plan.adopt
+    conditions = [condition for spelling in plan.spellings.values() for condition in spelling.conditions]
     if not domain and facts.graph.opsets[""] > (known := onnx.defs.onnx_opset_version()):
         conditions.insert(0, f"none of its ops has changed since opset {known}")
     if conditions:
@@ -117,19 +120,17 @@ def convert(facts: Facts, opset: int, domain: str = "") -> Repair | None:
 
 def successor(facts: Facts, node: Node) -> Repair | None:
     """For an op that the model's opset has deprecated."""
-    try:
-        form = opset_forms.successor_of(facts, node)
-    except NoForm:
+    spelling = attempt("replace it by its successor", node, lambda: opset_spelling.successor_of(facts, node))
+    if spelling is None:
         return None
-    summary = f"replace {node} by {form.op_type}"
-    return Repair(FIXER, summary, lambda editor: form.write(editor, node, node.opset), [node])
+    summary = f"replace {node} by {spelling.op_type}"
+    return Repair(FIXER, summary, lambda editor: spelling.write(editor, node, node.opset), [node])
 
 
 def by_definition(facts: Facts, node: Node) -> Repair | None:
     """For an op of another domain that the release lacks, and that ONNX defines by standard ops."""
-    try:
-        body = opset_forms.definition(facts, node)
-    except NoForm:
+    body = attempt("replace it by its definition", node, lambda: opset_spelling.definition(facts, node))
+    if body is None:
         return None
     if any(entry.version > node.scope.opsets[""] for entry in body.opset_import if not entry.domain):
         return None
@@ -148,7 +149,7 @@ class _Plan:
     facts: Facts
     opset: int
     domain: str
-    forms: dict[Node, Form] = field(default_factory=dict)
+    spellings: dict[Node, Spelling] = field(default_factory=dict)
     definitions: dict[Node, FunctionProto] = field(default_factory=dict)
     calls_differ: bool = False
     """Whether a node of a local function needs one change in one call, and another in the next."""
@@ -156,19 +157,19 @@ class _Plan:
     @classmethod
     def of(cls, facts: Facts, opset: int, domain: str) -> "_Plan":
         plan = cls(facts, opset, domain)
-        first_call: dict[int, Form | None] = {}
+        first_call: dict[int, Spelling | None] = {}
         for node in (node for node in facts.nodes if node.domain == domain and not node.body):
-            form, body = None, None
+            spelling, body = None, None
             try:
-                form = opset_forms.form_at(facts, node, opset)
-            except NoForm:
-                body = opset_forms.definition(facts, node)
+                spelling = opset_spelling.spelling_at(facts, node, opset)
+            except NotApplicable:
+                body = opset_spelling.definition(facts, node)
             if id(node.proto) in first_call:
-                plan.calls_differ |= not _are_alike(form, first_call[id(node.proto)])
+                plan.calls_differ |= not _are_alike(spelling, first_call[id(node.proto)])
                 continue
-            first_call[id(node.proto)] = form
-            if form:
-                plan.forms[node] = form
+            first_call[id(node.proto)] = spelling
+            if spelling:
+                plan.spellings[node] = spelling
             elif body:
                 plan.definitions[node] = body
         return plan
@@ -178,8 +179,8 @@ class _Plan:
         return self.calls_differ or bool(self.definitions)
 
     def write(self, editor: Editor) -> None:
-        for node, form in self.forms.items():
-            form.write(editor, node, self.opset)
+        for node, spelling in self.spellings.items():
+            spelling.write(editor, node, self.opset)
         proto, names = editor.model.proto, (self.domain,) if self.domain else ("", "ai.onnx")
         for imports in (proto.opset_import, *(function.opset_import for function in proto.functions)):
             for entry in (entry for entry in imports if entry.domain in names):
@@ -203,10 +204,10 @@ def _prepared(facts: Facts, opset: int, domain: str) -> _Plan:
         if not plan.definitions:
             return plan
         apply_repairs(model, [_inlined(node, body) for node, body in plan.definitions.items()])
-    raise NoForm
+    raise NotApplicable("definitions that come to an end")
 
 
-def _are_alike(one: Form | None, other: Form | None) -> bool:
+def _are_alike(one: Spelling | None, other: Spelling | None) -> bool:
     if one is None or other is None or one.conditions != other.conditions:
         return False
     if not (one.is_changed or other.is_changed):

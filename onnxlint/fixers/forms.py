@@ -1,271 +1,150 @@
-"""The same node as another opset spells it. Shared by the fixers that move between opsets."""
+"""A form is another way to compute one node. This is its record, and how it becomes a `Repair`.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+    @EQUIVALENTS.add("Neg")     # a table of those who may try it
+    @form("Mul")                # completes "write Neg as ..."
+    def _neg(site: Site) -> str:
+        require(site.is_float, "floats")
+        return site.scaled(site.x, -1)
 
-import numpy as np
-from onnx import AttributeProto, helper
+The table matches it to nodes. `Form.repair` checks it, with a dry run that changes nothing, and the repair
+writes it.
+"""
 
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.schemas import Signature, find_signature
-from onnxlint.facts.violations import attribute_kind, errors_in_form
-from onnxlint.fixers.building import Builder
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Generic, TypeVar
+
+from onnx import ModelProto
+
+from onnxlint.facts import Facts
+from onnxlint.fixers import Bound, Fixer, Repair, safe_if
+from onnxlint.fixers.preconditions import attempt, require
+from onnxlint.fixers.proven import forget_unproven_sizes
+from onnxlint.fixers.site import Site
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Node, Value
-from onnxlint.model.tensors import Array
+from onnxlint.model.graph import Node
+from onnxlint.model.model import Model
 
-REDUCTIONS = (
-    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin"),
-    *("ReduceProd", "ReduceSum", "ReduceSumSquare"),
-)
-# Attributes that became inputs: the input's position, and its type. None is the type of the data.
-_MOVED: dict[str, dict[str, tuple[int, str | None]]] = {
-    **{op: {"axes": (1, "int64")} for op in ("Squeeze", "Unsqueeze", *REDUCTIONS)},
-    "Clip": {"min": (1, None), "max": (2, None)},
-    "DFT": {"axis": (2, "int64")},
-    "Dropout": {"ratio": (1, "float")},
-    "Pad": {"pads": (1, "int64"), "value": (2, None)},
-    "Reshape": {"shape": (1, "int64")},
-    "Slice": {"starts": (1, "int64"), "ends": (2, "int64"), "axes": (3, "int64")},
-    "Split": {"split": (1, "int64")},
-    "TopK": {"k": (1, "int64")},
-    "Upsample": {"scales": (1, "float")},
-}
-_OBSOLETE = ("consumed_inputs", "broadcast", "output_sequence")
-# Attributes whose default is not what the op does at the opsets without them. None: no value is.
-_NEUTRAL: dict[tuple[str, str], object] = {
-    ("BatchNormalization", "is_test"): 1,
-    ("BatchNormalization", "spatial"): 1,
-    ("Dropout", "is_test"): 1,
-    ("GroupNormalization", "stash_type"): None,
-    ("HammingWindow", "alpha"): None,
-    ("HammingWindow", "beta"): None,
-    ("MeanVarianceNormalization", "epsilon"): 0.0,
-    ("Resize", "coordinate_transformation_mode"): "asymmetric",
-    ("Resize", "nearest_mode"): None,
-    ("RoiAlign", "coordinate_transformation_mode"): "output_half_pixel",
-}
-_NEWEST = 999
-# Attributes that later releases gave to contrib ops, each with the values that ask for nothing new.
-_NEUTRAL_IN_CONTRIB: dict[str, tuple[object, ...]] = {
-    **dict.fromkeys(("accuracy_level", "do_rotary", "is_packed_batching", "kv_cache_bit_width"), (0,)),
-    **dict.fromkeys(("normalize_routing_weights", "qk_output", "rotary_embedding_dim"), (0,)),
-    **dict.fromkeys(("rotary_interleaved", "sliding_window_cache", "softcap", "swiglu_fusion"), (0,)),
-    **dict.fromkeys(("training_mode", "unidirectional", "use_sparse_mixer", "weight_prepacked"), (0,)),
-    **dict.fromkeys(("k_quant_type", "v_quant_type"), ("NONE",)),
-    **dict.fromkeys(("causal", "transB"), (1,)),
-    **dict.fromkeys(("bits", "expert_weight_bits"), (4,)),
-    "local_window_size": (-1,),
-    "smooth_softmax": (0, -1),
-}
+_T = TypeVar("_T")
 
-Computed = Callable[[Builder], str]
-"""Adds the nodes that make a value, and gives its name."""
-Input = Value | Array | Computed | None
+Make = Callable[[Site], str | Sequence[str]]
+"""Adds the nodes, and returns the names of the results. It raises NotApplicable where it would be wrong."""
+Condition = Callable[[Facts, Node], str | None]
+"""For a node of the user's graph, what a form needs of its values and is not proven, to follow "if".
+
+It raises NotApplicable where the graph shows that it does not hold.
+"""
 
 
-class NoForm(Exception):
-    """The opset has no such node."""
-
-
-@dataclass
+@dataclass(frozen=True)
 class Form:
-    op_type: str
-    inputs: list[Input]
-    attributes: dict[str, AttributeProto]
-    is_changed: bool = field(default=False, init=False)
-    replacement: Computed | None = field(default=None, init=False)
-    """Other nodes that make its result."""
-    afterwards: Callable[[Builder, str], str] | None = field(default=None, init=False)
-    """Nodes that its result passes through."""
-    conditions: list[str] = field(default_factory=list, init=False)
-    """What must hold for it to mean the same, each to follow "where"."""
+    make: Make
+    summary: str
+    """Completes "write OP as ..."."""
+    bound: Bound | None = None
+    """How far its results can be off. A form with a bound is unsafe."""
+    caveat: str | None = None
+    """For a form with a bound, what may differ, where the summary does not say."""
+    condition: Condition | None = None
+    keeps_nan: bool = True
+    """Whether a NaN in the input still shows in the result."""
+    looks_back: tuple[str, ...] = ()
+    """Ops before the node that the form may read past."""
+    assumption: str | None = None
+    """What `condition` found unproven for one node. `checked` sets it."""
 
-    @classmethod
-    def of(cls, node: Node) -> "Form":
-        inputs: list[Input] = [None if v is None or v.is_omitted else v for v in node.inputs]
-        return cls(node.op_type, inputs, dict(node.attributes))
+    def __post_init__(self) -> None:
+        if self.caveat and self.bound is None:
+            raise ValueError(f"the form {self.summary!r} has a caveat, so it needs a bound")
 
-    def get(self, name: str, default: Any = None) -> Any:
-        attribute = self.attributes.get(name)
-        value = helper.get_attribute_value(attribute) if attribute and attribute.type else default
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
+    @property
+    def is_exact(self) -> bool:
+        return self.bound is None
 
-    def set(self, name: str, value: Any) -> None:
-        """None removes the attribute."""
-        self.is_changed |= name in self.attributes or value is not None
-        self.attributes.pop(name, None)
-        if value is not None:
-            self.attributes[name] = helper.make_attribute(name, value)
+    @property
+    def description(self) -> str:
+        text = self.summary
+        if self.assumption:
+            text += f", if {self.assumption}"
+        if self.caveat:
+            text += f"; {self.caveat}"
+        return text
 
-    def set_input(self, position: int, value: Input) -> None:
-        self.is_changed = True
-        self.inputs += [None] * (position + 1 - len(self.inputs))
-        self.inputs[position] = value
-        while self.inputs and self.inputs[-1] is None:
-            self.inputs.pop()
+    def checked(self, facts: Facts, node: Node) -> "Form | None":
+        """The form as far as the graph around the node allows it: unsafe where its condition is unproven."""
+        return attempt(f"write it as {self.summary}", node, lambda: self._checked(facts, node))
 
-    def input(self, position: int) -> Input:
-        return self.inputs[position] if position < len(self.inputs) else None
+    def repair(self, facts: Facts, node: Node, fixer: Fixer, *, is_alone: bool = False) -> Repair | None:
+        """`is_alone` is for a node that was cut out of its graph, with only proven shapes declared."""
+        return attempt(
+            f"write it as {self.summary}", node, lambda: self._repair(facts, node, fixer, is_alone)
+        )
 
-    def replace_by(self, replacement: Computed) -> None:
-        self.is_changed, self.replacement = True, replacement
+    def _checked(self, facts: Facts, node: Node) -> "Form":
+        require(
+            self.keeps_nan or facts.flow.tested_for_nan.isdisjoint(node.outputs), "no test for NaN after it"
+        )
+        if self.condition is None:
+            return self
+        if assumption := self.condition(facts, node):
+            return replace(self, condition=None, assumption=assumption, bound=self.bound or Bound())
+        return replace(self, condition=None)
 
-    def write(self, editor: Editor, node: Node, opset: int) -> None:
-        """`opset` is the one that any added nodes are spelled for."""
-        if not self.is_changed:
-            return
-        build = Builder(editor, node)
-        build.opset = opset
-        if self.replacement:
-            build.instead(self.replacement(build))
-            return
-        names = [_name_of(build, position, item) for position, item in enumerate(self.inputs)]
-        attributes = [AttributeProto.FromString(a.SerializeToString()) for a in self.attributes.values()]
-        editor.replace(node, self.op_type, names)
-        node.proto.domain = node.domain
-        node.proto.attribute.extend(attributes)
-        if self.afterwards:
-            build.after(0, partial(self.afterwards, build))
+    def _repair(self, facts: Facts, node: Node, fixer: Fixer, is_alone: bool) -> Repair:
+        checked = self._checked(facts, node)
+        dry_run = Site(facts, _DryRunEditor(Model(ModelProto())), node, is_alone=is_alone)
+        dry_run.results_of(self.make)
+        if dry_run.summary:
+            checked = replace(checked, summary=dry_run.summary)
 
+        def apply(editor: Editor) -> None:
+            if not is_alone:
+                forget_unproven_sizes(facts, editor, node)
+            site = Site(facts, editor, node, is_alone=is_alone)
+            results = site.results_of(self.make)
+            if is_alone:
+                for result in results:
+                    editor.release(result)  # a provider is not to be asked about one that nothing reads
+            site.instead(*results)
 
-def _name_of(build: Builder, position: int, item: Input) -> str:
-    if item is None:
-        return ""
-    if isinstance(item, Value):
-        return item.name
-    if isinstance(item, np.ndarray):
-        return build.editor.constant(build.node, item, f"{build.node.name}/input{position}")
-    return item(build)
-
-
-def conform(facts: Facts, node: Node, form: Form, signature: Signature) -> None:
-    """Move operands between attributes and inputs, and drop attributes that say nothing, until it fits."""
-    if form.op_type == "Split" and form.input(1) is None and "split" not in form.attributes:
-        _count_parts(facts, node, form, signature)
-    for name, (position, fixed_type) in _MOVED.get(form.op_type, {}).items():
-        given = form.input(position)
-        if name in form.attributes and name not in signature.attributes and given is None:
-            dtype = fixed_type or facts.types.certain_dtype(node.input(0))
-            form.set_input(position, _as_input(form, name, dtype))
-            form.set(name, None)
-        elif given is not None and name in signature.attributes and position >= len(signature.inputs):
-            array = facts.flow.constant(given) if isinstance(given, Value) else given
-            if not isinstance(array, np.ndarray) or name in form.attributes:
-                raise NoForm
-            form.set(name, _as_attribute(array, signature.attributes[name].kind))
-            form.set_input(position, None)
-    if form.op_type == "MatMulNBits" and "bits" in signature.attributes:
-        _conform_packed_matmul(form, signature)
-    for name in list(form.attributes):
-        declared = signature.attributes.get(name)
-        if declared is None and (name in _OBSOLETE or _says_nothing(node, form, name)):
-            form.set(name, None)
-        elif declared and declared.kind != attribute_kind(form.attributes[name]):
-            form.set(name, _as_attribute(np.array(form.get(name)), declared.kind))
-    while len(form.inputs) > len(signature.inputs) and form.inputs[-1] is None:
-        form.set_input(len(form.inputs) - 1, None)
-    given_inputs = [item is not None for item in form.inputs]
-    kinds = {name: attribute_kind(attribute) for name, attribute in form.attributes.items()}
-    if any(errors_in_form(form.op_type, given_inputs, len(node.outputs), kinds, signature)):
-        raise NoForm
+        summary = f"write {node} as {checked.description}"
+        return Repair(fixer, summary, apply, [node], safe_if(checked.is_exact), bound=checked.bound)
 
 
-def _conform_packed_matmul(form: Form, signature: Signature) -> None:
-    """Older releases need `bits`, and take no bias."""
-    if "bits" not in form.attributes and signature.attributes["bits"].is_required:
-        form.set("bits", 4)
-    bias = form.input(5)
-    if isinstance(bias, Value) and len(signature.inputs) <= 5:
-        form.set_input(5, None)
-        form.afterwards = lambda build, product: build.op("Add", product, bias.name)
+class _DryRunEditor(Editor):
+    """Takes new nodes and constants, and changes nothing."""
+
+    def define_constant(self, place: object, tensor: object) -> None:
+        pass
 
 
-def _count_parts(facts: Facts, node: Node, form: Form, signature: Signature) -> None:
-    """With `num_outputs` the last part may be smaller, and without it the axis may be empty."""
-    parts, axis = len(node.outputs), form.get("axis", 0)
-    if ("num_outputs" in signature.attributes) == ("num_outputs" in form.attributes):
-        return
-    if form.get("num_outputs", parts) != parts or not parts or not isinstance(axis, int):
-        raise NoForm
-    form.set("num_outputs", None)
-    shape = facts.shapes.of(node.input(0)) or ()
-    size = shape[axis] if -len(shape) <= axis < len(shape) else None
-    if not isinstance(size, int):
-        data = node.proto.input[0]
-        form.set_input(1, lambda build: _sizes_of_parts(build, data, axis, parts))
-    elif size % parts or not size:
-        step = -(-size // parts)
-        form.set("split", [step] * (parts - 1) + [size - step * (parts - 1)])
-    elif "num_outputs" in signature.attributes:
-        form.set("num_outputs", parts)
+def form(
+    summary: str,
+    *,
+    bound: Bound | None = None,
+    caveat: str | None = None,
+    condition: Condition | None = None,
+    keeps_nan: bool = True,
+    looks_back: tuple[str, ...] = (),
+) -> Callable[[Make], Form]:
+    """Declare a function as a form. The arguments are the fields of `Form`."""
+    return lambda make: Form(make, summary, bound, caveat, condition, keeps_nan, looks_back)
 
 
-def _sizes_of_parts(build: Builder, data: str, axis: int, parts: int) -> str:
-    size = build.op("Gather", build.op("Shape", data), build.ints([axis]))
-    step = build.op("Div", build.op("Add", size, build.ints([parts - 1])), build.ints([parts]))
-    last = build.op("Sub", size, build.op("Mul", step, build.ints([parts - 1])))
-    return build.op("Concat", *[step] * (parts - 1), last, axis=0)
+class OpTable(Generic[_T]):
+    """Forms or rewrites by domain and op type, in the order in which they are tried."""
 
+    def __init__(self) -> None:
+        self.entries: dict[tuple[str, str], list[_T]] = {}
 
-def _as_input(form: Form, name: str, dtype: str | None) -> Array:
-    numbers = np.array(form.get(name))
-    if dtype not in dtypes.BY_WIDTH or numbers.dtype.kind not in "if":
-        raise NoForm
-    if name == "k":
-        numbers = numbers.reshape(-1)
-    if dtype in dtypes.INTEGERS:
-        lowest, highest = dtypes.INTEGERS[dtype]
-        if form.op_type == "Clip" and numbers.size == 1:
-            # A bound past the end of the type clips nothing.
-            if name == "min" and numbers.item() <= lowest:
-                return np.array(lowest, dtypes.numpy_type(dtype))
-            if name == "max" and numbers.item() >= highest:
-                return np.array(highest, dtypes.numpy_type(dtype))
-        if not dtypes.holds_exactly(numbers, dtype):
-            raise NoForm
-    return dtypes.convert(numbers, dtype)
+    def add(self, *op_types: str, domains: tuple[str, ...] = ("",)) -> Callable[[_T], _T]:
+        def register(entry: _T) -> _T:
+            for domain, op_type in product(domains, op_types):
+                self.entries.setdefault((domain, op_type), []).append(entry)
+            return entry
 
+        return register
 
-def _as_attribute(array: Array, kind: str) -> Any:
-    is_list, is_integer = kind.endswith("S"), kind.startswith("INT")
-    if array.dtype.kind not in "fiu" or not kind.startswith(("INT", "FLOAT")):
-        raise NoForm
-    if not (is_list or array.size == 1) or not dtypes.holds_exactly(
-        array, "int64" if is_integer else "float"
-    ):
-        raise NoForm
-    numbers = array.astype(np.int64 if is_integer else float).ravel().tolist()
-    return (numbers or None) if is_list else numbers[0]
-
-
-def _says_nothing(node: Node, form: Form, name: str) -> bool:
-    """Whether an attribute of another opset asks for what the op does without it."""
-    if (form.op_type, name) in _NEUTRAL:
-        return bool(form.get(name) == _NEUTRAL[form.op_type, name])
-    if name == "dilations":
-        return bool(np.all(np.array(form.get(name)) == 1))
-    if node.domain == "com.microsoft":
-        return _is_idle_in_contrib(node, form, name)
-    for opset in (_NEWEST, node.opset):
-        other = find_signature(node.domain, form.op_type, opset)
-        declared = other.schema.attributes.get(name) if other and other.schema else None
-        if declared and declared.default_value.type:
-            return bool(
-                helper.get_attribute_value(declared.default_value)
-                == helper.get_attribute_value(form.attributes[name])
-            )
-    return False
-
-
-def _is_idle_in_contrib(node: Node, form: Form, name: str) -> bool:
-    newest = find_signature(node.domain, form.op_type, node.opset)
-    if newest is None or name not in newest.attributes:
-        return False
-    if name.endswith("_norm_epsilon"):
-        return not any(
-            item is not None for item in form.inputs[14:16]
-        )  # there are no weights to normalize with
-    return form.get(name) in _NEUTRAL_IN_CONTRIB.get(name, ())
+    def of(self, node: Node) -> Sequence[_T]:
+        return self.entries.get((node.domain, node.op_type), ())

@@ -8,11 +8,11 @@ from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers import BuiltInFixer, Repair, casting
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.equivalents.normalization import instance_norm
-from onnxlint.fixers.equivalents.site import Make, NotHere, Site, require, summary_of
-from onnxlint.fixers.proven import forget_unproven_sizes
+from onnxlint.fixers.forms import Form, form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import Site
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
-from onnxlint.model.model import Model
 
 _EXPLANATION = """\
 Compute the same thing in a form that a provider is not known to fail on.
@@ -25,35 +25,14 @@ Precondition: the sizes and ranks that a form needs follow from the model's inpu
 FIXER = BuiltInFixer("rewrite-for-provider", _EXPLANATION)
 
 
-def rewritten(facts: Facts, node: Node, make: Make) -> Repair | None:
-    """`make` is written like an equivalent form, and its docstring completes "OP as ..."."""
-    rehearsal = Site(facts, _Rehearsal(Model(type(facts.model.proto)())), node)
-    try:
-        rehearsal.results_of(make)
-    except NotHere:
-        return None
-
-    def apply(editor: Editor) -> None:
-        forget_unproven_sizes(facts, editor, node)
-        site = Site(facts, editor, node)
-        site.instead(*site.results_of(make))
-
-    return Repair(FIXER, f"write {node} as {rehearsal.summary or summary_of(make)}", apply, [node])
+def rewritten(facts: Facts, node: Node, form: Form) -> Repair | None:
+    return form.repair(facts, node, FIXER)
 
 
-class _Rehearsal(Editor):
-    """Takes new nodes and constants, and changes nothing."""
-
-    def define_constant(self, place: object, tensor: object) -> None:
-        pass
-
-
+@form("the same op at rank 4")
 def norm_at_rank_4(site: Site) -> str:
-    """the same op at rank 4
-
-    Precondition: an InstanceNormalization at rank 5.
-    """
-    require(site.rank == 5)
+    """Precondition: an InstanceNormalization at rank 5."""
+    require(site.rank == 5, "rank 5")
     *first, height, width = site.dims()
     if height and width:
         copied = [size or 0 for size in first]
@@ -62,19 +41,17 @@ def norm_at_rank_4(site: Site) -> str:
     # Core ML takes no Reshape of these sizes, and Reshape would misread one that turns out to be 0.
     site.summary = "ReduceMean and arithmetic"
     if site.dtype != "float16":
-        return instance_norm(site)
+        return site.results_of(instance_norm.make)[0]
     site.inputs = [site.cast(name, "float") for name in site.inputs]
     site.x, site.dtype = site.inputs[0], "float"
-    return site.cast(instance_norm(site), "float16")
+    return site.cast(site.results_of(instance_norm.make)[0], "float16")
 
 
+@form("Reshape")
 def flatten_as_reshape(site: Site) -> str:
-    """Reshape
-
-    Precondition: a result of which at most one size is dynamic, and none is 0.
-    """
+    """Precondition: a result of which at most one size is dynamic, and none is 0."""
     dims = site.dims_of(site.node.output())
-    require(dims.count(None) <= 1 and 0 not in dims)
+    require(dims.count(None) <= 1 and 0 not in dims, "at most one dynamic size, and none of 0")
     return site.reshape(site.x, [size or -1 for size in dims])
 
 

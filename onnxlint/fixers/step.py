@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from onnxlint.facts import Facts
-from onnxlint.fixers.forms import Form, NoForm
+from onnxlint.fixers.spelling import Spelling
 from onnxlint.model.graph import Node
 
 
@@ -12,7 +12,7 @@ from onnxlint.model.graph import Node
 class Step:
     facts: Facts
     node: Node
-    form: Form
+    spelling: Spelling
     opset: int
     """Where the conversion ends."""
     source: int
@@ -36,8 +36,3 @@ def at(version: int, *op_types: str) -> Callable[[Change], Change]:
         return change
 
     return register
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise NoForm

@@ -11,7 +11,7 @@ from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper, nu
 
 from onnxlint.facts import dtypes
 from onnxlint.facts.types import Shape
-from onnxlint.fixers.equivalents.site import forms_for
+from onnxlint.fixers.equivalents import EQUIVALENTS
 from onnxlint.fixers.proven import proven_shape
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
@@ -96,6 +96,6 @@ class Cutter:
 
 
 def _steps_before(node: Node) -> list[Node]:
-    ops = {op for each in forms_for(node.op_type, node.domain) for op in each.looks_back}
+    ops = {op for form in EQUIVALENTS.of(node) for op in form.looks_back}
     producers = [value.producer for value in node.inputs if value and value.scope is node.scope]
     return [producer for producer in producers if producer and producer.is_op(*ops)]

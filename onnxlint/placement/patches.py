@@ -5,7 +5,6 @@ spliced into the real model.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +15,8 @@ from onnxlint.facts.ranges import Range, Ranges
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, Repair, cast_around, safe_if
 from onnxlint.fixers.applying import apply_repairs
-from onnxlint.fixers.equivalents import FIXER, Equivalent, Site
-from onnxlint.fixers.equivalents.site import NotHere, forms_for, summary_of
+from onnxlint.fixers.equivalents import EQUIVALENTS, FIXER
+from onnxlint.fixers.forms import Form
 from onnxlint.fixers.proven import forget_unproven_sizes
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
@@ -45,12 +44,11 @@ class Patch:
     """None where it is right for every input."""
 
 
-class _Choice(NamedTuple):
-    """A form that may be used on a node."""
+@dataclass
+class _Budget:
+    """The refused nodes that may still be tried for one patch."""
 
-    form: Equivalent
-    summary: str
-    bound: Bound | None
+    steps: int = _MOST_STEPS
 
 
 class _Given(NamedTuple):
@@ -61,7 +59,7 @@ class _Given(NamedTuple):
     """Of the integer operands, by their names in the model of the node."""
 
 
-class _Rewrite(NamedTuple):
+class _Rewritten(NamedTuple):
     model: Model
     summary: str
     bound: Bound | None
@@ -72,20 +70,20 @@ class Patcher:
         self._plan, self._facts, self._unsafe = plan, plan.view.written, unsafe
         self._support = support_of(plan.target)
         self._cutter = Cutter(plan.view)
-        self._known: dict[tuple[bytes, tuple[_Choice, ...], _Given], Patch | None] = {}
+        self._known: dict[tuple[bytes, tuple[Form, ...], _Given], Patch | None] = {}
         self._cpu = CpuSupport(plan.target.release)
 
     def repair(self, node: Node) -> Repair | None:
         """For a node of the user's graph."""
-        has_forms = forms_for(node.op_type, node.domain) or self._support.has_kernel_table
+        has_forms = EQUIVALENTS.of(node) or self._support.has_kernel_table
         if node.subgraphs or node.body or node.scope.is_in_function or not has_forms:
             return None
         operands, alone = self._cutter.cut_out(node)
         given = self._given(node, operands)
-        choices = tuple(self._choices(node, given.needs_nan))
-        key = (alone.proto.SerializeToString(deterministic=True), choices, given)
+        forms = tuple(self._allowed_forms(node))
+        key = (alone.proto.SerializeToString(deterministic=True), forms, given)
         if key not in self._known:
-            self._known[key] = self._solve(alone, choices, given)
+            self._known[key] = self._solve(alone, forms, given)
         if (patch := self._known[key]) is None:
             return None
 
@@ -112,36 +110,33 @@ class Patcher:
         ]
         return _Given(not facts.flow.tested_for_nan.isdisjoint(node.outputs), tuple(ranges))
 
-    def _choices(self, node: Node, needs_nan: bool) -> Iterator[_Choice]:
-        for each in forms_for(node.op_type, node.domain):
-            with suppress(NotHere):
-                summary, bound = summary_of(each.make), each.bound
-                if each.condition and (unproven := each.condition(self._facts, node)):
-                    summary, bound = f"{summary}, if {unproven}", bound or Bound()
-                if (bound is None or self._unsafe) and (each.keeps_nan or not needs_nan):
-                    yield _Choice(each, summary, bound)
+    def _allowed_forms(self, node: Node) -> Iterator[Form]:
+        for form in EQUIVALENTS.of(node):
+            checked = form.checked(self._facts, node)
+            if checked and (checked.is_exact or self._unsafe):
+                yield checked
 
-    def _solve(self, alone: Model, choices: Sequence[_Choice], given: _Given) -> Patch | None:
+    def _solve(self, alone: Model, forms: Sequence[Form], given: _Given) -> Patch | None:
         output = next(filter(None, alone.proto.graph.node[-1].output))
-        for model, summary, bound in self._rewrites(alone, output, choices, given, unsafe=self._unsafe):
-            if settled := self._settled(model, _DEEPEST, [_MOST_STEPS], given):
+        for model, summary, bound in self._rewrites(alone, output, forms, given, unsafe=self._unsafe):
+            if settled := self._settled(model, _DEEPEST, _Budget(), given):
                 return Patch(settled.proto.graph, summary, bound)
         return None
 
     def _settled(
-        self, model: Model, depth: int, budget: list[int], given: _Given, only: set[str] | None = None
+        self, model: Model, depth: int, budget: _Budget, given: _Given, only: set[str] | None = None
     ) -> Model | None:
         """The model once the provider takes all of it, or all of the nodes that make `only`.
 
         These inner rewrites are all exact: the bound of an inner node would say nothing of the result.
         """
         while refused := self._first_refused(model, only):
-            budget[0] -= 1
-            if not depth or budget[0] <= 0:
+            budget.steps -= 1
+            if not depth or budget.steps <= 0:
                 return None
             old = {name for node in model.proto.graph.node for name in node.output} - {refused}
-            choices = _exact_choices(model, refused, given.needs_nan)
-            for rewritten, _, _ in self._rewrites(model, refused, choices, given, unsafe=False):
+            forms = _exact_forms(model, refused, given.needs_nan)
+            for rewritten, _, _ in self._rewrites(model, refused, forms, given, unsafe=False):
                 new = {name for node in rewritten.proto.graph.node for name in node.output} - old
                 if settled := self._settled(rewritten, depth - 1, budget, given, new):
                     model = settled
@@ -172,16 +167,17 @@ class Patcher:
         return None
 
     def _rewrites(
-        self, model: Model, output: str, choices: Sequence[_Choice], given: _Given, *, unsafe: bool
-    ) -> Iterator[_Rewrite]:
-        for form, summary, bound in choices:
-            if rewritten := apply_form(form, model, output):
-                yield _Rewrite(rewritten, summary, bound)
+        self, model: Model, output: str, forms: Sequence[Form], given: _Given, *, unsafe: bool
+    ) -> Iterator[_Rewritten]:
+        for form in forms:
+            facts = Facts(model.copy())
+            if written := form.repair(facts, _producer(facts, output), FIXER, is_alone=True):
+                apply_repairs(facts.model, [written])
+                yield _Rewritten(facts.model, form.description, form.bound)
         if self._support.has_kernel_table:
             facts, ranges = Facts(model.copy()), dict(given.ranges)
             facts.ranges = Ranges(facts, assume=lambda value: ranges.get(value.name))
-            node = facts.graph.values[output].producer
-            assert node is not None
+            node = _producer(facts, output)
             repair = cast_around.retype(
                 facts, node, lambda types: self._support.accepts_types(node, types, self._plan.target)
             )
@@ -191,33 +187,22 @@ class Patcher:
                 if repair.caveat:
                     summary += f", which {repair.caveat}"
                 bound = None if repair.safety is Safety.SAFE else repair.bound or Bound()
-                yield _Rewrite(facts.model, summary, bound)
+                yield _Rewritten(facts.model, summary, bound)
 
 
-def _exact_choices(model: Model, output: str, needs_nan: bool) -> list[_Choice]:
+def _exact_forms(model: Model, output: str, needs_nan: bool) -> list[Form]:
     node = next(node for node in model.proto.graph.node if output in node.output)
     return [
-        _Choice(each, summary_of(each.make), None)
-        for each in forms_for(node.op_type, node.domain)
-        if each.is_exact and not each.condition and (each.keeps_nan or not needs_nan)
+        form
+        for form in EQUIVALENTS.entries.get((node.domain, node.op_type), ())
+        if form.is_exact and not form.condition and (form.keeps_nan or not needs_nan)
     ]
 
 
-def apply_form(equivalent: Equivalent, model: Model, output: str) -> Model | None:
-    """On a copy of a model that `Cutter` made."""
-    facts = Facts(model.copy())
-    editor, node = Editor(facts.model), facts.graph.values[output].producer
+def _producer(facts: Facts, output: str) -> Node:
+    node = facts.graph.values[output].producer
     assert node is not None
-    site = Site(facts, editor, node, is_alone=True)
-    try:
-        results = site.results_of(equivalent.make)
-    except NotHere:
-        return None
-    for result in results:
-        editor.release(result)
-    site.instead(*results)
-    editor.finish()
-    return facts.model
+    return node
 
 
 def _splice(editor: Editor, node: Node, operands: list[Value], graph: GraphProto) -> None:

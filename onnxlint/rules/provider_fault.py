@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from onnxlint.facts import Facts
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, explicit_attributes, rewrite_for_provider
-from onnxlint.fixers.equivalents.site import Make
+from onnxlint.fixers.forms import Form
 from onnxlint.known_providers import provider_of
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Rule, Subject
@@ -27,7 +27,7 @@ class Fault(NamedTuple):
     node: Node
     effect: Literal["load", "run", "crash", "wrong"]
     because: str
-    repair: Make | Repair | None = None
+    repair: Form | Repair | None = None
     condition: str = ""
     """For a fault that shows only on some devices or values: which."""
     leaves_provider: bool = False
@@ -60,7 +60,7 @@ def rule(
 
 def _repair(facts: Facts, fault: Fault) -> Repair | None:
     repair = fault.repair
-    if callable(repair):
+    if isinstance(repair, Form):
         repair = rewrite_for_provider.rewritten(facts, fault.node, repair)
     if repair is None:
         return None

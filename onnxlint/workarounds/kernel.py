@@ -1,7 +1,6 @@
 """Other ways to compute a node whose kernel fails or is wrong."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -20,16 +19,15 @@ from onnxlint.fixers import (
     operand_shapes,
     plain_operands,
     restructure,
+    rewrite_for_kernel,
     take_branch,
     unfuse_rotary,
 )
-from onnxlint.fixers import rewrite_for_kernel as for_kernel
 from onnxlint.fixers.barriers import Barrier
 from onnxlint.fixers.definitions import DEFINITIONS
-from onnxlint.fixers.equivalents.site import Equivalent, NotHere, forms_for
+from onnxlint.fixers.equivalents import EQUIVALENTS
 from onnxlint.fixers.equivalents.workarounds import without_empty_inputs
-from onnxlint.fixers.kernel_forms.offers import OFFERS
-from onnxlint.fixers.rewrite_for_provider import rewritten
+from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES, for_kernel
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding, matches_kernel
@@ -86,14 +84,13 @@ def _edits(
 def spelled_out(release: Release, node: Node) -> Iterator[NodeRewrite]:
     """The ways that compute what the standard says, and avoid the kernel or a path of it."""
     yield _without_empty_operands
-    key = node.domain, node.op_type
-    yield from OFFERS.get(key, ())
+    yield from KERNEL_REWRITES.of(node)
     if node.op_type == "GroupQueryAttention" and node.attribute("do_rotary"):
         yield unfuse_rotary.unfuse
     for dtype in _OTHER_TYPES:
         yield partial(_in_type, dtype=dtype, release=release)
-    for form in (*forms_for(node.op_type, node.domain), *DEFINITIONS.get(key, ())):
-        yield partial(_in_form, form=form)
+    for form in (*EQUIVALENTS.of(node), *DEFINITIONS.of(node)):
+        yield for_kernel(form)
     yield _by_function
 
 
@@ -133,7 +130,7 @@ def with_guesses(release: Release, node: Node) -> Iterator[NodeRewrite]:
 def _without_empty_operands(facts: Facts, node: Node) -> Repair | None:
     if not any(0 in (facts.shapes.of(value) or ()) for value in node.inputs) or len(node.outputs) > 1:
         return None
-    return _in_form(facts, node, Equivalent(without_empty_inputs))
+    return without_empty_inputs.repair(facts, node, rewrite_for_kernel.FIXER)
 
 
 def _without_empty_names(facts: Facts, node: Node) -> Repair | None:
@@ -177,23 +174,6 @@ def _in_type(facts: Facts, node: Node, dtype: str, release: Release) -> Repair |
     return cast_around.retype(facts, node, accepts)
 
 
-def _in_form(facts: Facts, node: Node, form: Equivalent) -> Repair | None:
-    if not form.keeps_nan and node.output() in facts.flow.tested_for_nan:
-        return None
-    try:
-        condition = form.condition(facts, node) if form.condition else None
-    except NotHere:
-        return None
-    repair = rewritten(facts, node, form.make)
-    if repair is None:
-        return None
-    repair = replace(repair, fixer=for_kernel.FIXER)
-    if form.is_exact and not condition:
-        return repair
-    summary = f"{repair.summary}, if {condition}" if condition else repair.summary
-    return replace(repair, summary=summary, safety=Safety.UNSAFE, bound=form.bound or Bound())
-
-
 def _by_function(facts: Facts, node: Node) -> Repair | None:
     if repair := convert_opset.by_definition(facts, node):
         return repair
@@ -206,7 +186,7 @@ def _by_function(facts: Facts, node: Node) -> Repair | None:
 
     # Some definitions overflow, or lose precision, where the kernel does not.
     summary = f"replace {node} by its definition, if its values are of ordinary size"
-    return Repair(for_kernel.FIXER, summary, apply, [node], Safety.UNSAFE, bound=Bound())
+    return Repair(rewrite_for_kernel.FIXER, summary, apply, [node], Safety.UNSAFE, bound=Bound())
 
 
 def _other_opsets(node: Node, release: Release) -> list[int]:

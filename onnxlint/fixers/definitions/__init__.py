@@ -5,6 +5,6 @@ rewrite-for-kernel.
 """
 
 from onnxlint.fixers.definitions import arithmetic, indexing, quantized, windows
-from onnxlint.fixers.definitions.register import DEFINITIONS
+from onnxlint.fixers.definitions.table import DEFINITIONS
 
 __all__ = ["DEFINITIONS", "arithmetic", "indexing", "quantized", "windows"]

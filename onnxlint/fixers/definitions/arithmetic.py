@@ -4,10 +4,12 @@ import math
 from functools import reduce
 
 from onnxlint.facts import dtypes
-from onnxlint.fixers.definitions.register import definition
+from onnxlint.fixers.definitions.table import DEFINITIONS
 from onnxlint.fixers.equivalents import workarounds
 from onnxlint.fixers.equivalents.arithmetic import reduced_axes
-from onnxlint.fixers.equivalents.site import Site, require
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import Site
 
 _BROADCASTING = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Mod", "PRelu", "Where", "Min", "Max", "Sum", "Mean", "BitShift"),
@@ -16,30 +18,29 @@ _BROADCASTING = (
 _EXPAND_SINCE = 8
 _LATER_SOFTMAX = 13
 
-definition("Softmax")(workarounds.softmax_at_rank_2)
+DEFINITIONS.add("Softmax")(workarounds.softmax_at_rank_2)
 
 
-@definition(*_BROADCASTING)
+@DEFINITIONS.add(*_BROADCASTING)
+@form("the same op on operands of one shape")
 def broadcast_beforehand(site: Site) -> str:
-    """the same op on operands of one shape
-
-    Precondition: none.
-    """
-    require(site.opset >= _EXPAND_SINCE and len(site.inputs) > 1)
+    """Precondition: none."""
+    require(site.opset >= _EXPAND_SINCE and len(site.inputs) > 1, "opset 8, and several operands")
     first = reduce(lambda name, other: site.op("Expand", name, site.op("Shape", other)), site.inputs)
     shape = site.op("Shape", first)
     return site.same_op(first, *(site.op("Expand", name, shape) for name in site.inputs[1:]))
 
 
-@definition("MatMul")
+@DEFINITIONS.add("MatMul")
+@form("a MatMul of matrices with the same batch dims")
 def with_equal_batches(site: Site) -> str:
-    """a MatMul of matrices with the same batch dims
-
-    Precondition: known ranks.
-    """
-    require(site.opset >= _EXPAND_SINCE and site.dims(0) and site.dims(1))
+    """Precondition: known ranks."""
+    require(
+        site.opset >= _EXPAND_SINCE and site.dims(0) and site.dims(1),
+        "opset 8, and operands that are no scalars",
+    )
     ranks, (left, right) = (len(site.dims(0)), len(site.dims(1))), site.inputs
-    require(ranks != (2, 2))
+    require(ranks != (2, 2), "a batch or a vector")
     left = site.unsqueeze(left, [0]) if ranks[0] == 1 else left
     right = site.unsqueeze(right, [1]) if ranks[1] == 1 else right
 
@@ -52,16 +53,17 @@ def with_equal_batches(site: Site) -> str:
     return site.squeeze(product, added) if added else product
 
 
-@definition("Einsum")
+@DEFINITIONS.add("Einsum")
+@form("Transpose, Mul and ReduceSum")
 def products_and_sums(site: Site) -> str:
-    """Transpose, Mul and ReduceSum
-
-    Precondition: no ellipsis, no letter twice in one operand, and no float16, whose products would round.
-    """
+    """Precondition: no ellipsis, no letter twice in an operand, and no float16, whose products round."""
     terms, arrow, result = site.get("equation").replace(" ", "").partition("->")
     operands = terms.split(",")
-    require("." not in terms and len(operands) == len(site.inputs) and site.dtype != "float16")
-    require(all(len(set(letters)) == len(letters) for letters in operands))
+    require(
+        "." not in terms and len(operands) == len(site.inputs) and site.dtype != "float16",
+        "an equation without an ellipsis, and no float16",
+    )
+    require(all(len(set(letters)) == len(letters) for letters in operands), "no letter twice in one operand")
     if not arrow:
         result = "".join(sorted(letter for letter in terms if letter != "," and terms.count(letter) == 1))
     order = result + "".join(sorted(set(terms) - set(result) - {","}))
@@ -76,12 +78,10 @@ def products_and_sums(site: Site) -> str:
     return site.reduce("ReduceSum", product, summed, keepdims=0) if summed else site.op("Identity", product)
 
 
-@definition("Softmax", "LogSoftmax")
+@DEFINITIONS.add("Softmax", "LogSoftmax")
+@form("Exp and ReduceSum")
 def exponentials(site: Site) -> str:
-    """Exp and ReduceSum
-
-    Precondition: a known rank.
-    """
+    """Precondition: a known rank."""
     is_later = site.opset >= _LATER_SOFTMAX
     axes = [site.axis(-1)] if is_later else list(range(site.axis(1), site.rank))
     data = _widened(site, site.x)
@@ -93,13 +93,14 @@ def exponentials(site: Site) -> str:
     return _narrowed(site, site.op("Sub", lowered, site.op("Log", total)))
 
 
-@definition("LpNormalization")
+@DEFINITIONS.add("LpNormalization")
+@form("a reduction and Div")
 def divided_by_its_norm(site: Site) -> str:
-    """a reduction and Div
-
-    Precondition: a known rank.
-    """
-    require(site.get("p", 2) in (1, 2) and site.opset >= 11 and site.dtype in ("float", "double"))
+    """Precondition: a known rank."""
+    require(
+        site.get("p", 2) in (1, 2) and site.opset >= 11 and site.dtype in ("float", "double"),
+        "p of 1 or 2, opset 11, and float32 or float64",
+    )
     terms = site.op("Abs", site.x) if site.get("p", 2) == 1 else site.op("Mul", site.x, site.x)
     norm = site.reduce("ReduceSum", terms, [site.axis(-1)])
     norm = norm if site.get("p", 2) == 1 else site.op("Sqrt", norm)
@@ -107,12 +108,12 @@ def divided_by_its_norm(site: Site) -> str:
     return site.op("Where", is_positive, site.op("Div", site.x, norm), site.number(0))
 
 
-@definition("ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceMean", "ReduceLogSumExp", "ReduceL2")
+@DEFINITIONS.add(
+    "ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceMean", "ReduceLogSumExp", "ReduceL2"
+)
+@form("the same op over the rows of a matrix")
 def over_one_last_axis(site: Site) -> str:
-    """the same op over the rows of a matrix
-
-    Precondition: a static shape that is not empty.
-    """
+    """Precondition: a static shape that is not empty."""
     shape, axes = site.shape(), reduced_axes(site)
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     moved = site.op("Transpose", site.x, perm=[*kept, *axes])
@@ -123,16 +124,17 @@ def over_one_last_axis(site: Site) -> str:
     return site.reshape(site.reduce(site.node.op_type, rows, [1]), result)
 
 
-@definition("ArgMax", "ArgMin", "TopK", "Hardmax", "Softmax", "LogSoftmax")
+@DEFINITIONS.add("ArgMax", "ArgMin", "TopK", "Hardmax", "Softmax", "LogSoftmax")
+@form("the same op along the last axis, between Transposes")
 def along_the_last_axis(site: Site) -> list[str]:
-    """the same op along the last axis, between Transposes
-
-    Precondition: a known rank, and an op that works along one axis.
-    """
+    """Precondition: a known rank, and an op that works along one axis."""
     is_arg = site.node.op_type.startswith("Arg")
-    require(is_arg or site.node.op_type == "TopK" or site.opset >= _LATER_SOFTMAX)
+    require(
+        is_arg or site.node.op_type == "TopK" or site.opset >= _LATER_SOFTMAX,
+        "an op that works along one axis",
+    )
     axis, last = site.axis(0 if is_arg else -1), site.rank - 1
-    require(axis != last)
+    require(axis != last, "another axis than the last")
     perm = list(range(site.rank))
     perm[axis], perm[last] = last, axis
     attributes = {name: site.get(name) for name in site.node.attributes} | {"axis": last}
@@ -145,7 +147,7 @@ def along_the_last_axis(site: Site) -> list[str]:
 
 
 def _widened(site: Site, name: str) -> str:
-    require(site.dtype in dtypes.FLOATS)
+    require(site.dtype in dtypes.FLOATS, "floats")
     return name if site.dtype in ("float", "double") else site.cast(name, "float")
 
 

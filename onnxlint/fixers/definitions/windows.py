@@ -5,34 +5,34 @@ import math
 import numpy as np
 
 from onnxlint.facts import dtypes
-from onnxlint.fixers.definitions.register import definition
+from onnxlint.fixers.definitions.table import DEFINITIONS
 from onnxlint.fixers.equivalents import workarounds
-from onnxlint.fixers.equivalents.site import NotHere, Site, require
 from onnxlint.fixers.explicit_attributes import pads_of
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.preconditions import NotApplicable, require
+from onnxlint.fixers.site import Site
 from onnxlint.model.tensors import Array
 
 _MOST_TAPS = 2**20
 
-definition("MaxPool")(workarounds.max_pool_with_indices)
-definition("Conv", "ConvTranspose")(workarounds.convolution_by_slices)
+DEFINITIONS.add("MaxPool")(workarounds.max_pool_with_indices)
+DEFINITIONS.add("Conv", "ConvTranspose")(workarounds.convolution_by_slices)
 
 
 def _pads(site: Site) -> list[int]:
     pads = pads_of(site.facts, site.node)
     if pads is None:
-        raise NotHere
+        raise NotApplicable("known pads")
     return pads
 
 
-@definition("Conv")
+@DEFINITIONS.add("Conv")
+@form("Pad, a Conv without pads and bias, and Add")
 def with_bias_apart(site: Site) -> str:
-    """Pad, a Conv without pads and bias, and Add
-
-    Precondition: known pads.
-    """
+    """Precondition: known pads."""
     pads = _pads(site)
     half, data = len(pads) // 2, site.x
-    require(any(pads) or site.has(2))
+    require(any(pads) or site.has(2), "pads or a bias")
     if any(pads):
         data = site.pad(
             data, [0, 0, *pads[:half], 0, 0, *pads[half:]], dtypes.convert(np.array(0), site.dtype)
@@ -41,23 +41,21 @@ def with_bias_apart(site: Site) -> str:
     return site.op("Add", result, site.reshape(site.inputs[2], [-1, *[1] * half])) if site.has(2) else result
 
 
-@definition("MaxPool", "AveragePool")
+@DEFINITIONS.add("MaxPool", "AveragePool")
+@form("a Gather of its windows and a reduction, along each axis")
 def pool_by_gather(site: Site) -> str:
-    """a Gather of its windows and a reduction, along each axis
-
-    Precondition: static spatial sizes, known pads, and an element of the input in every window.
-    """
+    """Precondition: static spatial sizes, known pads, and an element of the input in every window."""
     pads, kernel = _pads(site), site.get("kernel_shape")
-    require(site.is_float and site.rank == len(kernel) + 2)
+    require(site.is_float and site.rank == len(kernel) + 2, "floats of the kernel's rank")
     is_narrow = site.dtype not in ("float", "double")
     result = site.cast(site.x, "float") if is_narrow else site.x
     dtype = "float" if is_narrow else site.dtype
     for at, size in enumerate(site.dims()[2:]):
-        require(size)
+        require(size, "static spatial sizes")
         before, after, axis = pads[at], pads[at + len(kernel)], at + 2
         places = _windows(site, at, size or 0, before, after)
         is_inside = (places >= 0) & (places < size)
-        require(is_inside.any(axis=1).all())
+        require(is_inside.any(axis=1).all(), "an element of the input in every window")
         # A tap outside the input reads the first one inside, which no maximum minds.
         first_inside = np.take_along_axis(places, is_inside.argmax(axis=1)[:, None], axis=1)
         indices = site.constant(np.where(is_inside, places, first_inside), "int64")
@@ -65,7 +63,7 @@ def pool_by_gather(site: Site) -> str:
         if site.node.op_type == "MaxPool":
             result = site.reduce("ReduceMax", taps, [axis + 1], keepdims=0)
             continue
-        require(site.opset >= 9)
+        require(site.opset >= 9, "the Where of opset 9")
         trailing = [1] * (len(kernel) - 1 - at)
         mask = site.constant(is_inside.reshape([*is_inside.shape, *trailing]))
         taps = site.op("Where", mask, taps, site.constant(0, dtype))
@@ -84,5 +82,7 @@ def _windows(site: Site, at: int, size: int, before: int, after: int) -> Array:
     count = (math.ceil(steps) if rounds_up else math.floor(steps)) + 1
     if rounds_up and (count - 1) * stride >= size + before:
         count -= 1
-    require(steps >= 0 and count * kernel[at] <= _MOST_TAPS)
+    require(
+        steps >= 0 and count * kernel[at] <= _MOST_TAPS, "at least one window, and a moderate number of taps"
+    )
     return np.asarray(np.arange(count)[:, None] * stride + np.arange(kernel[at]) * dilation - before)

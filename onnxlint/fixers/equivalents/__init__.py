@@ -10,7 +10,7 @@ from onnxlint.fixers.equivalents import (
     ranks,
     recurrent,
 )
-from onnxlint.fixers.equivalents.site import FORMS, Equivalent, Site
+from onnxlint.fixers.equivalents.table import EQUIVALENTS
 
 _EXPLANATION = """\
 Replace a node that the provider refuses by equivalent nodes that it takes.
@@ -27,10 +27,8 @@ and is unsafe where that is not proven.
 FIXER = BuiltInFixer("equivalent-ops", _EXPLANATION)
 
 __all__ = [
+    "EQUIVALENTS",
     "FIXER",
-    "FORMS",
-    "Equivalent",
-    "Site",
     "activations",
     "arithmetic",
     "fused",

@@ -4,7 +4,10 @@ import math
 
 from onnxlint.facts import Facts
 from onnxlint.fixers import Bound
-from onnxlint.fixers.equivalents.site import CONTRIB, Site, form, require
+from onnxlint.fixers.equivalents.table import EQUIVALENTS
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import CONTRIB, Site
 from onnxlint.model.graph import Node
 
 # erf(x) is nearly tanh(a x + b x^3).
@@ -12,40 +15,32 @@ _ERF = (2 / math.sqrt(math.pi), 0.044715 * 4 / math.sqrt(math.pi))
 _LARGEST_FACTOR = 4  # its cube must suit float16
 
 
-@form("HardSigmoid")
+@EQUIVALENTS.add("HardSigmoid")
+@form("Mul, Add and Clip")
 def _hard_sigmoid(site: Site) -> str:
-    """Mul, Add and Clip
-
-    Precondition: none.
-    """
+    """Precondition: none."""
     line = site.shifted(site.scaled(site.x, site.get("alpha", 0.2)), site.get("beta", 0.5))
     return site.clip(line, site.dtype, 0, 1)
 
 
-@form("HardSwish")
+@EQUIVALENTS.add("HardSwish")
+@form("Mul and HardSigmoid")
 def _hard_swish(site: Site) -> str:
-    """Mul and HardSigmoid
-
-    Precondition: none.
-    """
+    """Precondition: none."""
     return site.op("Mul", site.x, site.op("HardSigmoid", site.x, alpha=1 / 6, beta=0.5))
 
 
-@form("Softsign")
+@EQUIVALENTS.add("Softsign")
+@form("Abs, Add and Div")
 def _softsign(site: Site) -> str:
-    """Abs, Add and Div
-
-    Precondition: none. Both give NaN for an infinity.
-    """
+    """Precondition: none. Both give NaN for an infinity."""
     return site.op("Div", site.x, site.shifted(site.op("Abs", site.x), 1))
 
 
-@form("Elu", "Selu")
+@EQUIVALENTS.add("Elu", "Selu")
+@form("Exp and Relu")
 def _elu(site: Site) -> str:
-    """Exp and Relu
-
-    Precondition: none.
-    """
+    """Precondition: none."""
     is_scaled = site.node.op_type == "Selu"
     alpha = site.get("alpha", 1.6732632 if is_scaled else 1)
     gamma = site.get("gamma", 1.050701 if is_scaled else 1)
@@ -56,33 +51,29 @@ def _elu(site: Site) -> str:
 def _slope_is_finite(facts: Facts, node: Node) -> str | None:
     if facts.ranges.of(node.input(1)).is_finite:
         return None
-    require(not facts.flow.is_constant(node.input(1)))
+    require(not facts.flow.is_constant(node.input(1)), "a finite slope")
     return "its slope is finite"
 
 
-@form("PRelu", condition=_slope_is_finite)
+@EQUIVALENTS.add("PRelu")
+@form("Relu, Clip and Mul", condition=_slope_is_finite)
 def _prelu(site: Site) -> str:
-    """Relu, Clip and Mul
-
-    Precondition: a finite slope, which a positive element multiplies by 0.
-    """
+    """Precondition: a finite slope, which a positive element multiplies by 0."""
     return site.op("Add", site.op("Relu", site.x), site.op("Mul", site.at_most(site.x, 0), site.inputs[1]))
 
 
-@form("Swish")
-@form("QuickGelu", domains=(CONTRIB,))
+@EQUIVALENTS.add("Swish")
+@EQUIVALENTS.add("QuickGelu", domains=(CONTRIB,))
+@form("Sigmoid and Mul")
 def _swish(site: Site) -> str:
-    """Sigmoid and Mul
-
-    Precondition: none.
-    """
+    """Precondition: none."""
     alpha = site.get("alpha", 1.702 if site.node.op_type == "QuickGelu" else 1)
     return site.op("Mul", site.x, site.op("Sigmoid", site.scaled(site.x, alpha)))
 
 
 def _nearly_erf(site: Site, name: str, factor: float) -> str:
     """Of `factor` times the value. Only the value itself and one more tensor are alive at a time."""
-    require(site.is_float)
+    require(site.is_float, "floats")
     slope = site.shifted(site.scaled(site.op("Mul", name, name), _ERF[1] * factor**3), _ERF[0] * factor)
     return site.op("Tanh", site.op("Mul", slope, name))
 
@@ -93,30 +84,24 @@ def _gelu(site: Site, *, by_tanh: bool) -> str:
     return site.op("Mul", site.shifted(site.scaled(erf, 0.5), 0.5), x)
 
 
-@form("Gelu", "BiasGelu", "FastGelu", domains=("", CONTRIB))
+@EQUIVALENTS.add("Gelu", "BiasGelu", "FastGelu", domains=("", CONTRIB))
+@form("its definition")
 def _gelu_as_defined(site: Site) -> str:
-    """its definition
-
-    Precondition: none.
-    """
+    """Precondition: none."""
     return _gelu(site, by_tanh=site.node.op_type == "FastGelu" or site.get("approximate") == "tanh")
 
 
-@form("Gelu", "BiasGelu", domains=("", CONTRIB), bound=Bound(absolute=4.8e-4))
+@EQUIVALENTS.add("Gelu", "BiasGelu", domains=("", CONTRIB))
+@form("an approximation by Tanh, within 4.8e-4", bound=Bound(absolute=4.8e-4))
 def _gelu_by_tanh(site: Site) -> str:
-    """an approximation by Tanh, within 4.8e-4
-
-    Precondition: none.
-    """
+    """Precondition: none."""
     return _gelu(site, by_tanh=True)
 
 
-@form("Erf", bound=Bound(absolute=3.6e-4), looks_back=("Mul", "Div"))
+@EQUIVALENTS.add("Erf")
+@form("an approximation by Tanh, within 3.6e-4", bound=Bound(absolute=3.6e-4), looks_back=("Mul", "Div"))
 def _erf(site: Site) -> str:
-    """an approximation by Tanh, within 3.6e-4
-
-    Precondition: floats. A constant factor before it is absorbed, if it is near 1 and adds no dims.
-    """
+    """Precondition: floats. A constant factor before it is absorbed, if it is near 1 and adds no dims."""
     before = site.facts.flow.producer(site.node.input(0), "Mul", "Div")
     if before is None:
         return _nearly_erf(site, site.x, 1)

@@ -1,6 +1,9 @@
 """ONNX Runtime's own fused ops, which a model has if it was saved after optimization."""
 
-from onnxlint.fixers.equivalents.site import CONTRIB, Site, form, require
+from onnxlint.fixers.equivalents.table import EQUIVALENTS
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import CONTRIB, Site
 
 _PARAMETERS = {
     "Relu": (),
@@ -18,18 +21,16 @@ def _activated(site: Site, name: str, parameters: list[float]) -> str:
     activation = site.get("activation", "")
     if activation == "Clip":
         return site.clip(name, site.dtype, *parameters)
-    require(activation in _PARAMETERS or not activation)
+    require(activation in _PARAMETERS or not activation, "an activation that is a standard op")
     if not activation:
         return name
     return site.op(activation, name, **dict(zip(_PARAMETERS[activation], parameters, strict=False)))
 
 
-@form("FusedConv", domains=(CONTRIB,))
+@EQUIVALENTS.add("FusedConv", domains=(CONTRIB,))
+@form("Conv and its activation")
 def _conv(site: Site) -> str:
-    """Conv and its activation
-
-    Precondition: an activation that is a standard op.
-    """
+    """Precondition: an activation that is a standard op."""
     result = site.same_op(
         *filter(None, site.inputs[:3]), op_type="Conv", activation=None, activation_params=None
     )
@@ -37,13 +38,11 @@ def _conv(site: Site) -> str:
     return _activated(site, result, site.get("activation_params", []))
 
 
-@form("FusedGemm", domains=(CONTRIB,))
+@EQUIVALENTS.add("FusedGemm", domains=(CONTRIB,))
+@form("Gemm and its activation")
 def _gemm(site: Site) -> str:
-    """Gemm and its activation
-
-    Precondition: an activation that is a standard op.
-    """
-    require(site.has(2) or site.opset >= 11)
+    """Precondition: an activation that is a standard op."""
+    require(site.has(2) or site.opset >= 11, "a bias, before opset 11")
     result = site.same_op(
         *site.inputs,
         op_type="Gemm",
@@ -52,12 +51,10 @@ def _gemm(site: Site) -> str:
     return _activated(site, result, [site.get("activation_alpha"), site.get("activation_beta")])
 
 
-@form("FusedMatMul", domains=(CONTRIB,))
+@EQUIVALENTS.add("FusedMatMul", domains=(CONTRIB,))
+@form("Transpose and MatMul")
 def _matmul(site: Site) -> str:
-    """Transpose and MatMul
-
-    Precondition: known ranks.
-    """
+    """Precondition: known ranks."""
     operands = []
     for at, side in enumerate("AB"):
         rank = len(site.dims(at))

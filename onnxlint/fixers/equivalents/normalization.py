@@ -2,12 +2,15 @@
 
 import math
 
-from onnxlint.fixers.equivalents.site import CONTRIB, Site, form, require
+from onnxlint.fixers.equivalents.table import EQUIVALENTS
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import CONTRIB, Site
 
 
 def _normalized(site: Site, name: str, axes: list[int], *, centre: bool = True, epsilon: float = 1e-5) -> str:
-    require(site.dtype == "float")  # the squares would overflow float16
-    require(axes)
+    require(site.dtype == "float", "float32")  # the squares would overflow float16
+    require(axes, "an axis to normalize over")
     if centre:
         # Twice, since what rounding leaves of a mean of -1e9 would be scaled up to 1.
         for _ in range(2):
@@ -25,33 +28,27 @@ def _affine(site: Site, name: str, scale: int, shape: list[int] | None = None) -
     return name
 
 
-@form("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+@EQUIVALENTS.add("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+@form("ReduceMean and arithmetic")
 def _layer_norm(site: Site) -> str:
-    """ReduceMean and arithmetic
-
-    Precondition: float32 of a known rank, and statistics that nothing reads.
-    """
+    """Precondition: float32 of a known rank, and statistics that nothing reads."""
     axes = list(range(site.axis(-1), site.rank))
     return _affine(site, _normalized(site, site.x, axes, centre=site.node.op_type == "LayerNormalization"), 1)
 
 
-@form("InstanceNormalization")
+@EQUIVALENTS.add("InstanceNormalization")
+@form("ReduceMean and arithmetic")
 def instance_norm(site: Site) -> str:
-    """ReduceMean and arithmetic
-
-    Precondition: float32 of a known rank.
-    """
+    """Precondition: float32 of a known rank."""
     return _affine(
         site, _normalized(site, site.x, list(range(2, site.rank))), 1, [-1, *[1] * (site.rank - 2)]
     )
 
 
-@form("GroupNormalization")
+@EQUIVALENTS.add("GroupNormalization")
+@form("ReduceMean and arithmetic")
 def _group_norm(site: Site) -> str:
-    """ReduceMean and arithmetic
-
-    Precondition: float32 of a static shape that is not empty.
-    """
+    """Precondition: float32 of a static shape that is not empty."""
     shape, groups = site.shape(), site.get("num_groups")
     normal = _normalized(site, site.reshape(site.x, [shape[0], groups, math.prod(shape[1:]) // groups]), [2])
     if site.opset < 21:  # its scale is for each group
@@ -59,27 +56,28 @@ def _group_norm(site: Site) -> str:
     return _affine(site, site.reshape(normal, shape), 1, [-1, *[1] * (site.rank - 2)])
 
 
-@form("BatchNormalization")
+@EQUIVALENTS.add("BatchNormalization")
+@form("Mul and Add")
 def _batch_norm(site: Site) -> str:
-    """Mul and Add
-
-    Precondition: inference, in float32 or float64. In float16 the epsilon may round to 0.
-    """
-    require(len(site.node.outputs) == 1 and not site.get("training_mode") and site.get("spatial", 1))
-    require(site.dtype in ("float", "double"))
-    require(all(site.facts.types.dtype(value) == site.dtype for value in site.node.inputs))
+    """Precondition: inference, in float32 or float64. In float16 the epsilon may round to 0."""
+    require(
+        len(site.node.outputs) == 1 and not site.get("training_mode") and site.get("spatial", 1),
+        "spatial inference with one output",
+    )
+    require(site.dtype in ("float", "double"), "float32 or float64")
+    require(
+        all(site.facts.types.dtype(value) == site.dtype for value in site.node.inputs), "operands of one type"
+    )
     _, scale, bias, mean, variance = site.inputs
     factor = site.op("Div", scale, site.op("Sqrt", site.shifted(variance, site.get("epsilon", 1e-5))))
     offset, shape = site.op("Sub", bias, site.op("Mul", mean, factor)), [-1, *[1] * (site.rank - 2)]
     return site.op("Add", site.op("Mul", site.x, site.reshape(factor, shape)), site.reshape(offset, shape))
 
 
-@form("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domains=(CONTRIB,))
+@EQUIVALENTS.add("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domains=(CONTRIB,))
+@form("Add and a normalization")
 def skip_layer_norm(site: Site) -> list[str]:
-    """Add and a normalization
-
-    Precondition: statistics that nothing reads, and float32 unless LayerNormalization can be used.
-    """
+    """Precondition: statistics that nothing reads, and float32 unless LayerNormalization can be used."""
     is_centred = "Simplified" not in site.node.op_type
     bias = 4 if is_centred else 3
     terms = [site.inputs[at] for at in (0, 1, bias) if site.has(at)]

@@ -4,18 +4,19 @@ import math
 from typing import Any
 
 from onnxlint.facts import dtypes
-from onnxlint.fixers.equivalents.site import Site, form, require
+from onnxlint.fixers.equivalents.table import EQUIVALENTS
 from onnxlint.fixers.explicit_attributes import pads_of, window_counts
+from onnxlint.fixers.forms import form
 from onnxlint.fixers.permuting import permuted
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import Site
 
 
-@form("MaxPool", "AveragePool")
+@EQUIVALENTS.add("MaxPool", "AveragePool")
+@form("the same pool at rank 4")
 def _pool_1d(site: Site) -> str:
-    """the same pool at rank 4
-
-    Precondition: indices that nothing reads.
-    """
-    require(site.rank == 3 and len(site.node.outputs) == 1)
+    """Precondition: indices that nothing reads."""
+    require(site.rank == 3 and len(site.node.outputs) == 1, "rank 3, and one output")
     changes: dict[str, Any] = {
         name: [1, *site.get(name)] for name in ("kernel_shape", "strides", "dilations") if site.get(name)
     }
@@ -33,17 +34,16 @@ def _pool_1d(site: Site) -> str:
     return site.squeeze(pooled, [2])
 
 
-@form("MaxPool", "AveragePool")
+@EQUIVALENTS.add("MaxPool", "AveragePool")
+@form("the same pool with pads in place of ceil_mode")
 def pool_rounding_up(site: Site) -> str:
-    """the same pool with pads in place of ceil_mode
-
-    Precondition: a static shape that is not empty, no dilation, and padding that no average counts.
-    """
+    """Precondition: a static shape that is not empty, no dilation, and padding that no average counts."""
     pads, kernel = pads_of(site.facts, site.node) or [], site.get("kernel_shape")
     require(
-        site.get("ceil_mode") and pads and not site.get("count_include_pad") and len(site.node.outputs) == 1
+        site.get("ceil_mode") and pads and not site.get("count_include_pad") and len(site.node.outputs) == 1,
+        "ceil_mode, known pads that are not counted, and one output",
     )
-    require(set(site.get("dilations", [1])) == {1})
+    require(set(site.get("dilations", [1])) == {1}, "no dilation")
     sizes = zip(
         site.shape()[2:],
         [count.kept for count in window_counts(site.facts, site.node)],
@@ -55,53 +55,53 @@ def pool_rounding_up(site: Site) -> str:
     ends = [
         max((made - 1) * stride + length - size - before, 0) for size, made, length, stride, before in sizes
     ]
-    require(all(end < length for end, length in zip(ends, kernel, strict=True)))
+    require(
+        all(end < length for end, length in zip(ends, kernel, strict=True)), "pads smaller than the kernel"
+    )
     return site.same_op(site.x, pads=pads[: len(kernel)] + ends, ceil_mode=None, auto_pad=None)
 
 
-@form("GlobalAveragePool")
+@EQUIVALENTS.add("GlobalAveragePool")
+@form("ReduceMean")
 def _global_average(site: Site) -> str:
-    """ReduceMean
-
-    Precondition: a known rank.
-    """
-    require(site.rank > 2 and site.rank != 4)
+    """Precondition: a known rank."""
+    require(site.rank > 2 and site.rank != 4, "spatial dims, and another rank than 4")
     return site.reduce("ReduceMean", site.x, list(range(2, site.rank)))
 
 
-@form("GlobalMaxPool", "BatchNormalization")
+@EQUIVALENTS.add("GlobalMaxPool", "BatchNormalization")
+@form("the same op at rank 4")
 def _at_rank_4(site: Site) -> str:
-    """the same op at rank 4
-
-    Precondition: a static shape that is not empty, and one output.
-    """
-    require(site.rank not in (0, 1, 4) and len(site.node.outputs) == 1 and site.get("spatial", 1))
+    """Precondition: a static shape that is not empty, and one output."""
+    require(
+        site.rank not in (0, 1, 4) and len(site.node.outputs) == 1 and site.get("spatial", 1),
+        "channels, another rank than 4, and one output",
+    )
     shape = site.shape()
     flat = site.reshape(site.x, [*shape[:2], math.prod(shape[2:-1]), math.prod(shape[2:][-1:])])
     return site.reshape(site.same_op(flat, *site.inputs[1:]), site.result_shape())
 
 
-@form("MatMul")
+@EQUIVALENTS.add("MatMul")
+@form("a product of matrices")
 def matmul_of_vector(site: Site) -> str:
-    """a product of matrices
-
-    Precondition: known ranks.
-    """
+    """Precondition: known ranks."""
     left, right = site.rank, len(site.dims(1))
-    require((left == 1) != (right == 1))
+    require((left == 1) != (right == 1), "exactly one vector")
     if right == 1:
         return site.squeeze(site.op("MatMul", site.x, site.unsqueeze(site.inputs[1], [1])), [left - 1])
     return site.squeeze(site.op("MatMul", site.unsqueeze(site.x, [0]), site.inputs[1]), [right - 2])
 
 
-@form("MatMul")
+@EQUIVALENTS.add("MatMul")
+@form("MatMul at rank 2")
 def _matmul_at_rank_2(site: Site) -> str:
-    """MatMul at rank 2
-
-    Precondition: static shapes that are not empty, and one matrix on the right.
-    """
+    """Precondition: static shapes that are not empty, and one matrix on the right."""
     left, right = site.shape(), site.shape(1)
-    require(min(len(left), len(right)) >= 2 and max(len(left), len(right)) > 2 and math.prod(right[:-2]) == 1)
+    require(
+        min(len(left), len(right)) >= 2 and max(len(left), len(right)) > 2 and math.prod(right[:-2]) == 1,
+        "batch dims, and one matrix on the right",
+    )
     weights = site.inputs[1] if len(right) == 2 else site.reshape(site.inputs[1], right[-2:])
     return site.reshape(
         site.op("MatMul", site.reshape(site.x, [math.prod(left[:-1]), left[-1]]), weights),
@@ -109,13 +109,14 @@ def _matmul_at_rank_2(site: Site) -> str:
     )
 
 
-@form("MatMul")
+@EQUIVALENTS.add("MatMul")
+@form("the transposed product")
 def _matmul_turned(site: Site) -> str:
-    """the transposed product
-
-    Precondition: known ranks.
-    """
-    require(site.is_constant(0) and site.rank == 2 and (rank := len(site.dims(1))) >= 2)
+    """Precondition: known ranks."""
+    require(
+        site.is_constant(0) and site.rank == 2 and (rank := len(site.dims(1))) >= 2,
+        "a constant matrix on the left, and no vector on the right",
+    )
     perm = [*range(rank - 2), rank - 1, rank - 2]
     product = site.op(
         "MatMul", site.op("Transpose", site.inputs[1], perm=perm), site.op("Transpose", site.x, perm=[1, 0])
@@ -123,28 +124,29 @@ def _matmul_turned(site: Site) -> str:
     return site.op("Transpose", product, perm=perm)
 
 
-@form("Gemm")
+@EQUIVALENTS.add("Gemm")
+@form("a Gemm with its factors in the constants")
 def _plain_gemm(site: Site) -> str:
-    """a Gemm with its factors in the constants
-
-    Precondition: floats. In float16, factors that cannot make a constant overflow.
-    """
+    """Precondition: floats. In float16, factors that cannot make a constant overflow."""
     alpha, beta = site.get("alpha", 1), site.get("beta", 1)
-    require(site.is_float and site.is_constant(1) and not site.get("transA") and (alpha, beta) != (1, 1))
-    require(site.dtype != "float16" or max(abs(alpha), abs(beta)) <= 1)
+    require(
+        site.is_float and site.is_constant(1) and not site.get("transA") and (alpha, beta) != (1, 1),
+        "floats, constant weights, no transA, and a factor other than 1",
+    )
+    require(
+        site.dtype != "float16" or max(abs(alpha), abs(beta)) <= 1, "factors that cannot overflow float16"
+    )
     operands = [site.x, site.scaled(site.inputs[1], alpha)]
     if site.has(2):  # with a beta of 0 it is not read, and may hold anything
         operands.append(site.scaled(site.inputs[2], beta) if beta else site.number(0))
     return site.same_op(*operands, alpha=None, beta=None)
 
 
-@form("Gemm")
+@EQUIVALENTS.add("Gemm")
+@form("MatMul and Sub")
 def _gemm(site: Site) -> str:
-    """MatMul and Sub
-
-    Precondition: floats.
-    """
-    require(site.is_float)
+    """Precondition: floats."""
+    require(site.is_float, "floats")
     left, right = (
         site.op("Transpose", name, perm=[1, 0]) if site.get(flag) else name
         for name, flag in zip(site.inputs, ("transA", "transB"), strict=False)
@@ -156,21 +158,21 @@ def _gemm(site: Site) -> str:
     return site.op("Sub", product, site.scaled(site.inputs[2], -beta))
 
 
-@form("ConvTranspose")
+@EQUIVALENTS.add("ConvTranspose")
+@form("a 1x1 Conv whose channels become pixels")
 def _conv_transpose(site: Site) -> str:
-    """a 1x1 Conv whose channels become pixels
-
-    Precondition: a kernel equal to the strides, one group, and no padding or dilation.
-    """
+    """Precondition: a kernel equal to the strides, one group, and no padding or dilation."""
     channels, filters, *kernel = site.shape(1)
     require(
         site.get("strides", [1] * len(kernel)) == kernel
         and site.get("group", 1) == 1
-        and not site.get("output_shape")
+        and not site.get("output_shape"),
+        "a kernel equal to the strides, one group, and no output_shape",
     )
     require(
         not any(site.get("pads", []) + site.get("output_padding", []))
-        and set(site.get("dilations", [1])) == {1}
+        and set(site.get("dilations", [1])) == {1},
+        "no padding and no dilation",
     )
     rank, count = len(kernel), math.prod(kernel)
     turned = site.op("Transpose", site.inputs[1], perm=[*range(2, rank + 2), 1, 0])

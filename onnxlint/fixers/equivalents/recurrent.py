@@ -1,28 +1,34 @@
 """Recurrent ops over a few steps, as streaming models have them, unrolled."""
 
-from onnxlint.fixers.equivalents.site import Site, form, require
+from onnxlint.fixers.equivalents.table import EQUIVALENTS
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import Site
 
 _MOST_STEPS = 4
 
 
-@form("LSTM", "GRU")
+@EQUIVALENTS.add("LSTM", "GRU")
+@form("Gemm and its gates, step by step")
 def _unrolled(site: Site) -> list[str]:
-    """Gemm and its gates, step by step
-
-    Precondition: static shapes, a few steps forward, the default activations, and no lengths, peepholes
-    or clipping.
+    """Precondition: static shapes, a few steps forward, the default activations, and no lengths, peepholes or
+    clipping.
     """
     steps, batch, width = site.shape()
     require(
         steps <= _MOST_STEPS
         and site.get("direction", "forward") == "forward"
         and not site.has(4)
-        and not site.has(7)
+        and not site.has(7),
+        "a few steps forward, and no lengths or peepholes",
     )
-    require(not any(map(site.get, ("activations", "clip", "input_forget", "layout"))))
+    require(
+        not any(map(site.get, ("activations", "clip", "input_forget", "layout"))),
+        "the default activations and layout, and no clipping",
+    )
     is_lstm, size = site.node.op_type == "LSTM", site.shape(2)[2]
     rows = size * (4 if is_lstm else 3)
-    require(is_lstm or site.get("linear_before_reset"))
+    require(is_lstm or site.get("linear_before_reset"), "linear_before_reset")
     weights = site.reshape(site.inputs[1], [rows, width]), site.reshape(site.inputs[2], [rows, size])
     biases = _biases(site, rows)
     hidden, cell = (

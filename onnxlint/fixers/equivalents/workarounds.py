@@ -9,8 +9,10 @@ from onnx import numpy_helper
 
 from onnxlint.facts import dtypes
 from onnxlint.fixers.equivalents.arithmetic import reduced_axes
-from onnxlint.fixers.equivalents.site import NotHere, Site, require
 from onnxlint.fixers.explicit_attributes import pads_of
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.preconditions import NotApplicable, require
+from onnxlint.fixers.site import Site
 from onnxlint.model.tensors import Array
 
 _MOST_TAPS = 64
@@ -22,24 +24,20 @@ _OF_NOTHING = {
 }
 
 
+@form("Slices")
 def split_as_slices(site: Site) -> list[str]:
-    """Slices
-
-    Precondition: parts of static sizes above 0.
-    """
+    """Precondition: parts of static sizes above 0."""
     axis = site.axis()
     sizes = [site.dims_of(value)[axis] or 0 for value in site.node.outputs]
-    require(all(sizes))
+    require(all(sizes), "parts of static sizes above 0")
     return [site.slice(site.x, axis, start, end) for start, end in pairwise([0, *accumulate(sizes)])]
 
 
+@form("the same op at rank 2")
 def softmax_at_rank_2(site: Site) -> str:
-    """the same op at rank 2
-
-    Precondition: a known rank, and an opset before 13.
-    """
+    """Precondition: a known rank, and an opset before 13."""
     dims, axis = site.dims(), site.axis(1)
-    require(site.opset < 13)
+    require(site.opset < 13, "an opset before 13")
     if dims.count(None) <= 1 and 0 not in dims:
         flat = site.same_op(site.op("Flatten", site.x, axis=axis), axis=1)
         return site.reshape(flat, [size or -1 for size in dims])
@@ -50,23 +48,24 @@ def softmax_at_rank_2(site: Site) -> str:
     return site.op("Div", powers, site.reduce("ReduceSum", powers, axes))
 
 
+@form("what it gives without its empty input")
 def without_empty_inputs(site: Site) -> str:
-    """what it gives without its empty input
-
-    Precondition: a Concat of something else too, an empty result, or a product or reduction of nothing.
-    """
+    """Precondition: a Concat of something else too, an empty result, or a product or reduction of nothing."""
     op, shape = site.node.op_type, site.facts.shapes.static(site.node.output())
-    require(not site.node.domain or (shape and 0 in shape))
+    require(not site.node.domain or (shape and 0 in shape), "a standard op, or an empty result")
     if op == "Concat":
         kept = [name for at, name in enumerate(site.inputs) if not site.adds_nothing(at)]
         if 0 < len(kept) < len(site.inputs):
             return site.same_op(*kept) if kept[1:] else site.op("Identity", kept[0])
     if shape is None:
-        raise NotHere
+        raise NotApplicable("a result of a static shape")
     if 0 in shape:
         values = np.zeros(shape)
     else:
-        require(op in _OF_NOTHING and site.is_float and 0 in site.dims())
+        require(
+            op in _OF_NOTHING and site.is_float and 0 in site.dims(),
+            "a float product or reduction of nothing",
+        )
         values = np.full(shape, _OF_NOTHING[op])
         if op == "Gemm" and site.has(2) and site.get("beta", 1):
             values = values + site.array(2).astype(float) * site.get("beta", 1)
@@ -75,11 +74,9 @@ def without_empty_inputs(site: Site) -> str:
     return site.op("Constant", value=numpy_helper.from_array(dtypes.convert(np.asarray(values), dtype)))
 
 
+@form("ScatterElements")
 def scatter_by_elements(site: Site) -> str:
-    """ScatterElements
-
-    Precondition: static shapes that are not empty.
-    """
+    """Precondition: static shapes that are not empty."""
     shape, (*leading, depth) = site.shape(), site.shape(1)
     count, width = math.prod(leading), math.prod(shape[depth:])
     sizes, strides = (
@@ -100,17 +97,18 @@ def scatter_by_elements(site: Site) -> str:
     return site.reshape(flat, shape)
 
 
+@form("convolutions over one dim fewer")
 def convolution_by_slices(site: Site) -> str:
-    """convolutions over one dim fewer
-
-    Precondition: static shapes that are not empty, and known pads.
-    """
+    """Precondition: static shapes that are not empty, and known pads."""
     (batch, channels, depth, *rest), (first, second, taps, *kernel) = site.shape(), site.shape(1)
     _, filters, made, *made_rest = site.result_shape()
     rank, is_transposed = len(kernel) + 1, site.node.op_type == "ConvTranspose"
-    require(taps <= _MOST_TAPS and "output_shape" not in site.node.attributes)
+    require(
+        taps <= _MOST_TAPS and "output_shape" not in site.node.attributes,
+        "a small kernel, and no output_shape",
+    )
     pads = pads_of(site.facts, site.node) or []
-    require(pads)
+    require(pads, "known pads")
     strides, dilations = (site.get(name, [1] * rank) for name in ("strides", "dilations"))
     inner = {
         "strides": strides[1:],
@@ -142,17 +140,15 @@ def convolution_by_slices(site: Site) -> str:
     return site.reshape(total, [batch, filters, made, *made_rest])
 
 
+@form("a MaxPool, and an ArgMax over its windows")
 def max_pool_with_indices(site: Site) -> list[str]:
-    """a MaxPool, and an ArgMax over its windows
-
-    Precondition: for indices that are read, a static shape that is not empty, and known pads.
-    """
+    """Precondition: for indices that are read, a static shape that is not empty, and known pads."""
     pads, indices = pads_of(site.facts, site.node) or [], site.node.output(1)
     changes: dict[str, Any] = {"storage_order": None}
     axes = zip(site.get("strides", []), site.get("kernel_shape", []), strict=False)
     if site.get("auto_pad", "").startswith("SAME") and any(stride > length for stride, length in axes):
         # The kernel for values alone fails where SAME padding comes out negative.
-        require(pads)
+        require(pads, "known pads")
         changes |= {"pads": pads, "auto_pad": None, "ceil_mode": None}
     # Unlike this node's kernel, the plain float32 one may give the lowest finite number for minus infinity.
     # No halved number is that low, and doubled it is minus infinity again.
@@ -161,7 +157,10 @@ def max_pool_with_indices(site: Site) -> list[str]:
     if indices is None or not (indices.uses or indices.is_output):
         return [pooled]
     (batch, channels, *sizes), shape, kernel = site.shape(), site.result_shape(), site.get("kernel_shape")
-    require(pads and math.prod(kernel) <= _MOST_TAPS and math.prod(site.shape()) < 2**31)
+    require(
+        pads and math.prod(kernel) <= _MOST_TAPS and math.prod(site.shape()) < 2**31,
+        "known pads, a small kernel, and under 2**31 elements",
+    )
     strides, dilations = (site.get(name, [1] * len(kernel)) for name in ("strides", "dilations"))
     corners = np.indices(shape[2:]).reshape(len(kernel), -1, 1) * np.reshape(strides, (-1, 1, 1))
     steps = np.array(list(product(*map(range, kernel)))).T[:, None] * np.reshape(dilations, (-1, 1, 1))
@@ -190,26 +189,29 @@ def max_pool_with_indices(site: Site) -> list[str]:
     ]
 
 
+@form("a weighted sum of neighbours on each axis")
 def resize_by_matrices(site: Site) -> str:
-    """a weighted sum of neighbours on each axis
-
-    Precondition: static shapes, of which only the last two dims change, and centred pixels.
-    """
+    """Precondition: static shapes, of which only the last two dims change, and centred pixels."""
     before, after, result = site.shape(), site.result_shape(), site.x
     require(
         site.get("coordinate_transformation_mode", "half_pixel") in ("half_pixel", "pytorch_half_pixel")
-        and 1 not in after[-2:]
+        and 1 not in after[-2:],
+        "centred pixels, and result sizes above 1",
     )
     require(
         site.get("keep_aspect_ratio_policy", "stretch") == "stretch"
         and before[:-2] == after[:-2]
-        and len(before) > 1
+        and len(before) > 1,
+        "sizes that stretch only the last two dims",
     )
-    require(site.is_float and site.get("antialias") and "axes" not in site.node.attributes)
+    require(
+        site.is_float and site.get("antialias") and "axes" not in site.node.attributes,
+        "floats, antialias, and no axes",
+    )
     scales = np.divide(after, before).tolist()
     if site.has(2) and site.dims(2) != [0]:
         scales = site.array(2).tolist()
-    require(set(scales[:-2]) <= {1})
+    require(set(scales[:-2]) <= {1}, "scales of 1 before the last two dims")
     for axis in (len(before) - 1, len(before) - 2):
         if before[axis] == after[axis]:  # the kernel copies, whatever the scale
             continue
@@ -250,16 +252,15 @@ def _filter(site: Site, old: int, new: int, scale: float) -> Array:
     return np.asarray(folded / folded.sum(axis=1, keepdims=True))
 
 
+@form("2-D GridSamples of every plane, weighted along the depth")
 def grid_sample_by_planes(site: Site) -> str:
-    """2-D GridSamples of every plane, weighted along the depth
-
-    Precondition: static shapes that are not empty, linear mode, and no reflection.
-    """
+    """Precondition: static shapes that are not empty, linear mode, and no reflection."""
     (batch, channels, depth, height, width), shape = site.shape(), site.result_shape()
     require(
         depth <= _MOST_TAPS
         and site.get("mode", "linear") == "linear"
-        and site.get("padding_mode", "zeros") != "reflection"
+        and site.get("padding_mode", "zeros") != "reflection",
+        "few planes, linear mode, and no reflection",
     )
     grid = site.reshape(site.inputs[1], [batch, 1, -1, 3])
     planes = site.same_op(
@@ -278,16 +279,14 @@ def grid_sample_by_planes(site: Site) -> str:
     return site.reshape(site.reduce("ReduceSum", weighted, [2]), shape)
 
 
+@form("the reduction of an elementwise Max or Min, in place of the Concat before it")
 def reduce_elementwise(site: Site) -> str:
-    """the reduction of an elementwise Max or Min, in place of the Concat before it
-
-    Precondition: it reduces the axis of the Concat.
-    """
+    """Precondition: it reduces the axis of the Concat."""
     concat = site.facts.flow.producer(site.node.input(0), "Concat")
     if concat is None or concat.scope is not site.node.scope:
-        raise NotHere
+        raise NotApplicable("a Concat before it, in the same graph")
     axis, parts = concat.attribute("axis", 1), list(concat.proto.input)
-    require(site.rank and axis % site.rank in reduced_axes(site))
+    require(site.rank and axis % site.rank in reduced_axes(site), "to reduce the axis of the Concat")
     shapes = {site.facts.shapes.static(value) for value in concat.inputs}
     if site.is_float and site.opset >= 8 and len(shapes) == 1 and None not in shapes:
         joined = site.op(site.node.op_type.removeprefix("Reduce"), *parts)
@@ -297,10 +296,8 @@ def reduce_elementwise(site: Site) -> str:
     return site.same_op(joined, *site.inputs[1:])
 
 
+@form("Identity")
 def as_identity(site: Site) -> str:
-    """Identity
-
-    Precondition: a Max, Min or Sum of one operand.
-    """
-    require(len(site.inputs) == 1)
+    """Precondition: a Max, Min or Sum of one operand."""
+    require(len(site.inputs) == 1, "one operand")
     return site.op("Identity", site.x)

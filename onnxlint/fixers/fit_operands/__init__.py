@@ -13,6 +13,7 @@ from onnxlint.fixers.building import Builder
 from onnxlint.fixers.fit_operands import changes
 from onnxlint.fixers.fit_operands.changes import Change
 from onnxlint.fixers.fit_operands.rewrites import REWRITES
+from onnxlint.fixers.preconditions import attempt
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release
@@ -31,7 +32,7 @@ readings, such as another axis, needs `--unsafe-fixes`.
 FIXER = BuiltInFixer("fit-operands", _EXPLANATION)
 
 _MOST_CHANGES = 6
-_IN_STANDARD_OPS = {"MatMulNBits": REWRITES["unpack"], "GatherBlockQuantized": REWRITES["gather_unpacked"]}
+_IN_STANDARD_OPS = {"MatMulNBits": "unpack", "GatherBlockQuantized": "gather_unpacked"}
 
 
 def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair | None:
@@ -51,11 +52,16 @@ def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair |
 
 def without_contrib_op(facts: Facts, node: Node) -> Repair | None:
     """For an op on packed weights that a release does not have, or not in this form."""
-    rewrite = _IN_STANDARD_OPS.get(node.op_type) if node.domain == "com.microsoft" else None
-    if rewrite is None or node.scope.is_in_function or node.attribute("weight_prepacked"):
+    name = _IN_STANDARD_OPS.get(node.op_type) if node.domain == "com.microsoft" else None
+    if name is None or node.scope.is_in_function or node.attribute("weight_prepacked"):
         return None
-    change = rewrite(changes.Site(facts, node, terms_of(facts, node, CONTRACTS[node.domain, node.op_type])))
+    terms = terms_of(facts, node, CONTRACTS[node.domain, node.op_type])
+    change = _by_name(name, changes.Misfit(facts, node, terms))
     return None if change is None else _as_repair(node, [change])
+
+
+def _by_name(name: str, misfit: changes.Misfit) -> Change | None:
+    return attempt(f"use {name}", misfit.node, lambda: REWRITES[name](misfit))
 
 
 def _as_repair(node: Node, found: list[Change], *, is_miscomputed: bool = False) -> Repair:
@@ -95,16 +101,15 @@ def _search(
 
 def _progress(terms: Terms, breach: Breach) -> tuple[int, int]:
     names = breach.clause.names.split() if isinstance(breach.clause, Shape | Length) else []
-    return terms.contract.clauses.index(breach.clause), names.index(
-        breach.name
-    ) if breach.name in names else 0
+    operand = names.index(breach.name) if breach.name in names else 0
+    return terms.contract.clauses.index(breach.clause), operand
 
 
 def _candidates(facts: Facts, node: Node, terms: Terms, breach: Breach) -> Iterator[Change]:
-    site = changes.Site(facts, node, terms)
-    yield from changes.exact(site, breach)
+    misfit = changes.Misfit(facts, node, terms)
+    yield from changes.exact(misfit, breach)
     for guess in breach.clause.guesses:
-        change = REWRITES[guess](site) if guess in REWRITES else changes.guessed(site, breach, guess)
+        change = _by_name(guess, misfit) if guess in REWRITES else changes.guessed(misfit, breach, guess)
         if change:
             yield change
-    yield from changes.likely(site, breach)
+    yield from changes.likely(misfit, breach)

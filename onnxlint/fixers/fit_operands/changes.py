@@ -21,7 +21,9 @@ from onnxlint.text import quote
 _FIRST_EXPAND = 8
 
 
-class Site(NamedTuple):
+class Misfit(NamedTuple):
+    """A node that breaks the contract of its op."""
+
     facts: Facts
     node: Node
     terms: Terms
@@ -33,6 +35,8 @@ class Site(NamedTuple):
 
 
 class Change(NamedTuple):
+    """One step towards the contract. Several may make up one repair."""
+
     summary: str
     write: Callable[[Builder], None]
     terms: Terms | None
@@ -40,103 +44,105 @@ class Change(NamedTuple):
     is_safe: bool = False
 
 
-def exact(site: Site, breach: Breach) -> Iterator[Change]:
+def exact(misfit: Misfit, breach: Breach) -> Iterator[Change]:
     """The same elements in the same order, or one of many that are equal."""
-    for name, operand, wanted in _misshapen(site, breach):
-        if by_ones := _by_ones(site, name, operand, wanted):
+    for name, operand, wanted in _misshapen(misfit, breach):
+        if by_ones := _by_ones(misfit, name, operand, wanted):
             yield by_ones
         elif not _is_static(wanted) or not _is_static(operand.dims):
             continue
         elif operand.size == math.prod(_sizes(wanted)) and _regroups(_sizes(operand.dims), _sizes(wanted)):
             yield _reshaped(
-                site, name, _sizes(wanted), is_safe=_is_vector(operand.dims) or operand[0] == wanted[0]
+                misfit, name, _sizes(wanted), is_safe=_is_vector(operand.dims) or operand[0] == wanted[0]
             )
         elif (
             math.prod(_sizes(wanted)) == 1 and operand.elements is not None and len(set(operand.values)) == 1
         ):
             single = operand.array.ravel()[:1].reshape(_sizes(wanted))
-            yield stored(site, name, single, f"keep one of the equal values of {_named(operand, name)}", True)
+            yield stored(
+                misfit, name, single, f"keep one of the equal values of {_named(operand, name)}", True
+            )
         if not _is_vector(operand.dims) and not differ(_swapped(operand.dims), wanted):
             return  # it may be transposed, and the next shape would hide that
 
 
-def likely(site: Site, breach: Breach) -> Iterator[Change]:
+def likely(misfit: Misfit, breach: Breach) -> Iterator[Change]:
     if isinstance(breach.clause, Axes) and breach.name:
-        rank, given = site.terms.value(breach.clause.rank), site.terms[breach.name]
+        rank, given = misfit.terms.value(breach.clause.rank), misfit.terms[breach.name]
         axes = given.values if isinstance(given, Operand) else [given]
         nearest = [min(max(axis, -rank), rank - 1) for axis in axes]
         if rank and len(set(nearest)) == len(nearest):
-            change = _assigned(site, breach.name, nearest if isinstance(given, Operand) else nearest[0])
+            change = _assigned(misfit, breach.name, nearest if isinstance(given, Operand) else nearest[0])
             yield from filter(None, [change])
-    for name, operand, wanted in _misshapen(site, breach):
+    for name, operand, wanted in _misshapen(misfit, breach):
         if len(wanted) > 1 and not differ(_swapped(operand.dims), wanted):
-            yield _transposed(site, name, operand)
+            yield _transposed(misfit, name, operand)
         sizes = [size if isinstance(size, int) else 1 for size in wanted]
         pairs = zip(reversed(operand.dims), reversed(wanted), strict=False)
         stretches = all((size != goal) is not True or size == 1 for size, goal in pairs)
-        if stretches and len(operand.dims) <= len(wanted) and site.node.scope.opsets[""] >= _FIRST_EXPAND:
-            yield _repeated(site, name, operand, sizes)
+        if stretches and len(operand.dims) <= len(wanted) and misfit.node.scope.opsets[""] >= _FIRST_EXPAND:
+            yield _repeated(misfit, name, operand, sizes)
 
 
-def guessed(site: Site, breach: Breach, guess: str) -> Change | None:
+def guessed(misfit: Misfit, breach: Breach, guess: str) -> Change | None:
     target, expression = guess.split(" = ", 1)
-    terms = site.terms.changed("it", site.terms[breach.name]) if breach.name else site.terms
+    terms = misfit.terms.changed("it", misfit.terms[breach.name]) if breach.name else misfit.terms
     name, _, part = target.partition(".")
     name, value = (breach.name or name) if name == "it" else name, terms.value(expression)
     if value is UNKNOWN or (isinstance(value, list) and any(entry is UNKNOWN for entry in value)):
         return None
     if not part:
-        return _assigned(site, name, value)
-    operand = site.terms[name]
+        return _assigned(misfit, name, value)
+    operand = misfit.terms[name]
     if (operand.size == math.prod(value)) is not True:
         return None
-    return _reshaped(site, name, value, is_safe=_only_leading_ones_differ(operand.dims, value))
+    return _reshaped(misfit, name, value, is_safe=_only_leading_ones_differ(operand.dims, value))
 
 
-def stored(site: Site, name: str, array: Array, summary: str, is_safe: bool = False) -> Change:
+def stored(misfit: Misfit, name: str, array: Array, summary: str, is_safe: bool = False) -> Change:
     """The input becomes this constant."""
-    position = site.position(name)
+    position = misfit.position(name)
     assert position is not None
 
     def write(build: Builder) -> None:
-        build.editor.set_input(site.node, position, build.constant(array))
+        build.editor.set_input(misfit.node, position, build.constant(array))
 
-    before = site.terms[name]
+    before = misfit.terms[name]
     operand = Operand(array.shape, array, before.dtype, before.name)
-    return Change(summary, write, site.terms.changed(name, operand), is_safe)
+    return Change(summary, write, misfit.terms.changed(name, operand), is_safe)
 
 
-def _misshapen(site: Site, breach: Breach) -> Iterator[tuple[str, Operand, list[Size]]]:
+def _misshapen(misfit: Misfit, breach: Breach) -> Iterator[tuple[str, Operand, list[Size]]]:
     """The first input is left alone, since the shape of the result follows it."""
     if isinstance(breach.clause, Shape) and breach.name:
-        position = site.position(breach.name)
-        if position or (position == 0 and site.node.is_op("Range")):
-            for wanted in allowed_shapes(site.terms, breach.clause) or ():
-                yield breach.name, site.terms[breach.name], wanted
+        position = misfit.position(breach.name)
+        if position or (position == 0 and misfit.node.is_op("Range")):
+            for wanted in allowed_shapes(misfit.terms, breach.clause) or ():
+                yield breach.name, misfit.terms[breach.name], wanted
 
 
-def _assigned(site: Site, name: str, value: Any) -> Change | None:
-    signature, before = signature_of(site.node), site.terms[name]
+def _assigned(misfit: Misfit, name: str, value: Any) -> Change | None:
+    signature, before = signature_of(misfit.node), misfit.terms[name]
     if signature is not None and name in signature.attributes:
         if value == []:
             return None
 
         def write(build: Builder) -> None:
-            build.editor.set_attribute(site.node, name, value)
+            build.editor.set_attribute(misfit.node, name, value)
 
         term = Operand([len(value)], value) if isinstance(value, list) else value
-        return Change(f"set {name}={value}", write, site.terms.changed(name, term))
-    like = before or site.terms["inputs"][0]
-    if site.position(name) is None or not isinstance(like.dtype, str):
+        return Change(f"set {name}={value}", write, misfit.terms.changed(name, term))
+    like = before or misfit.terms["inputs"][0]
+    if misfit.position(name) is None or not isinstance(like.dtype, str):
         return None
     is_sizes = not before and np.array(value).dtype.kind == "i"
     array = dtypes.convert(np.array(value), "int64" if is_sizes else like.dtype)
     if before and before.shape == [] and array.size == 1:
         array = array.reshape(())
-    return stored(site, name, array, f"give {name} as {value if len(value) <= 12 else 'zeros'}")
+    return stored(misfit, name, array, f"give {name} as {value if len(value) <= 12 else 'zeros'}")
 
 
-def _by_ones(site: Site, name: str, operand: Operand, wanted: list[Size]) -> Change | None:
+def _by_ones(misfit: Misfit, name: str, operand: Operand, wanted: list[Size]) -> Change | None:
     """Add or drop dims of size 1, at the front if that will do."""
     shape, extra = operand.dims, len(operand.dims) - len(wanted)
     for start in range(min(len(shape), len(wanted)) + 1):
@@ -145,7 +151,7 @@ def _by_ones(site: Site, name: str, operand: Operand, wanted: list[Size]) -> Cha
         are_ones = extra < 0 or all((shape[axis] == 1) is True for axis in axes)
         if extra and are_ones and not differ(after, wanted):
             return _through(
-                site,
+                misfit,
                 name,
                 after,
                 f"reshape {_named(operand, name)} to {after}",
@@ -156,16 +162,18 @@ def _by_ones(site: Site, name: str, operand: Operand, wanted: list[Size]) -> Cha
     return None
 
 
-def _reshaped(site: Site, name: str, shape: list[int], is_safe: Any) -> Change:
-    summary = f"reshape {_named(site.terms[name], name)} to {shape}"
-    return _through(site, name, shape, summary, lambda build, old: build.reshape(old, shape), is_safe is True)
+def _reshaped(misfit: Misfit, name: str, shape: list[int], is_safe: Any) -> Change:
+    summary = f"reshape {_named(misfit.terms[name], name)} to {shape}"
+    return _through(
+        misfit, name, shape, summary, lambda build, old: build.reshape(old, shape), is_safe is True
+    )
 
 
-def _transposed(site: Site, name: str, operand: Operand) -> Change:
+def _transposed(misfit: Misfit, name: str, operand: Operand) -> Change:
     perm = _swapped(range(len(operand.dims)))
     operand = Operand(operand.shape, None, operand.dtype, operand.name)
     return _through(
-        Site(site.facts, site.node, site.terms.changed(name, operand)),
+        Misfit(misfit.facts, misfit.node, misfit.terms.changed(name, operand)),
         name,
         _swapped(operand.dims),
         f"transpose {_named(operand, name)}",
@@ -173,17 +181,19 @@ def _transposed(site: Site, name: str, operand: Operand) -> Change:
     )
 
 
-def _repeated(site: Site, name: str, operand: Operand, sizes: list[int]) -> Change:
+def _repeated(misfit: Misfit, name: str, operand: Operand, sizes: list[int]) -> Change:
     padded: list[Size] = [*[1] * (len(sizes) - len(operand.dims)), *operand.dims]
     shape = [size if goal == 1 else goal for size, goal in zip(padded, sizes, strict=True)]
     summary = f"repeat {_named(operand, name)} to {shape}"
     if operand.elements is not None:
-        return stored(site, name, np.array(np.broadcast_to(operand.array, _sizes(shape))), summary)
-    return _through(site, name, shape, summary, lambda build, old: build.op("Expand", old, build.ints(sizes)))
+        return stored(misfit, name, np.array(np.broadcast_to(operand.array, _sizes(shape))), summary)
+    return _through(
+        misfit, name, shape, summary, lambda build, old: build.op("Expand", old, build.ints(sizes))
+    )
 
 
 def _through(
-    site: Site,
+    misfit: Misfit,
     name: str,
     shape: Sequence[Size],
     summary: str,
@@ -191,16 +201,16 @@ def _through(
     is_safe: bool = False,
 ) -> Change:
     """The input passes through another node. A small constant is stored in its new shape instead."""
-    operand, position = site.terms[name], site.position(name)
+    operand, position = misfit.terms[name], misfit.position(name)
     assert position is not None
     if operand.elements is not None:
-        return stored(site, name, operand.array.reshape(_sizes(shape)), summary, is_safe)
+        return stored(misfit, name, operand.array.reshape(_sizes(shape)), summary, is_safe)
 
     def write(build: Builder) -> None:
-        build.editor.set_input(site.node, position, make(build, site.node.proto.input[position]))
+        build.editor.set_input(misfit.node, position, make(build, misfit.node.proto.input[position]))
 
     after = Operand(shape, None, operand.dtype, operand.name)
-    return Change(summary, write, site.terms.changed(name, after), is_safe)
+    return Change(summary, write, misfit.terms.changed(name, after), is_safe)
 
 
 def _named(operand: Operand, name: str) -> str:

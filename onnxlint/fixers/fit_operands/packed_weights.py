@@ -8,7 +8,8 @@ import numpy as np
 from onnxlint.errors import ModelError
 from onnxlint.facts.contracts.terms import Operand
 from onnxlint.fixers.building import Builder
-from onnxlint.fixers.fit_operands.changes import Change, Site
+from onnxlint.fixers.fit_operands.changes import Change, Misfit
+from onnxlint.fixers.preconditions import NotApplicable
 from onnxlint.model.tensors import Array
 
 _WEIGHTS, _SCALES, _ZERO_POINTS, _BIAS = 1, 2, 3, 5
@@ -28,82 +29,82 @@ class _Layout(NamedTuple):
     bits: int
 
     @classmethod
-    def of(cls, site: Site) -> "_Layout":
-        return cls(*(site.terms[name] for name in ("N", "blocks", "block_size", "bits")))
+    def of(cls, misfit: Misfit) -> "_Layout":
+        return cls(*(misfit.terms[name] for name in ("N", "blocks", "block_size", "bits")))
 
 
-def pack_zero_points(site: Site) -> Change | None:
+def pack_zero_points(misfit: Misfit) -> Change:
     """For zero points that take a byte each."""
-    if not site.terms.decide("bits in (2, 4) and zero_points.size == N * blocks"):
-        return None
-    layout = _Layout.of(site)
-    values = site.facts.constants.array(site.node.input(_ZERO_POINTS), math.inf)
+    if not misfit.terms.decide("bits in (2, 4) and zero_points.size == N * blocks"):
+        raise NotApplicable("one zero point of 2 or 4 bits for each block")
+    layout = _Layout.of(misfit)
+    values = misfit.facts.constants.array(misfit.node.input(_ZERO_POINTS), math.inf)
     if values is None or values.max(initial=0) >> layout.bits:
-        return None
+        raise NotApplicable("constant zero points that fit their bits")
     packed = _packed(values.reshape(layout.rows, -1), layout.bits)
 
     def write(build: Builder) -> None:
-        build.editor.set_input(site.node, _ZERO_POINTS, build.constant(packed))
+        build.editor.set_input(misfit.node, _ZERO_POINTS, build.constant(packed))
 
-    after = site.terms.changed("zero_points", Operand(packed.shape, None, "uint8"))
+    after = misfit.terms.changed("zero_points", Operand(packed.shape, None, "uint8"))
     return Change(f"pack the zero points, {8 // layout.bits} to a byte", write, after)
 
 
-def split_blocks(site: Site) -> Change | None:
-    if not _can_be_read(site):
-        return None
-    layout = _Layout.of(site)
-    parts, blocks = layout.block_size // _LARGEST_BLOCK, -(-site.terms["K"] // _LARGEST_BLOCK)
+def split_blocks(misfit: Misfit) -> Change:
+    if not _can_be_read(misfit):
+        raise NotApplicable("constant weights that fit their layout")
+    layout = _Layout.of(misfit)
+    parts, blocks = layout.block_size // _LARGEST_BLOCK, -(-misfit.terms["K"] // _LARGEST_BLOCK)
 
     def write(build: Builder) -> None:
         def store(position: int, array: Array) -> None:
-            build.editor.set_input(site.node, position, build.constant(np.ascontiguousarray(array)))
+            build.editor.set_input(misfit.node, position, build.constant(np.ascontiguousarray(array)))
 
         def for_each_part(array: Array) -> Array:
             return np.repeat(array.reshape(layout.rows, -1), parts, axis=1)[:, :blocks]
 
-        store(_WEIGHTS, _read(site, _WEIGHTS).reshape(layout.rows, layout.blocks * parts, -1)[:, :blocks])
-        store(_SCALES, for_each_part(_read(site, _SCALES)))
-        if site.terms["zero_points"]:
-            zero_points = for_each_part(_zero_points(site, layout))
+        store(_WEIGHTS, _read(misfit, _WEIGHTS).reshape(layout.rows, layout.blocks * parts, -1)[:, :blocks])
+        store(_SCALES, for_each_part(_read(misfit, _SCALES)))
+        if misfit.terms["zero_points"]:
+            zero_points = for_each_part(_zero_points(misfit, layout))
             store(
                 _ZERO_POINTS,
                 _packed(zero_points, layout.bits) if zero_points.dtype == np.uint8 else zero_points,
             )
-        build.editor.set_attribute(site.node, "block_size", _LARGEST_BLOCK)
+        build.editor.set_attribute(misfit.node, "block_size", _LARGEST_BLOCK)
 
     return Change(f"split each block into blocks of {_LARGEST_BLOCK}", write, None, is_safe=True)
 
 
-def unpack(site: Site) -> Change | None:
+def unpack(misfit: Misfit) -> Change:
     """The file keeps a byte for each weight, and ONNX Runtime expands them when it loads the model."""
-    dtype = site.facts.types.dtype(site.node.input(0))
-    if dtype is None or not _can_be_read(site):
-        return None
-    layout, inputs = _Layout.of(site), site.node.proto.input
+    dtype = misfit.facts.types.dtype(misfit.node.input(0))
+    if dtype is None or not _can_be_read(misfit):
+        raise NotApplicable("a known type, and constant weights that fit their layout")
+    layout, inputs = _Layout.of(misfit), misfit.node.proto.input
 
     def write(build: Builder) -> None:
         by_block = [layout.rows, layout.blocks, -1]
         weights = build.cast(
-            build.constant(_unpacked(_read(site, _WEIGHTS).reshape(by_block), layout.bits)), dtype
+            build.constant(_unpacked(_read(misfit, _WEIGHTS).reshape(by_block), layout.bits)), dtype
         )
-        zero_points = build.constant(_zero_points(site, layout).reshape(by_block), dtype)
+        zero_points = build.constant(_zero_points(misfit, layout).reshape(by_block), dtype)
         scales = build.reshape(inputs[_SCALES], by_block)
         rows = build.reshape(
             build.op("Mul", build.op("Sub", weights, zero_points), scales), [layout.rows, -1]
         )
-        matrix = build.op("Transpose", build.slice(rows, 1, 0, site.terms["K"]), perm=[1, 0])
+        matrix = build.op("Transpose", build.slice(rows, 1, 0, misfit.terms["K"]), perm=[1, 0])
         result = build.op("MatMul", inputs[0], matrix)
-        build.instead(build.op("Add", result, inputs[_BIAS]) if site.terms["bias"] else result)
+        build.instead(build.op("Add", result, inputs[_BIAS]) if misfit.terms["bias"] else result)
 
     # From level 2 the kernel may round its input, which a MatMul does not.
-    is_exact = site.node.attribute("accuracy_level", 0) <= 1
+    is_exact = misfit.node.attribute("accuracy_level", 0) <= 1
     return Change(f"multiply by the weights in {dtype}, which takes more memory", write, None, is_exact)
 
 
-def gather_unpacked(site: Site) -> Change | None:
+def gather_unpacked(misfit: Misfit) -> Change:
     """For a GatherBlockQuantized on a table of rows. The file keeps a byte for each weight."""
-    node, terms, facts = site.node, site.terms, site.facts
+    node, terms, facts = misfit.node, misfit.terms, misfit.facts
     is_table = (
         "X.rank == 2 and gather_axis == 0 and quantize_axis in (1, -1) and bits in (2, 4, 8)"
         " and scales[0] == X[0] and scales[1] * block_size == X[1] * in_byte"
@@ -111,12 +112,12 @@ def gather_unpacked(site: Site) -> Change | None:
     dtype = facts.types.dtype(node.input(_SCALES))
     stored = [facts.constants.tensor(value) for value in (node.input(0), node.input(_ZERO_POINTS)) if value]
     if dtype is None or any(tensor is None for tensor in stored) or not terms.decide(is_table):
-        return None
+        raise NotApplicable("a constant table of rows")
     rows, blocks = terms["scales"].dims
     is_packed = terms["X"].dtype == "uint8"
 
     def as_bytes(position: int) -> Array:
-        array = _read(site, position)
+        array = _read(misfit, position)
         return _unpacked(array, terms["bits"]) if is_packed else array.astype(np.int8)
 
     def write(build: Builder) -> None:
@@ -134,28 +135,28 @@ def gather_unpacked(site: Site) -> Change | None:
         build.instead(build.reshape(values, [0] * terms["indices"].rank + [blocks * terms["block_size"]]))
 
     if terms["indices"].shape is None:
-        return None
+        raise NotApplicable("indices of a known rank")
     return Change("gather from a table of bytes, which takes more memory", write, None, is_safe=True)
 
 
-def _can_be_read(site: Site) -> bool:
-    stored = filter(None, site.node.inputs[_WEIGHTS : _ZERO_POINTS + 1])
-    are_constant = all(site.facts.constants.tensor(value) is not None for value in stored)
-    return are_constant and bool(site.terms.decide(_IS_CONSISTENT))
+def _can_be_read(misfit: Misfit) -> bool:
+    stored = filter(None, misfit.node.inputs[_WEIGHTS : _ZERO_POINTS + 1])
+    are_constant = all(misfit.facts.constants.tensor(value) is not None for value in stored)
+    return are_constant and bool(misfit.terms.decide(_IS_CONSISTENT))
 
 
-def _read(site: Site, position: int) -> Array:
-    array = site.facts.constants.array(site.node.input(position), math.inf)
+def _read(misfit: Misfit, position: int) -> Array:
+    array = misfit.facts.constants.array(misfit.node.input(position), math.inf)
     if array is None:
-        raise ModelError(f"cannot read the weights of {site.node}")
+        raise ModelError(f"cannot read the weights of {misfit.node}")
     return array
 
 
-def _zero_points(site: Site, layout: _Layout) -> Array:
+def _zero_points(misfit: Misfit, layout: _Layout) -> Array:
     """One for each block."""
-    if not site.terms["zero_points"]:
+    if not misfit.terms["zero_points"]:
         return np.full((layout.rows, layout.blocks), 1 << (layout.bits - 1), np.uint8)
-    given = _read(site, _ZERO_POINTS).reshape(layout.rows, -1)
+    given = _read(misfit, _ZERO_POINTS).reshape(layout.rows, -1)
     return _unpacked(given, layout.bits)[:, : layout.blocks] if given.dtype == np.uint8 else given
 
 

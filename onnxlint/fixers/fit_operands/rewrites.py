@@ -1,4 +1,4 @@
-"""The rewrites that a contract names, where no small change will do. Each gives None if it does not apply."""
+"""The rewrites that a contract names, where no small change will do."""
 
 from collections.abc import Callable
 
@@ -8,14 +8,15 @@ from onnxlint.facts import dtypes
 from onnxlint.fixers import cast_operand
 from onnxlint.fixers.building import Builder
 from onnxlint.fixers.fit_operands import packed_weights, ranks, unfusing
-from onnxlint.fixers.fit_operands.changes import Change, Site
+from onnxlint.fixers.fit_operands.changes import Change, Misfit
+from onnxlint.fixers.preconditions import NotApplicable, require
 
 
-def _drop_blanks(site: Site) -> Change | None:
-    node = site.node
+def _drop_blanks(misfit: Misfit) -> Change:
+    node = misfit.node
     names = [name for name in node.proto.input if name]
     if names != node.proto.input[: len(names)] and not node.is_op("Concat"):
-        return None  # later inputs would move
+        raise NotApplicable("blanks only at the end")  # later inputs would move
 
     def write(build: Builder) -> None:
         node.proto.input[:] = names
@@ -23,43 +24,41 @@ def _drop_blanks(site: Site) -> Change | None:
     return Change("drop the empty input", write, None, is_safe=True)
 
 
-def _drop_empty_sizes(site: Site) -> Change | None:
+def _drop_empty_sizes(misfit: Misfit) -> Change:
+    require(misfit.terms.decide("sizes.size == 0"), "empty sizes")
+
     def write(build: Builder) -> None:
-        del site.node.proto.input[3:]
+        del misfit.node.proto.input[3:]
 
-    return (
-        Change("drop the empty sizes", write, None, is_safe=True)
-        if site.terms.decide("sizes.size == 0")
-        else None
-    )
+    return Change("drop the empty sizes", write, None, is_safe=True)
 
 
-def _pad_mask(site: Site) -> Change | None:
+def _pad_mask(misfit: Misfit) -> Change:
     """From opset 24, the keys past the end of a mask are masked."""
-    missing, mask = site.terms.value("total_steps - attn_mask[-1]"), site.terms["attn_mask"]
-    if site.node.opset < 24 or missing < 0 or not isinstance(mask.dtype, str):
-        return None
+    missing, mask = misfit.terms.value("total_steps - attn_mask[-1]"), misfit.terms["attn_mask"]
+    if misfit.node.opset < 24 or missing < 0 or not isinstance(mask.dtype, str):
+        raise NotApplicable("opset 24, and a short mask of a known type")
     if mask.dtype != "bool" and mask.dtype not in dtypes.FLOATS:
-        return None
+        raise NotApplicable("a mask of bools or floats")
 
     def write(build: Builder) -> None:
         fill = dtypes.convert(np.array(0 if mask.dtype == "bool" else -np.inf), mask.dtype)
         pads = [0] * (2 * mask.rank - 1) + [missing]
-        build.editor.set_input(site.node, 3, build.pad(site.node.proto.input[3], pads, fill))
+        build.editor.set_input(misfit.node, 3, build.pad(misfit.node.proto.input[3], pads, fill))
 
     # A mask of one column may as well be meant for every key.
     return Change("pad the mask to the number of keys", write, None, is_safe=mask[-1] > 1)
 
 
-def _cast_to_keys(site: Site) -> Change | None:
-    cast = cast_operand.needed_cast(site.facts, site.node)
+def _cast_to_keys(misfit: Misfit) -> Change:
+    cast = cast_operand.needed_cast(misfit.facts, misfit.node)
     if cast is None:
-        return None
+        raise NotApplicable("an input of another type than the keys")
     summary = "cast the input to the type of the keys"
-    return Change(summary, lambda build: cast.write(site.facts, build.editor), None, cast.is_exact)
+    return Change(summary, lambda build: cast.write(misfit.facts, build.editor), None, cast.is_exact)
 
 
-REWRITES: dict[str, Callable[[Site], Change | None]] = {
+REWRITES: dict[str, Callable[[Misfit], Change]] = {
     "add_joined_axis": ranks.add_joined_axis,
     "add_then_normalize": unfusing.add_then_normalize,
     "as_batch": ranks.as_batch,

@@ -1,22 +1,23 @@
-"""Rewrites that spell out a fused op in plainer ones, which take more shapes. None: it does not apply."""
+"""Rewrites that spell out a fused op in plainer ones, which take more shapes."""
 
 import numpy as np
 
 from onnxlint.facts import dtypes
 from onnxlint.fixers.building import Builder
-from onnxlint.fixers.fit_operands.changes import Change, Site
+from onnxlint.fixers.fit_operands.changes import Change, Misfit
+from onnxlint.fixers.preconditions import NotApplicable
 
 
-def matmul(site: Site) -> Change | None:
+def matmul(misfit: Misfit) -> Change:
     """For a Gemm that was merged from a MatMul and an Add on other than two dims."""
-    node, terms = site.node, site.terms
-    dtype = site.facts.types.dtype(node.input(0))
+    node, terms = misfit.node, misfit.terms
+    dtype = misfit.facts.types.dtype(node.input(0))
     if not node.is_op("Gemm") or terms["transA"] or dtype not in dtypes.FLOATS:
-        return None
+        raise NotApplicable("a float Gemm without transA")
     if not terms.decide("A.rank > 0 and B.rank == 2 and not differ([A[-1]], [B[1 if transB else 0]])"):
-        return None
+        raise NotApplicable("operands that MatMul takes")
     if terms.decide("C and not stretches(C, [*A.dims[:-1], columns], True)"):
-        return None
+        raise NotApplicable("a bias that broadcasts to the result")
 
     def write(build: Builder) -> None:
         def times(name: str, attribute: str) -> str:
@@ -34,14 +35,14 @@ def matmul(site: Site) -> Change | None:
     return Change("multiply with MatMul, which takes any rank", write, None)
 
 
-def min_max(site: Site) -> Change | None:
+def min_max(misfit: Misfit) -> Change:
     """For a Clip whose bounds are tensors."""
     fits = "(not low or stretches(low, X.dims, True)) and (not high or stretches(high, X.dims, True))"
-    if site.terms.decide(fits) is False:
-        return None
+    if misfit.terms.decide(fits) is False:
+        raise NotApplicable("bounds that broadcast to the data")
 
     def write(build: Builder) -> None:
-        result, *bounds = site.node.proto.input
+        result, *bounds = misfit.node.proto.input
         for op_type, bound in zip(("Max", "Min"), bounds, strict=False):
             if bound:
                 result = build.op(op_type, result, bound)
@@ -50,15 +51,15 @@ def min_max(site: Site) -> Change | None:
     return Change("clamp with Max and Min, which take tensors", write, None, is_safe=True)
 
 
-def add_then_normalize(site: Site) -> Change | None:
+def add_then_normalize(misfit: Misfit) -> Change:
     """For a Skip(Simplified)LayerNormalization. Its fourth output is the sum."""
-    node, terms = site.node, site.terms
+    node, terms = misfit.node, misfit.terms
     fits = (
         "stretches(skip, X.dims, True) and not differ(gamma.dims, [hidden_size])"
         " and (not beta or not differ(beta.dims, gamma.dims)) and (not bias or stretches(bias, X.dims))"
     )
     if node.output(1) or node.output(2) or not terms.decide(fits):
-        return None
+        raise NotApplicable("operands that broadcast, and no statistics")
 
     def write(build: Builder) -> None:
         names = {name: terms[name].name for name in ("X", "skip", "gamma", "beta", "bias") if terms[name]}
@@ -73,31 +74,31 @@ def add_then_normalize(site: Site) -> Change | None:
     return Change("add first and normalize then, which takes any rank", write, None, is_safe=True)
 
 
-def repeat_parameters(site: Site) -> Change | None:
+def repeat_parameters(misfit: Misfit) -> Change:
     """For a normalization on a release that does not broadcast its scale and bias."""
-    shape = site.terms.value("X.dims[axis:]")
+    shape = misfit.terms.value("X.dims[axis:]")
     fits = "stretches(scale, X.dims[axis:]) and (not bias or stretches(bias, X.dims[axis:]))"
-    if not site.terms.decide(fits) or not all(isinstance(size, int) for size in shape):
-        return None
+    if not misfit.terms.decide(fits) or not all(isinstance(size, int) for size in shape):
+        raise NotApplicable("a scale and a bias that broadcast to static sizes")
 
     def write(build: Builder) -> None:
-        for position, name in enumerate(site.node.proto.input):
+        for position, name in enumerate(misfit.node.proto.input):
             if position and name:
-                build.editor.set_input(site.node, position, build.op("Expand", name, build.ints(shape)))
+                build.editor.set_input(misfit.node, position, build.op("Expand", name, build.ints(shape)))
 
     return Change(f"repeat the scale and the bias to {shape}", write, None, is_safe=True)
 
 
-def scale_afterwards(site: Site) -> Change | None:
+def scale_afterwards(misfit: Misfit) -> Change:
     """For a GroupNormalization with the parameters of another opset: one for each group before 21, then one
     for each channel."""
-    node, terms = site.node, site.terms
-    dtype = site.facts.types.dtype(node.input(0))
+    node, terms = misfit.node, misfit.terms
+    dtype = misfit.facts.types.dtype(node.input(0))
     if dtype is None or not terms.decide("scale.size == bias.size and scale.size in (channels, num_groups)"):
-        return None
+        raise NotApplicable("a scale and a bias for each channel or each group")
     channels, rank = terms["channels"], terms["X"].rank
     if not isinstance(channels, int):
-        return None
+        raise NotApplicable("a static number of channels")
     count = channels if node.opset >= 21 else terms["num_groups"]
 
     def write(build: Builder) -> None:

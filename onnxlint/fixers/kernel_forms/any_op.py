@@ -2,13 +2,15 @@
 
 from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers import Repair, cast_around
-from onnxlint.fixers.equivalents.site import Site, require
-from onnxlint.fixers.kernel_forms.offers import form, offer
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES, kernel_form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import Site
 from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding
 
 
-@offer("LSTM", "GRU", "ScatterElements", "ScatterND", "LayerNormalization")
+@KERNEL_REWRITES.add("LSTM", "GRU", "ScatterElements", "ScatterND", "LayerNormalization")
 def in_float(facts: Facts, node: Node) -> Repair | None:
     def is_all_float(bound: Binding) -> bool:
         return "float" in bound.values() and {"double", "float16", "bfloat16"}.isdisjoint(bound.values())
@@ -16,11 +18,9 @@ def in_float(facts: Facts, node: Node) -> Repair | None:
     return cast_around.retype(facts, node, is_all_float)
 
 
-@form("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "EyeLike")
+@kernel_form("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "EyeLike")
+@form("the same op in float32, with a Cast")
 def made_in_float(site: Site) -> str:
-    """the same op in float32, with a Cast
-
-    Precondition: its dtype is float16.
-    """
-    require(site.get("dtype") == dtypes.number_of("float16"))
+    """Precondition: its dtype is float16."""
+    require(site.get("dtype") == dtypes.number_of("float16"), "a dtype of float16")
     return site.cast(site.same_op(*site.inputs, dtype=dtypes.number_of("float")), "float16")

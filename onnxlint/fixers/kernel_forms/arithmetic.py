@@ -5,9 +5,11 @@ import numpy as np
 from onnxlint.facts import dtypes
 from onnxlint.fixers.equivalents import workarounds
 from onnxlint.fixers.equivalents.arithmetic import reduced_axes
-from onnxlint.fixers.equivalents.site import Site, require
-from onnxlint.fixers.forms import REDUCTIONS
-from onnxlint.fixers.kernel_forms.offers import form
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.kernel_forms.offers import kernel_form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import Site
+from onnxlint.fixers.spelling import REDUCTIONS
 
 _OF_ONE_ELEMENT = {"ReduceL1": "Abs", "ReduceL2": "Abs", "ReduceLogSum": "Log"}
 _OF_NO_ELEMENT = {
@@ -17,20 +19,18 @@ _OF_NO_ELEMENT = {
     "ReduceProd": 1,
 }
 
-product_of_nothing = form("Gemm", "MatMul")(workarounds.without_empty_inputs)
+product_of_nothing = kernel_form("Gemm", "MatMul")(workarounds.without_empty_inputs)
 
 
 def _chosen(site: Site, comparison: str, one: str, other: str) -> str:
     return site.op("Where", site.op(comparison, one, other), one, other)
 
 
-@form("Min", "Max", "Clip", "Sign")
+@kernel_form("Min", "Max", "Clip", "Sign")
+@form("comparisons and Where")
 def by_comparisons(site: Site) -> str:
-    """comparisons and Where
-
-    Precondition: int64, which has no NaN.
-    """
-    require(site.dtype == "int64" and site.opset >= 9)
+    """Precondition: int64, which has no NaN."""
+    require(site.dtype == "int64" and site.opset >= 9, "int64, and opset 9")
     op_type, result = site.node.op_type, site.x
     if op_type == "Sign":
         above, below = (site.op(name, site.x, site.number(0)) for name in ("Greater", "Less"))
@@ -41,43 +41,40 @@ def by_comparisons(site: Site) -> str:
     return result
 
 
-@form("ReduceMax", "ReduceMin")
+@kernel_form("ReduceMax", "ReduceMin")
+@form("TopK")
 def by_top_k(site: Site) -> str:
-    """TopK
-
-    Precondition: int64 of a known rank, and constant axes that hold an element.
-    """
-    require(site.dtype == "int64" and site.opset >= 11)
+    """Precondition: int64 of a known rank, and constant axes that hold an element."""
+    require(site.dtype == "int64" and site.opset >= 11, "int64, and opset 11")
     axes, result, largest = reduced_axes(site), site.x, int(site.node.op_type == "ReduceMax")
     for axis in axes:
         if site.dims()[axis] is None:  # it may be empty, and TopK needs an element
             pads = [0] * 2 * site.rank
             pads[axis] = 1
             result = site.pad(result, pads, np.array(dtypes.INTEGERS["int64"][1 - largest], np.int64))
-        require(site.dims()[axis] != 0)
+        require(site.dims()[axis] != 0, "axes that are not empty")
         result = site.ops("TopK", 2, result, site.ints([1]), axis=axis, largest=largest)[0]
     return result if site.get("keepdims", 1) else site.squeeze(result, axes)
 
 
-@form("Mod")
+@kernel_form("Mod")
+@form("Div, Mul and Sub")
 def remainder_by_division(site: Site) -> str:
-    """Div, Mul and Sub
-
-    Precondition: fmod=1 on int32 or int64, whose Div rounds towards zero.
-    """
-    require(site.get("fmod") and site.dtype in ("int32", "int64"))
+    """Precondition: fmod=1 on int32 or int64, whose Div rounds towards zero."""
+    require(site.get("fmod") and site.dtype in ("int32", "int64"), "fmod=1 on int32 or int64")
     return site.op("Sub", site.x, site.op("Mul", site.op("Div", *site.inputs), site.inputs[1]))
 
 
-@form("Pow")
+@kernel_form("Pow")
+@form("multiplications")
 def power_by_squaring(site: Site) -> str:
-    """multiplications
-
-    Precondition: integers, and one constant exponent above 0.
-    """
+    """Precondition: integers, and one constant exponent above 0."""
     exponent = site.array(1)
-    require(site.dtype in ("int32", "int64") and exponent.size == 1 and exponent.ndim <= site.rank)
-    require(exponent.dtype.kind in "iu" and exponent.item() > 0)
+    require(
+        site.dtype in ("int32", "int64") and exponent.size == 1 and exponent.ndim <= site.rank,
+        "integers, and one exponent that adds no dims",
+    )
+    require(exponent.dtype.kind in "iu" and exponent.item() > 0, "a whole exponent above 0")
     result = site.x
     for bit in f"{exponent.item():b}"[1:]:
         result = site.op("Mul", result, result)
@@ -86,72 +83,66 @@ def power_by_squaring(site: Site) -> str:
     return result
 
 
-@form("BitShift")
+@kernel_form("BitShift")
+@form("two shifts, each by less than the width")
 def in_two_shifts(site: Site) -> str:
-    """two shifts, each by less than the width
-
-    Precondition: constant amounts, and an unsigned type.
-    """
+    """Precondition: constant amounts, and an unsigned type."""
     amounts = site.array(1)
-    require(amounts.dtype.kind == "u")
+    require(amounts.dtype.kind == "u", "unsigned amounts")
     most = 8 * amounts.itemsize - 1
     once = site.same_op(site.x, site.constant(np.minimum(amounts, most), site.dtype))
     return site.same_op(once, site.constant(amounts > most, site.dtype))
 
 
-@form(*REDUCTIONS)
+@kernel_form(*REDUCTIONS)
+@form("what it does to each element")
 def elementwise(site: Site) -> str:
-    """what it does to each element
-
-    Precondition: noop_with_empty_axes=1, and no axes.
-    """
-    require(site.get("noop_with_empty_axes") and (not site.has(1) or site.dims(1) == [0]))
+    """Precondition: noop_with_empty_axes=1, and no axes."""
+    require(
+        site.get("noop_with_empty_axes") and (not site.has(1) or site.dims(1) == [0]),
+        "noop_with_empty_axes=1, and no axes",
+    )
     if site.node.op_type == "ReduceSumSquare":
         return site.op("Mul", site.x, site.x)
     return site.op(_OF_ONE_ELEMENT.get(site.node.op_type, "Identity"), site.x)
 
 
-@form(*REDUCTIONS, "ArgMax", "ArgMin")
+@kernel_form(*REDUCTIONS, "ArgMax", "ArgMin")
+@form("the same op with its axes counted from the front")
 def with_axes_from_the_front(site: Site) -> str:
-    """the same op with its axes counted from the front
-
-    Precondition: a known rank, and constant axes.
-    """
+    """Precondition: a known rank, and constant axes."""
     if site.node.op_type.startswith("Arg"):
         return site.same_op(site.x, axis=site.axis())
     return site.reduce(site.node.op_type, site.x, reduced_axes(site), site.get("keepdims", 1))
 
 
-@form(*_OF_NO_ELEMENT)
+@kernel_form(*_OF_NO_ELEMENT)
+@form("the constant that it gives for an empty set")
 def reduction_of_nothing(site: Site) -> str:
-    """the constant that it gives for an empty set
-
-    Precondition: floats or bools, a reduced axis of size 0, and a result of a static shape.
-    """
-    require((site.is_float or site.dtype == "bool") and any(site.dims()[a] == 0 for a in reduced_axes(site)))
+    """Precondition: floats or bools, a reduced axis of size 0, and a result of a static shape."""
+    require(
+        (site.is_float or site.dtype == "bool") and any(site.dims()[a] == 0 for a in reduced_axes(site)),
+        "floats or bools, and a reduced axis of size 0",
+    )
     shape, value = site.dims_of(site.node.output()), _OF_NO_ELEMENT[site.node.op_type]
-    require(None not in shape)
+    require(None not in shape, "a result of a static shape")
     fill = site.constant(value > 0 if site.dtype == "bool" else value, site.dtype)
     return site.op("Expand", fill, site.ints([size or 0 for size in shape]))
 
 
-@form("ReduceSum", "ReduceMean")
+@kernel_form("ReduceSum", "ReduceMean")
+@form("the same op in double")
 def summed_in_double(site: Site) -> str:
-    """the same op in double
-
-    Precondition: float32.
-    """
-    require(site.dtype == "float")
+    """Precondition: float32."""
+    require(site.dtype == "float", "float32")
     return site.cast(site.same_op(site.cast(site.x, "double"), *site.inputs[1:]), "float")
 
 
-@form("ReduceSum")
+@kernel_form("ReduceSum")
+@form("the last element of a CumSum")
 def by_running_sums(site: Site) -> str:
-    """the last element of a CumSum
-
-    Precondition: int64 of a known rank, and constant axes.
-    """
-    require(site.dtype == "int64" and site.opset >= 11)
+    """Precondition: int64 of a known rank, and constant axes."""
+    require(site.dtype == "int64" and site.opset >= 11, "int64, and opset 11")
     axes, result = reduced_axes(site), site.x
     for axis in axes:
         pads = [0] * 2 * site.rank

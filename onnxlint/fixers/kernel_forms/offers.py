@@ -1,56 +1,34 @@
-"""The forms of each op, as functions from a node to a repair."""
+"""The rewrites that keep each op away from its CPU kernel."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 
 from onnxlint.facts import Facts
-from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, Repair, rewrite_for_kernel, rewrite_for_provider
-from onnxlint.fixers.equivalents.site import Make
+from onnxlint.fixers import NodeRewrite, Repair, rewrite_for_kernel
+from onnxlint.fixers.forms import Form, OpTable
 from onnxlint.model.graph import Node
-
-Offer = Callable[[Facts, Node], Repair | None]
-"""None where the form does not apply to the node."""
 
 LOSES_INFINITY = "an infinity in its input may become NaN"
 """The usual caveat of a form that multiplies by 0, or adds in another order."""
 
-OFFERS: dict[tuple[str, str], list[Offer]] = {}
-"""By domain and op type."""
+KERNEL_REWRITES = OpTable[NodeRewrite]()
 
 
-def offer(*op_types: str, domain: str = "") -> Callable[[Offer], Offer]:
-    def register(function: Offer) -> Offer:
-        for op_type in op_types:
-            OFFERS.setdefault((domain, op_type), []).append(function)
-        return function
-
-    return register
+def for_kernel(form: Form) -> NodeRewrite:
+    """The form as a rewrite of the fixer rewrite-for-kernel."""
+    return partial(form.repair, fixer=rewrite_for_kernel.FIXER)
 
 
-def form(
-    *op_types: str, domain: str = "", caveat: str = "", bound: Bound | None = None
-) -> Callable[[Make], Offer]:
-    """Turn a form into an offer for these ops. It is written like an equivalent form.
-
-    With a `caveat`, which says what may differ, the repair is unsafe and must keep to its `bound`.
-    """
-
-    def register(make: Make) -> Offer:
-        def repair(facts: Facts, node: Node) -> Repair | None:
-            made = rewrite_for_provider.rewritten(facts, node, make)
-            if made and caveat:
-                summary = f"{made.summary}; {caveat}"
-                made = replace(made, summary=summary, safety=Safety.UNSAFE, bound=bound or Bound())
-            return made and replace(made, fixer=rewrite_for_kernel.FIXER)
-
-        return offer(*op_types, domain=domain)(repair)
-
-    return register
+def kernel_form(*op_types: str, domains: tuple[str, ...] = ("",)) -> Callable[[Form], NodeRewrite]:
+    """Add a form to the table. It gives the rewrite, for a rule to name."""
+    return lambda form: KERNEL_REWRITES.add(*op_types, domains=domains)(for_kernel(form))
 
 
-def first_of(*offers: Offer) -> Offer:
-    def repair(facts: Facts, node: Node) -> Repair | None:
-        return next(filter(None, (each(facts, node) for each in offers)), None)
+def first_of(*rewrites: NodeRewrite) -> NodeRewrite:
+    def first(facts: Facts, node: Node) -> Repair | None:
+        for rewrite in rewrites:
+            if repair := rewrite(facts, node):
+                return repair
+        return None
 
-    return repair
+    return first

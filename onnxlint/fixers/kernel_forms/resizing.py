@@ -9,21 +9,27 @@ from onnxlint.facts import dtypes
 from onnxlint.facts.operands import scales_of
 from onnxlint.facts.sampling import ResizedAxis, has_sizes, resized_axes
 from onnxlint.fixers import Bound, rewrite_for_kernel
-from onnxlint.fixers.equivalents.site import Site, from_start, require
-from onnxlint.fixers.kernel_forms.offers import LOSES_INFINITY, form, offer
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES, LOSES_INFINITY, kernel_form
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import Site, from_start
 
-offer("Resize")(rewrite_for_kernel.resize_at_rank_5)
+KERNEL_REWRITES.add("Resize")(rewrite_for_kernel.resize_at_rank_5)
 
 
-@form("Resize", caveat=LOSES_INFINITY)
+@kernel_form("Resize")
+@form("one Resize for each axis", caveat=LOSES_INFINITY, bound=Bound())
 def axis_by_axis(site: Site) -> str:
-    """one Resize for each axis
-
-    Precondition: linear or cubic mode on floats that are not empty, a known rank, and no cropping.
-    """
-    require(site.opset >= 11 and site.is_float and site.get("mode") in ("linear", "cubic"))
-    require(site.get("coordinate_transformation_mode") != "tf_crop_and_resize")
-    require(site.get("keep_aspect_ratio_policy", "stretch") == "stretch" and 0 not in site.dims())
+    """Precondition: linear or cubic mode on floats that are not empty, a known rank, and no cropping."""
+    require(
+        site.opset >= 11 and site.is_float and site.get("mode") in ("linear", "cubic"),
+        "opset 11, floats, and linear or cubic mode",
+    )
+    require(site.get("coordinate_transformation_mode") != "tf_crop_and_resize", "no cropping")
+    require(
+        site.get("keep_aspect_ratio_policy", "stretch") == "stretch" and 0 not in site.dims(),
+        "sizes that stretch, and data that is not empty",
+    )
     listed = [from_start(axis, site.rank) for axis in site.get("axes") or range(site.rank)]
     is_sized, scales = has_sizes(site.facts, site.node), scales_of(site.facts, site.node)
     before, after = (site.facts.shapes.of(value) for value in (site.node.input(0), site.node.output()))
@@ -55,14 +61,15 @@ def _resized_rows(site: Site, name: str, amount: str, *, is_sized: bool) -> str:
     return site.same_op(rows, nothing, scales, axes=None)
 
 
-@form("Resize")
+@kernel_form("Resize")
+@form("Gather, with the weights of its mode")
 def by_gather(site: Site) -> str:
-    """Gather, with the weights of its mode
-
-    Precondition: static sizes on the axes that change, and no antialias. Only nearest mode takes integers.
-    """
+    """Precondition: static sizes on the axes that change, and no antialias. Only nearest takes integers."""
     axes, mode, result = resized_axes(site.facts, site.node), site.get("mode", "nearest"), site.x
-    require(axes and not site.get("antialias") and (mode == "nearest" or site.is_float))
+    require(
+        axes and not site.get("antialias") and (mode == "nearest" or site.is_float),
+        "static sizes, no antialias, and floats or nearest mode",
+    )
     is_inside = np.array(True)
     for axis in axes:
         along = (-1, *[1] * (site.rank - axis.axis - 1))
@@ -101,34 +108,35 @@ def _interpolated(site: Site, name: str, axis: ResizedAxis, along: tuple[int, ..
     return site.added(terms)
 
 
-@form("Resize")
+@kernel_form("Resize")
+@form("the same op with its axes counted from the front")
 def with_axes_from_the_front(site: Site) -> str:
-    """the same op with its axes counted from the front
-
-    Precondition: a known rank.
-    """
-    require(site.get("axes") and site.rank)
+    """Precondition: a known rank."""
+    require(site.get("axes") and site.rank, "axes, and no scalar")
     return site.same_op(*site.inputs, axes=[from_start(axis, site.rank) for axis in site.get("axes")])
 
 
-@form("Resize", caveat="the standard does not say how an integer result is rounded", bound=Bound(absolute=1))
+@kernel_form("Resize")
+@form(
+    "the same op in float32, rounded and clipped",
+    caveat="the standard does not say how an integer result is rounded",
+    bound=Bound(absolute=1),
+)
 def integers_in_float(site: Site) -> str:
-    """the same op in float32, rounded and clipped
-
-    Precondition: linear or cubic mode on 8-bit integers.
-    """
-    require(site.dtype in ("int8", "uint8") and site.get("mode") in ("linear", "cubic") and site.opset >= 11)
+    """Precondition: linear or cubic mode on 8-bit integers."""
+    require(
+        site.dtype in ("int8", "uint8") and site.get("mode") in ("linear", "cubic") and site.opset >= 11,
+        "8-bit integers, linear or cubic mode, and opset 11",
+    )
     rounded = site.op("Round", site.same_op(site.cast(site.x, "float"), *site.inputs[1:]))
     return site.cast(site.clip(rounded, "float", *dtypes.INTEGERS[site.dtype]), site.dtype)
 
 
-@form("GridSample")
+@kernel_form("GridSample")
+@form("the same op on an image that is one element high")
 def line_as_image(site: Site) -> str:
-    """the same op on an image that is one element high
-
-    Precondition: rank 3.
-    """
-    require(site.rank == 3)
+    """Precondition: rank 3."""
+    require(site.rank == 3, "rank 3")
     zero = dtypes.convert(np.array(0), site.facts.types.dtype(site.node.input(1)) or "float")
     grid = site.unsqueeze(site.pad(site.inputs[1], [0, 0, 0, 0, 0, 1], zero), [1])
     return site.squeeze(site.same_op(site.unsqueeze(site.x, [2]), grid), [2])

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.fixers import rewrite_for_provider
 from onnxlint.fixers.equivalents.ranks import matmul_of_vector
-from onnxlint.fixers.equivalents.site import Make
+from onnxlint.fixers.forms import Form
 from onnxlint.model.graph import Node
 from onnxlint.rules import Problem, Subject
 from onnxlint.rules.coreml.reported import rule, taken
@@ -32,9 +32,9 @@ def check(subject: Subject) -> Iterator[Problem]:
         return len(view.facts.types.shape(node.input(position)) or ())
 
     def problem(
-        node: Node, original: Node | None, what: str, report: str, make: Make, fixed_in: str | None = None
+        node: Node, original: Node | None, what: str, report: str, form: Form, fixed_in: str | None = None
     ) -> Problem:
-        repair = rewrite_for_provider.rewritten(subject.facts, original, make) if original else None
+        repair = rewrite_for_provider.rewritten(subject.facts, original, form) if original else None
         return Problem(
             f"{view.label(node)} {what}",
             original,

@@ -7,8 +7,8 @@ from onnxlint.facts.emptiness import why_empty
 from onnxlint.facts.equations import equation_of
 from onnxlint.facts.operands import integers
 from onnxlint.facts.origins import DataDependent
-from onnxlint.fixers.forms import REDUCTIONS
 from onnxlint.fixers.kernel_forms import arithmetic, einsum
+from onnxlint.fixers.spelling import REDUCTIONS
 from onnxlint.model.graph import Node
 from onnxlint.releases import EVERY_RELEASE, span
 from onnxlint.rules.kernels.faults.table import Sometimes, fault

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from onnxlint.facts import Facts
 from onnxlint.findings import Severity
-from onnxlint.fixers.kernel_forms.offers import Offer
+from onnxlint.fixers import NodeRewrite
 from onnxlint.model.graph import Node
 from onnxlint.releases import Span
 from onnxlint.rules import Problem
@@ -41,7 +41,7 @@ class Fault:
     effect: Effect
     releases: Span
     fixed_in: str | None
-    repair: Offer | None
+    repair: NodeRewrite | None
     advice: str | None
 
 
@@ -52,7 +52,7 @@ FAULTS: dict[str, list[Fault]] = {}
 def fault(
     *op_types: str,
     domains: tuple[str, ...] = ("",),
-    repair: Offer | None = None,
+    repair: NodeRewrite | None = None,
     advice: str | None = None,
     **effects: Span,
 ) -> Callable[[_T], _T]:

@@ -5,7 +5,8 @@ from onnx import FunctionProto
 from onnxlint.facts import Facts
 from onnxlint.facts.schemas import Signature, find_signature, signature_of
 from onnxlint.fixers import opset_steps
-from onnxlint.fixers.forms import REDUCTIONS, Form, NoForm, conform
+from onnxlint.fixers.preconditions import NotApplicable
+from onnxlint.fixers.spelling import REDUCTIONS, Spelling, conform
 from onnxlint.fixers.step import Step
 from onnxlint.model.graph import Node, Value
 from onnxlint.ort.versions import OLDEST_OPSET
@@ -31,10 +32,10 @@ _WELL_DEFINED = (
 _MVN_DEFINED_SINCE = 29  # before, its definition adds an epsilon that the kernel does not
 
 
-def form_at(facts: Facts, node: Node, opset: int) -> Form:
-    form, old, source = Form.of(node), signature_of(node), node.opset
+def spelling_at(facts: Facts, node: Node, opset: int) -> Spelling:
+    spelling, old, source = Spelling.of(node), signature_of(node), node.opset
     if old is None:
-        return form
+        return spelling
     versions = _versions_between(node.domain, node.op_type, source, opset)
     steps = [(node.op_type, version) for version in versions]
     successor, since = _SUCCESSORS.get(node.op_type, ("", 0))
@@ -44,32 +45,32 @@ def form_at(facts: Facts, node: Node, opset: int) -> Form:
             (node.op_type, version) for version in _versions_between("", node.op_type, source, since - 1)
         ]
         steps += [(successor, version) for version in _versions_between("", successor, since, opset)]
-        _succeed(facts, node, form, successor)
-    new = find_signature(node.domain, form.op_type, opset)
-    if new and new.since == old.since and not form.is_changed:
-        return form
+        _succeed(facts, node, spelling, successor)
+    new = find_signature(node.domain, spelling.op_type, opset)
+    if new and new.since == old.since and not spelling.is_changed:
+        return spelling
     if new is None or (new.schema and new.schema.deprecated):
-        raise NoForm
+        raise NotApplicable(f"an op that opset {opset} has")
     if not node.domain and opset < min(source, OLDEST_OPSET):
-        raise NoForm
+        raise NotApplicable("an opset that ONNX Runtime supports")
     for op_type, version in steps:
-        opset_steps.take(Step(facts, node, form, opset, source), op_type, version)
-    if _type_errors(facts, node, form, new) - _type_errors(facts, node, Form.of(node), old):
-        raise NoForm
-    if form.replacement is None:
-        conform(facts, node, form, new)
+        opset_steps.take(Step(facts, node, spelling, opset, source), op_type, version)
+    if _type_errors(facts, node, spelling, new) - _type_errors(facts, node, Spelling.of(node), old):
+        raise NotApplicable(f"types that opset {opset} allows")
+    if spelling.replacement is None:
+        conform(facts, node, spelling, new)
         if node.is_op(*_TAKE_AXES) and opset < _NEGATIVE_AXES_SINCE <= source:
-            _count_axes_from_front(facts, node, form)
-    if form.is_changed and node.subgraphs:
-        raise NoForm
-    return form
+            _count_axes_from_front(facts, node, spelling)
+    if spelling.is_changed and node.subgraphs:
+        raise NotApplicable("no change to a node with subgraphs")
+    return spelling
 
 
-def successor_of(facts: Facts, node: Node) -> Form:
+def successor_of(facts: Facts, node: Node) -> Spelling:
     """For an op that the model's opset has deprecated."""
     if node.domain or node.op_type not in _SUCCESSORS:
-        raise NoForm
-    return form_at(facts, node, node.opset)
+        raise NotApplicable("a deprecated op")
+    return spelling_at(facts, node, node.opset)
 
 
 def definition(facts: Facts, node: Node) -> FunctionProto:
@@ -77,7 +78,7 @@ def definition(facts: Facts, node: Node) -> FunctionProto:
     is_well_defined = node.op_type in _WELL_DEFINED or is_new_mvn
     body = inlining.function_body(facts, node) if is_well_defined else None
     if body is None:
-        raise NoForm
+        raise NotApplicable("a definition that computes what the op does")
     return body
 
 
@@ -91,17 +92,17 @@ def _versions_between(domain: str, op_type: str, source: int, opset: int) -> lis
     return versions[::-1] if opset > source else versions
 
 
-def _succeed(facts: Facts, node: Node, form: Form, successor: str) -> None:
+def _succeed(facts: Facts, node: Node, spelling: Spelling, successor: str) -> None:
     last = find_signature("", node.op_type, _SUCCESSORS[node.op_type][1] - 1)
     assert last
-    conform(facts, node, form, last)
-    form.op_type, form.is_changed = successor, True
+    conform(facts, node, spelling, last)
+    spelling.op_type, spelling.is_changed = successor, True
 
 
-def _type_errors(facts: Facts, node: Node, form: Form, signature: Signature) -> set[Value]:
+def _type_errors(facts: Facts, node: Node, spelling: Spelling, signature: Signature) -> set[Value]:
     """The values whose types the schema does not allow, alone or together."""
     places = [] if node.is_op("Constant") else [*zip(node.outputs, signature.outputs, strict=False)]
-    for position, item in enumerate(form.inputs):
+    for position, item in enumerate(spelling.inputs):
         is_variadic = signature.inputs and signature.inputs[-1].option == "variadic"
         if isinstance(item, Value) and (position < len(signature.inputs) or is_variadic):
             places.append((item, signature.inputs[min(position, len(signature.inputs) - 1)]))
@@ -117,15 +118,15 @@ def _type_errors(facts: Facts, node: Node, form: Form, signature: Signature) -> 
     return errors
 
 
-def _count_axes_from_front(facts: Facts, node: Node, form: Form) -> None:
+def _count_axes_from_front(facts: Facts, node: Node, spelling: Spelling) -> None:
     for name in ("axis", "axes"):
-        given = form.get(name, [])
+        given = spelling.get(name, [])
         axes = given if isinstance(given, list) else [given]
         if min(axes, default=0) >= 0:
             continue
         shape = facts.shapes.of(node.input(0))
         if shape is None:
-            raise NoForm
+            raise NotApplicable("a proven rank for a negative axis")
         rank = len(shape) + len(axes) if node.is_op("Unsqueeze") else len(shape)
         counted = [axis + rank if axis < 0 else axis for axis in axes]
-        form.set(name, counted if name == "axes" else counted[0])
+        spelling.set(name, counted if name == "axes" else counted[0])

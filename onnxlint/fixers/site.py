@@ -1,15 +1,13 @@
-"""What an equivalent form is written against."""
+"""What a form is written against."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.types import Shape
-from onnxlint.fixers import Bound
 from onnxlint.fixers.building import Builder
+from onnxlint.fixers.preconditions import NotApplicable, require
 from onnxlint.fixers.proven import proven_shape
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
@@ -19,17 +17,8 @@ CONTRIB = "com.microsoft"
 _FIRST_OPSET = 7  # before it, arithmetic broadcasts only on request, and ONNX Runtime has no kernels for it
 
 
-class NotHere(Exception):
-    """The form does not apply to this node."""
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise NotHere
-
-
 class Site(Builder):
-    """A node to replace. Asking for what is not proven ends the attempt."""
+    """A node to replace. Asking for what is not proven raises NotApplicable."""
 
     def __init__(self, facts: Facts, editor: Editor, node: Node, *, is_alone: bool = False) -> None:
         """`is_alone` is for a node that was cut out of its graph, with only proven shapes declared."""
@@ -39,16 +28,19 @@ class Site(Builder):
         self.x = self.inputs[0] if self.inputs else ""
         self.dtype = facts.types.dtype(node.input(0) if node.inputs else node.output()) or ""
         self.summary: str | None = None
-        """For a form to set where it makes something else than its docstring says."""
+        """For a form to set where it makes something else than its own summary says."""
 
-    def results_of(self, make: "Make") -> list[str]:
+    def results_of(self, make: "Callable[[Site], str | Sequence[str]]") -> list[str]:
         """Add the form's nodes. It must have a result for each output of the node that is read."""
-        require(self.dtype and self.opset >= _FIRST_OPSET)
+        require(self.dtype and self.opset >= _FIRST_OPSET, "a known type, and opset 7")
         made = make(self)
         results = [made] if isinstance(made, str) else list(made)
         for position, output in enumerate(self.node.outputs):
             is_read = output is not None and (output.uses or output.is_output or output.captured_by)
-            require(not is_read or (position < len(results) and results[position]))
+            require(
+                not is_read or (position < len(results) and results[position]),
+                "no reader of an output that the form does not make",
+            )
         return results
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -63,11 +55,9 @@ class Site(Builder):
         return self.dtype in dtypes.FLOATS
 
     def dims_of(self, value: Value | None) -> list[int | None]:
-        shape: Shape | None = (
-            self.facts.types.shape(value) if self._is_alone else proven_shape(self.facts, value)
-        )
+        shape = self.facts.types.shape(value) if self._is_alone else proven_shape(self.facts, value)
         if shape is None:
-            raise NotHere
+            raise NotApplicable("a proven rank")
         return list(shape)
 
     def dims(self, position: int = 0) -> list[int | None]:
@@ -95,20 +85,20 @@ class Site(Builder):
     def array(self, position: int) -> Array:
         array = self.facts.constants.array(self.node.input(position))
         if array is None:
-            raise NotHere
+            raise NotApplicable("a constant operand")
         return array
 
     def listed(self, name: str, position: int, default: Sequence[int] | None = None) -> list[int]:
         """An operand that is an attribute in some opsets and an input in others."""
         given = self.array(position).ravel().tolist() if self.has(position) else self.get(name, default)
-        require(given is not None)
+        require(given is not None, f"{name}")
         return list(given)
 
     def is_constant(self, position: int) -> bool:
         return self.facts.constants.tensor(self.node.input(position)) is not None
 
     def number(self, value: float) -> str:
-        require(self.dtype in dtypes.BY_WIDTH)
+        require(self.dtype in dtypes.BY_WIDTH, "numbers")
         return self.constant(value, self.dtype)
 
     def added(self, names: Sequence[str]) -> str:
@@ -140,64 +130,11 @@ class Site(Builder):
 
 
 def _static(shape: Sequence[int | None]) -> list[int]:
-    require(all(shape))
+    require(all(shape), "a static shape that is not empty")
     return [size or 0 for size in shape]
-
-
-Make = Callable[[Site], str | Sequence[str]]
-_Made = TypeVar("_Made", bound=Make)
-Condition = Callable[[Facts, Node], str | None]
-"""For a node of the user's graph, what a form needs of its values and is not proven, in plain words.
-
-It raises NotHere where the graph shows that it does not hold.
-"""
-
-
-@dataclass(frozen=True)
-class Equivalent:
-    make: Make
-    """Adds the nodes, and returns the names of the results.
-
-    The first line of its docstring completes "OP as ...", and the rest gives its precondition.
-    """
-    domains: tuple[str, ...] = ("",)
-    bound: Bound | None = None
-    """For an approximation, how far it can be off."""
-    condition: Condition | None = None
-    keeps_nan: bool = True
-    """Whether a NaN in the input still shows in the result."""
-    looks_back: tuple[str, ...] = ()
-    """Ops before the node that the form may read past."""
-
-    @property
-    def is_exact(self) -> bool:
-        return self.bound is None
-
-
-FORMS: dict[str, list[Equivalent]] = {}
-"""By op type, in the order in which they are tried."""
-
-
-def form(*op_types: str, **traits: Any) -> Callable[[_Made], _Made]:
-    """`traits` are the fields of `Equivalent`."""
-
-    def register(make: _Made) -> _Made:
-        for op_type in op_types:
-            FORMS.setdefault(op_type, []).append(Equivalent(make, **traits))
-        return make
-
-    return register
-
-
-def forms_for(op_type: str, domain: str) -> list[Equivalent]:
-    return [each for each in FORMS.get(op_type, ()) if domain in each.domains]
-
-
-def summary_of(make: Make) -> str:
-    return (make.__doc__ or "").partition("\n")[0]
 
 
 def from_start(axis: int, rank: int) -> int:
     """An axis that is out of range has no meaning to keep."""
-    require(-rank <= axis < rank)
+    require(-rank <= axis < rank, "an axis within the rank")
     return int(axis % rank)

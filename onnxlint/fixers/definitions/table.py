@@ -1,0 +1,5 @@
+"""The definitions of each op."""
+
+from onnxlint.fixers.forms import Form, OpTable
+
+DEFINITIONS = OpTable[Form]()
