@@ -24,7 +24,7 @@ def cell(name: str, model_format: str, scratch: Path) -> str:
     if not report.ok:
         return f"failed: {report.failure} {[trial.detail for trial in report.trials[-1:]]}"
     fixed = onnxlint.partitions(report.output, **target).placement
-    worse = ", worse" * pinned.is_better_than(fixed)
+    worse = ", worse" if pinned.is_better_than(fixed) else ""
     return (
         f"{pinned.partitions} ({pinned.compute_share:.0%}) to {fixed.partitions} "
         f"({fixed.compute_share:.0%}){worse}"
@@ -38,7 +38,8 @@ def main() -> None:
             cells = [
                 cell(name, model_format, Path(scratch)) for model_format in ("NeuralNetwork", "MLProgram")
             ]
-        print(f"| {name}{' (`--unsafe-fixes`)' * (name in UNSAFE)} | {' | '.join(cells)} |", flush=True)
+        label = f"{name} (`--unsafe-fixes`)" if name in UNSAFE else name
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """Every example in rules/ and fixers/ does what its name says."""
 
+import re
 from pathlib import Path
+from unittest import mock
 
 import onnx
 import pytest
-from generate_catalogue import after_of, flags_of, pages
+from generate_catalogue import NO_FIX, after_of, flags_of, is_repaired, pages
 from support import ROOT, onnxlint_cli, parse
 
 from onnxlint.known_providers import all_providers
@@ -42,27 +44,42 @@ def test_pages_are_current():
     assert not stale, "run scripts/generate_catalogue.py"
 
 
+def rule_of(example):
+    return next(rule for rule in all_rules() if rule.code == example.parent.name)
+
+
 @examples("rules/*/fail_*")
 def test_failing_example_is_reported_and_its_fix_cures_it(example):
-    code, flags = example.parent.name, flags_of(example)
-    found = [finding for finding in check(example, flags) if finding["code"] == code]
+    rule, flags = rule_of(example), flags_of(example)
+    found = [finding for finding in check(example, flags) if finding["code"] == rule.code]
     assert found
-    if all(finding["fix"] and not finding["fix"]["flags"] for finding in found):
-        unsafe = ["--unsafe-fixes"] * any(finding["fix"]["safety"] == "unsafe" for finding in found)
-        offline = ["--offline"] * any(ep in flags for ep in LIVE)  # test_live_providers.py installs them
-        done = onnxlint_cli("fix", example, "-o", "out.onnx", *flags, *offline, *unsafe, "--format", "json")
-        assert done.code == 0, done.out + done.err
-        assert done.files[0]["verified"]
-        assert code not in [finding["code"] for finding in check("out.onnx", flags) if finding["fix"]]
+    fixes = [finding["fix"] for finding in found if finding["fix"]]
+    assert bool(fixes) is is_repaired(rule, example), f"an example without a repair says {NO_FIX!r}"
+    if not fixes:
+        return
+    extra = [re.sub("=N$", "=2", flag) for flag in fixes[0]["flags"]]
+    if any(fix["safety"] == "unsafe" for fix in fixes):
+        extra.append("--unsafe-fixes")
+    if any(ep in flags for ep in LIVE):
+        extra.append("--offline")  # test_live_providers.py installs them
+    done = onnxlint_cli("fix", example, "-o", "out.onnx", *flags, *extra, "--format", "json")
+    assert done.code == 0, done.out + done.err
+    assert done.files[0]["verified"]
+    assert rule.code not in [finding["code"] for finding in check("out.onnx", flags) if finding["fix"]]
 
 
 @examples("rules/*/pass_*")
-def test_passing_example_is_not_reported(example):
+def test_passing_example_is_looked_at_and_not_reported(example, monkeypatch):
+    rule = rule_of(example)
+    if rule.code == "TVM003":
+        monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/data/tvm_with_hooks"))
+    method = "check_script" if example.suffix == ".py" else "check"
+    spy = mock.Mock(wraps=getattr(rule, method))
+    monkeypatch.setitem(vars(rule), method, spy)
     found = check(example, flags_of(example))
-    is_note_rule = next(rule for rule in all_rules() if rule.code == example.parent.name).severity == "info"
-    assert not [
-        f for f in found if f["code"] == example.parent.name and (is_note_rule or f["severity"] != "info")
-    ]
+    assert spy.called
+    own = [finding["severity"] for finding in found if finding["code"] == rule.code]
+    assert set(own) <= {"info"} - {rule.severity}  # a note about other releases may remain
     assert not [finding for finding in found if finding["severity"] == "error"]
 
 

@@ -99,3 +99,23 @@ assert onnxlint.fix({str(DETECTOR)!r}, ep="coreml", dims={{"batch": 1}}).verifie
 assert "onnxruntime" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.slow
+def test_no_message_is_lost_without_docstrings():
+    path = save("g (float[2,4] x) => (float[2,4] y) { a = Tanh(x) b = Sum(a, x) y = Tanh(b) }")
+    for arguments in (
+        ["fix", path, "--ep", "coreml"],
+        ["rules"],
+        ["rule", "CML002"],
+        ["rule", "pin-dims"],
+        ["fix", "--help"],
+        ["--help"],
+    ):
+        done = subprocess.run(
+            [sys.executable, "-OO", "-m", "onnxlint", *arguments], capture_output=True, text=True, check=True
+        )
+        usual = subprocess.run(
+            [sys.executable, "-m", "onnxlint", *arguments], capture_output=True, text=True, check=True
+        )
+        assert done.stdout == usual.stdout

@@ -1,4 +1,4 @@
-"""One Transpose follows another, where a single one would do."""
+"""A whole plugin: one rule, and a fixer that is written with graphsurgeon."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ import onnx_graphsurgeon as gs
 
 from onnxlint.plugin import Fixer, Problem, Repair, Rule, Severity, Subject, with_graphsurgeon
 
+EXPLANATION = "One Transpose follows another, where a single one would do."
 FIXER = Fixer("merge-transposes", "Replace two Transposes in a row by one.")
 
 
@@ -27,4 +28,4 @@ def check(subject: Subject) -> Iterator[Problem]:
             yield Problem(f"{node} follows {before}", node, repair=repair)
 
 
-RULE = Rule("EXA001", "double-transpose", Severity.INFO, __doc__, check, fixers=(FIXER,))
+RULE = Rule("EXA001", "double-transpose", Severity.INFO, EXPLANATION, check, fixers=(FIXER,))

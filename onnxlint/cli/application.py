@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,6 +14,11 @@ from onnxlint.cli import catalogue, check, fix, partitions, probe, split
 from onnxlint.cli.running import complain
 from onnxlint.errors import OnnxlintError, refused_by_system
 
+_OVERVIEW = """Tells what ONNX Runtime and its execution providers will do with a model, and repairs it.
+
+Exit code 0: nothing at or above --fail-on. 1: findings, or a fix that failed.
+2: the job could not be done.
+"""
 app = typer.Typer(
     name="onnxlint",
     no_args_is_help=True,
@@ -20,19 +26,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (
-    check.check,
-    fix.fix,
-    partitions.partitions,
-    split.split,
-    probe.probe,
-    probe.reduce,
-    probe.doctor,
-    catalogue.rules,
-    catalogue.rule,
-    catalogue.schema,
-):
-    app.command()(command)
+_COMMANDS: dict[Callable[..., None], str] = {
+    check.check: "Find what will go wrong on the target, and why.",
+    fix.fix: "Repair a model, prove the result with real sessions, and write it.",
+    partitions.partitions: "Show which nodes the provider takes, and why not the others.",
+    split.split: "Cut a model into stages, and prove that the chain equals it.",
+    probe.probe: "Create and run real sessions at every optimization level, and find why any of them fails.",
+    probe.reduce: "Shrink a failing model to a few nodes, and write a script that reproduces the failure.",
+    probe.doctor: "Examine the environment: builds, providers, TVM hooks and a self-test.",
+    catalogue.rules: "List the rules.",
+    catalogue.rule: "Explain one rule.",
+    catalogue.schema: "Print the JSON schema of the settings.",
+}
+for command, summary in _COMMANDS.items():
+    app.command(help=summary)(command)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -43,17 +50,13 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(help=_OVERVIEW)
 def _overview(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Tells what ONNX Runtime and its execution providers will do with a model, and repairs it.
-
-    Exit code 0: nothing at or above --fail-on. 1: findings, or a fix that failed.
-    2: the job could not be done.
-    """
+    """Gives the program its --version."""
 
 
 def _set_encoding(stream: io.TextIOWrapper) -> None:

@@ -12,7 +12,6 @@ from onnxlint.text import listing, quote
 
 
 def rules(output_format: FormatFlag = Format.TEXT) -> None:
-    """List the rules."""
     from onnxlint.registry import all_rules
     from onnxlint.reporters import catalogue, json
 
@@ -36,7 +35,6 @@ def rule(
     code: Annotated[str, typer.Argument(metavar="CODE", help="A rule's code or name, or a fixer's name.")],
     output_format: FormatFlag = Format.TEXT,
 ) -> None:
-    """Explain one rule."""
     from onnxlint.registry import all_fixers, matching
     from onnxlint.reporters import catalogue, json
 
@@ -53,7 +51,6 @@ def rule(
 
 
 def schema() -> None:
-    """Print the JSON schema of the settings."""
     import json
 
     from onnxlint.config.schema import Config

@@ -49,7 +49,6 @@ def check(
     *,
     options: Options,
 ) -> None:
-    """Find what will go wrong on the target, and why."""
     from onnxlint.engine.files import changes_every_verdict, expand, is_script, with_owners
     from onnxlint.engine.many import against, baseline_for, check_files
     from onnxlint.reporters import text

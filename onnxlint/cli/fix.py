@@ -33,7 +33,6 @@ def fix(
     *,
     options: Options,
 ) -> None:
-    """Repair a model, prove the result with real sessions, and write it."""
     if output and (in_place or len(paths) > 1):
         raise UsageError("-o takes one model, and cannot go with --in-place")
     from onnxlint.config.files import excluder

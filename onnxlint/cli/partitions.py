@@ -21,7 +21,6 @@ def partitions(
     *,
     options: Options,
 ) -> None:
-    """Show which nodes the provider takes, and why not the others."""
     from onnxlint.engine.job import Job
 
     with Job(options, needs_sessions=True) as job:

@@ -22,7 +22,6 @@ def probe(
     *,
     options: Options,
 ) -> None:
-    """Create and run real sessions at every optimization level, and find the cause of what fails."""
     from onnxlint.engine.files import expand
     from onnxlint.engine.job import Job
     from onnxlint.engine.probe import probe_model
@@ -54,7 +53,6 @@ def reduce(
     *,
     options: Options,
 ) -> None:
-    """Shrink a failing model to a few nodes, and write a script that reproduces the failure."""
     from onnxlint.engine.job import Job
     from onnxlint.engine.reduce import reduce_model
     from onnxlint.model.read import read_model
@@ -79,7 +77,6 @@ def doctor(
     *,
     options: Options,
 ) -> None:
-    """Examine the environment: builds, providers, TVM hooks and a self-test."""
     from onnxlint.engine.doctor import examine
     from onnxlint.engine.job import Job
     from onnxlint.reporters import experiments

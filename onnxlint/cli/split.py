@@ -24,7 +24,6 @@ def split(
     *,
     options: Options,
 ) -> None:
-    """Cut a model into stages, and prove that the chain equals it."""
     from onnxlint.engine.job import Job
     from onnxlint.engine.split import split_model
     from onnxlint.model.read import read_model

@@ -113,12 +113,10 @@ class Resolver:
         severities = {
             r: Severity(name) for key, name in layer.severity.items() for r in registry.matching(key)
         }
-        ignored = [
-            (pattern, rule)
-            for entry in layer.ignore_nodes
-            for rule in _selected((), entry.rules, [])
-            for pattern in entry.nodes
-        ]
+        ignored = []
+        for entry in layer.ignore_nodes:
+            for rule in _selected((), entry.rules, []):
+                ignored += [(pattern, rule) for pattern in entry.nodes]
         return Settings(
             rules=_selected(below.rules, layer.select, layer.ignore),
             pins=_pinned(below.pins, layer.dims, layer.shapes, optional),

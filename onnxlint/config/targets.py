@@ -36,7 +36,8 @@ def overridden(specs: Sequence[TargetSpec], options: Options) -> list[TargetSpec
     if names := as_list(options.get("ep")):
         specs = _picked(specs, names)
     given = {key: str(value) for key, value in options.get("ep_options", {}).items()}
-    takers = {key: _takers(key, [spec.provider for spec in specs]) for key in given}
+    providers = [spec.provider for spec in specs]
+    takers = {key: _takers(key, providers) for key in given}
     platforms = [_platform(name) for name in as_list(options.get("platform"))]
     changed = []
     for spec in specs:

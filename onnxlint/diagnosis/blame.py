@@ -177,7 +177,8 @@ def _sizes_tried(facts: Facts, node: Node, runs: Sequence[FailedRun]) -> str | N
     dims = _dims_behind(facts, node)
     if _NEED_A_LARGE_INPUT.search(node.op_type) or len({dim.axes[0][0] for dim in dims}) > 1:
         return None
-    sizes = {size for dim in dims for size in sizes_of(dim, [run.feeds for run in runs])}
+    sets = [run.feeds for run in runs]
+    sizes = {size for dim in dims for size in sizes_of(dim, sets)}
     return (
         f"at every size that was tried for {describe_dims(dims)}: {listing(map(str, sorted(sizes)), limit=8)}"
     )

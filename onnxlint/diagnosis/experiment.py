@@ -25,7 +25,7 @@ from onnxlint.target import Target
 from onnxlint.verify.compare import Difference
 from onnxlint.verify.divergence import Divergence
 from onnxlint.verify.judge import Judge, flipped_ties
-from onnxlint.verify.running import Control
+from onnxlint.verify.running import Control, select
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Experiment:
         if not runs.result.ok:
             return None
         names = [info.name for info in self.model.proto.graph.output]
-        outputs = [{name: run[name] for name in names} for run in runs.result.outputs]
+        outputs = [select(run, names) for run in runs.result.outputs]
         return Control(target, replace(runs.result, outputs=outputs))
 
     @property

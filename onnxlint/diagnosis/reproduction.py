@@ -42,19 +42,18 @@ def script(
 ) -> str:
     """`tolerance` is for a failure that is a difference in values."""
     session = target.session
+    provider = (target.provider_name, dict(target.options)) if target.options else target.provider_name
+    disabled = list(session.disabled_optimizers)
     text = _HEAD.format(
         release=target.release,
         failure=printable(failure)[:300],
-        providers=[(target.provider_name, dict(target.options))]
-        if target.options
-        else [target.provider_name],
+        providers=[provider],
         libraries="".join(
             f"    options.register_custom_ops_library({path.name!r})\n"
             for path in session.custom_op_libraries
         ),
         model=model,
-        disabled=f", disabled_optimizers={list(session.disabled_optimizers)!r}"
-        * bool(session.disabled_optimizers),
+        disabled=f", disabled_optimizers={disabled!r}" if disabled else "",
         level=LEVELS[session.opt_level],
     )
     text += _RUN.format(inputs=inputs, names=names) if inputs else ""

@@ -146,7 +146,8 @@ def _flattened(model: Model) -> Iterator[Model]:
     if model.proto.functions:
         with suppress(RuntimeError, ValueError, onnx.checker.ValidationError):
             inlined = onnx.inliner.inline_local_functions(model.proto)
-            yield from [replace(model, proto=inlined)] * (not inlined.functions)
+            if not inlined.functions:
+                yield replace(model, proto=inlined)
     for number, node in enumerate(Facts(model).graph.nodes):
         for role in node.subgraphs if node.is_op("If") and isinstance(node.scope.proto, GraphProto) else ():
             copy = Facts(model.copy())

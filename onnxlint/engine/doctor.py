@@ -78,7 +78,8 @@ class _Doctor:
             yield Examination("packages", "ok", f"{listing(names) or 'none'} on Python {found['python']}")
 
     def _providers(self, listed: list[str]) -> Iterator[Examination]:
-        asked = {setup.name: setup for setup in (t.provider.session_setup(t) for t in self._wanted)}
+        setups = [target.provider.session_setup(target) for target in self._wanted]
+        asked = {setup.name: setup for setup in setups}
         for name in dict.fromkeys([*listed, *asked]):
             if name not in listed:
                 yield Examination(
@@ -96,7 +97,7 @@ class _Doctor:
 
     def _self_test(self) -> Examination:
         fault = self._fault(self._imports)
-        after = f" after importing {listing(self._imports)}" * bool(self._imports)
+        after = f" after importing {listing(self._imports)}" if self._imports else ""
         if fault is None:
             return Examination("self-test", "ok", f"a small model gives the right results{after}")
         if fault.startswith("cannot import") or self._fault([]):

@@ -266,14 +266,7 @@ class _Fix:
             return None
         before = self._lint(self._pinned)
         for target in unhelped:
-            old, new = (
-                {f.rule.code for f in side.find(targets=[target]) if f.severity is not Severity.INFO}
-                for side in (before, after)
-            )
-            plans = [side.subject(target).plan for side in (before, after) if target.provider.is_predicted]
-            if new - old or (
-                plans and not plans[0].failures and plans[0].placement.is_better_than(plans[1].placement)
-            ):
+            if _is_worse(before, after, target):
                 return f"the repairs would make the model worse for {target}; fix it for each target apart"
         return None
 
@@ -352,3 +345,17 @@ def _has_errors(linter: Linter) -> bool:
     """On the CPU, where a step is run."""
     rules = [rule for rule in linter.settings.rules if may_repair(rule) and rule.is_general]
     return any(found.severity is Severity.ERROR for found in linter.find(rules))
+
+
+def _is_worse(before: Linter, after: Linter, target: Target) -> bool:
+    if _alarms(after, target) - _alarms(before, target):
+        return True
+    if not target.provider.is_predicted:
+        return False
+    old, new = before.subject(target).plan, after.subject(target).plan
+    return not old.failures and old.placement.is_better_than(new.placement)
+
+
+def _alarms(linter: Linter, target: Target) -> set[str]:
+    found = linter.find(targets=[target])
+    return {each.rule.code for each in found if each.severity is not Severity.INFO}

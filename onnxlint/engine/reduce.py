@@ -58,7 +58,7 @@ def reduce_model(job: Job, model: Model, output: Path, *, random_weights: bool =
     )
     write_whole(script, text.encode())
     write_whole(output, serialize(tensors.whole(small, with_external=True).proto))
-    counts = [sum(not node.is_op("Constant") for node in each.nodes) for each in (facts, Facts(small))]
+    counts = [_count_nodes(facts), _count_nodes(Facts(small))]
     return ReduceReport(
         label(model),
         target,
@@ -72,3 +72,7 @@ def reduce_model(job: Job, model: Model, output: Path, *, random_weights: bool =
         tuple(replaced),
         tuple(kept),
     )
+
+
+def _count_nodes(facts: Facts) -> int:
+    return sum(not node.is_op("Constant") for node in facts.nodes)

@@ -115,10 +115,8 @@ def _uncovered(
             target = latest[0][0].target
             uncover = rule.look_ahead(linter.subject(target))
             while latest:
-                shown = (
-                    TargetProblem(rule, problem, target)
-                    for problem in uncover([f.problem for f, _ in latest])
-                )
+                repaired = [found.problem for found, _ in latest]
+                shown = (TargetProblem(rule, problem, target) for problem in uncover(repaired))
                 local = (
                     f
                     for f in shown

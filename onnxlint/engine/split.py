@@ -46,7 +46,8 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
         placement = (
             support.plan(job.runtimes, Facts(model), on).placement if support and on == target else None
         )
-        inputs, outputs = (tuple(info.name for info in infos) for infos in (fed_inputs(graph), graph.output))
+        inputs = tuple(info.name for info in fed_inputs(graph))
+        outputs = tuple(info.name for info in graph.output)
         stages.append(
             SplitStage(folder / f"{stem}.{name}.onnx", inputs, outputs, len(graph.node), on, placement)
         )
@@ -58,7 +59,8 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
             stack.enter_context(draft(model, stage.model, original))
             for model, stage in zip(models, stages, strict=True)
         ]
-        links = [Link(*parts) for parts in zip(stages, models, (each.path for each in drafts), strict=True)]
+        files = [each.path for each in drafts]
+        links = [Link(*parts) for parts in zip(stages, models, files, strict=True)]
         trials = chain_trials(judge, links)
         report = SplitReport(label(original), tuple(stages), as_run_here(trials))
         if target.stand_in:

@@ -16,14 +16,8 @@ class Batches:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._values = [value for scope in facts.graph.scopes() for value in scope.values.values()]
-        self._dims = {
-            symbol: dim
-            for symbol, dim in facts.shapes.input_symbols.items()
-            if all(
-                axis == 0 and len(facts.types.shape(facts.graph.values[name]) or ()) > 1
-                for name, axis in dim.axes
-            )
-        }
+        dims = facts.shapes.input_symbols
+        self._dims = {symbol: dim for symbol, dim in dims.items() if _leads_its_inputs(facts, dim)}
         self._leading_to_axis: dict[str, set[Value]] = {}
         self._leading_to_output: dict[bool, set[Value]] = {}
 
@@ -72,3 +66,12 @@ def _add_sources(found: set[Value], values: Iterable[Value]) -> None:
             new = {value for value in node.reads() if value.scope is node.scope} - found
             found |= new
             pending += new
+
+
+def _leads_its_inputs(facts: Facts, dim: InputDim) -> bool:
+    """Whether it is the first of several axes wherever it occurs."""
+    for name, axis in dim.axes:
+        shape = facts.types.shape(facts.graph.values[name]) or ()
+        if axis != 0 or len(shape) < 2:
+            return False
+    return True

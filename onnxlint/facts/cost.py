@@ -115,10 +115,9 @@ class Cost:
         made, data = self.elements(node.output()), self.shape(node.input(0))
         if "Conv" in op:
             per_output = math.prod(self.shape(node.input(3 if op == "QLinearConv" else 1))[1:])
-            return (
-                2 * per_output * (math.prod(data) if op == "ConvTranspose" else made)
-                + made * (op == "FusedConv") * 8
-            )
+            products = per_output * (math.prod(data) if op == "ConvTranspose" else made)
+            activation = 8 * made if op == "FusedConv" else 0
+            return 2 * products + activation
         if "MatMul" in op or "Gemm" in op:
             inner = data[-2 if node.attribute("transA", 0) and len(data) > 1 else -1] if data else 1
             return 2 * made * inner
@@ -135,7 +134,11 @@ class Cost:
         if op.endswith("Normalization"):
             return made * (2 if op == "BatchNormalization" else 8)
         is_reducing = op.startswith(("Reduce", "Global", "Arg"))
-        operands = max(len(node.inputs) - (op != "Mean"), 1) if op in ("Sum", "Mean", "Min", "Max") else 1
+        operands = 1
+        if op == "Mean":
+            operands = max(len(node.inputs), 1)
+        elif op in ("Sum", "Min", "Max"):
+            operands = max(len(node.inputs) - 1, 1)
         return (
             (math.prod(data) if is_reducing else made)
             * operands
@@ -177,7 +180,9 @@ def usual_size(facts: Facts, dim: InputDim) -> int:
     rank = len(facts.types.shape(facts.graph.values[name]) or ())
     if "batch" in dim.name.lower() or (axis == 0 and rank > 1):
         return 1
-    return 256 if rank >= 4 else 512 if rank < 2 else 128
+    if rank >= 4:
+        return 256
+    return 512 if rank < 2 else 128
 
 
 def require_foldable(facts: Facts) -> None:

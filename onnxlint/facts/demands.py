@@ -95,7 +95,8 @@ class Demands:
                     self._distrust_stretched(node)
 
     def _add(self, node: Node, need: Need) -> None:
-        left, right = (tuple(size for size in side if size is not None) for side in (need.left, need.right))
+        left = tuple(size for size in need.left if size is not None)
+        right = tuple(size for size in need.right if size is not None)
         if left == right or len(left + right) < len(need.left) + len(need.right):
             return
         key = (need.relation, left, right, node.op_type if need.relation == "at_least" else "")

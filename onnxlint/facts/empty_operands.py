@@ -86,7 +86,9 @@ def refusal(facts: Facts, node: Node, symbols: Symbols, release: Release) -> Ref
     if node.op_type.startswith("Reduce") and node.attribute("keepdims", 1) and release.minor < 17:
         return None  # the axis then just stays empty
     formulas = [facts.demands.formulas.shape(value) or [] for value in node.inputs]
-    shapes = [[size_at(size, symbols) for size in shape] for shape in formulas]
+    shapes = []
+    for shape in formulas:
+        shapes.append([size_at(size, symbols) for size in shape])
     try:
         return found if 0 in found.sizes(facts, node, shapes) else None
     except (IndexError, TypeError):

@@ -142,7 +142,8 @@ class Flow:
                     return False
             elif node.is_op("Clip"):
                 low = node.attribute("min", self.scalar(node.input(1)))
-                pending += [node.input(0)] * (low is None or low < 0)
+                if low is None or low < 0:
+                    pending.append(node.input(0))
             elif node.is_op(*_KEEP_SIGN) or (node.is_op("Resize") and node.attribute("mode") != "cubic"):
                 pending.append(node.input(0))
             elif node.is_op("Add", "Mul", "Sum", "Concat", "Max", "Min"):

@@ -191,7 +191,7 @@ class Shapes:
                 self._infer_scope(subgraph)
             if node.is_op("If"):
                 results = zip(*(branch.outputs for branch in node.subgraphs.values()), strict=False)
-                shapes = [control_shapes.common([self.of(value) for value in each]) for each in results]
+                shapes = [control_shapes.common(list(map(self.of, each))) for each in results]
         self._conditional = was_conditional
         for output, shape in zip(node.outputs, shapes, strict=False):
             if output:

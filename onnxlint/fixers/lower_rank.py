@@ -98,7 +98,9 @@ def _merged(facts: Facts, node: Node) -> list[list[int]]:
     groups = groupby(
         (column for column in columns if column[0] != 1), lambda column: [size == 1 for size in column]
     )
-    merged = [[math.prod(sizes) for sizes in zip(*group, strict=True)] for _, group in groups]
+    merged = []
+    for _, group in groups:
+        merged.append([math.prod(sizes) for sizes in zip(*group, strict=True)])
     return [list(shape) for shape in zip(*merged, strict=True)] or [[1]] * (len(operands) + 1)
 
 
@@ -112,9 +114,9 @@ def _lowered(facts: Facts, build: Builder, names: list[str]) -> str:
     if node.is_op(*_ELEMENTWISE):
         result, *shapes = _merged(facts, node)
         operands = [build.reshape(name, sizes) for name, sizes in zip(names, shapes, strict=False)]
-        return build.op(
-            node.op_type, *operands, *[build.ints(result)] * (node.op_type == "Expand"), **attributes
-        )
+        if node.op_type == "Expand":
+            operands.append(build.ints(result))
+        return build.op(node.op_type, *operands, **attributes)
     axis = _axis(facts, node) or 0
     sizes = [math.prod(shape[:axis]), -1, math.prod(shape[axis + 1 :])]
     if node.is_op("Concat"):

@@ -37,10 +37,11 @@ def describe_dims(dims: Iterable[InputDim]) -> str:
     for dim in dims:
         input_name, axis = dim.axes[0]
         by_input.setdefault(input_name, []).append(quote(dim.name) if dim.is_named else str(axis))
-    return listing(
-        f"dim{'s' * (len(names) > 1)} {listing(names)} of input {quote(name)}"
-        for name, names in by_input.items()
-    )
+    phrases = []
+    for input_name, names in by_input.items():
+        noun = "dims" if len(names) > 1 else "dim"
+        phrases.append(f"{noun} {listing(names)} of input {quote(input_name)}")
+    return listing(phrases)
 
 
 @dataclass(frozen=True)

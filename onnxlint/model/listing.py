@@ -16,7 +16,8 @@ _MOST_SHOWN = 8
 
 
 def diff(before: Model, after: Model, names: tuple[str, str]) -> str:
-    old, new = ([printable(line) for line in _lines(model)] for model in (before, after))
+    old = [printable(line) for line in _lines(before)]
+    new = [printable(line) for line in _lines(after)]
     return "\n".join(
         difflib.unified_diff(old, new, printable(names[0]), printable(names[1]), lineterm="", n=2)
     )
@@ -39,8 +40,10 @@ def _body(model: Model, body: Body, indent: str) -> Iterator[str]:
         )
     for node in body.node:
         plain = [_attribute(model, attribute) for attribute in node.attribute if not attribute.HasField("g")]
-        op = ".".join(filter(None, [node.domain, node.op_type])) + f"<{', '.join(plain)}>" * bool(plain)
-        label = f"[{node.name}] " * bool(node.name)
+        op = ".".join(filter(None, [node.domain, node.op_type]))
+        if plain:
+            op += f"<{', '.join(plain)}>"
+        label = f"[{node.name}] " if node.name else ""
         yield f"{indent}{label}{', '.join(node.output)} = {op}({', '.join(node.input)})"
         for attribute in node.attribute:
             if attribute.HasField("g"):

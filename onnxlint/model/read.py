@@ -110,6 +110,9 @@ def _require_shallow(text: str) -> None:
     """onnx's parser recurses without a limit, and would take the process down."""
     depth = 0
     for token in re.findall(r'"(?:[^"\\]|\\.)*"|#.*|[<>{}()]|=>', text):
-        depth += (token in "<{(") - (token in ">})")
+        if token in "<{(":
+            depth += 1
+        elif token in ">})":
+            depth -= 1
         if depth > _MAX_TEXT_DEPTH:
             raise ModelError(f"the model is nested more than {_MAX_TEXT_DEPTH} deep")

@@ -48,12 +48,10 @@ class WhatIf:
 def ranked_causes(runtimes: Runtimes, plan: Plan) -> list[Cause]:
     provider = plan.target.provider
     trials = what_ifs(runtimes, plan) if provider.is_predicted and not provider.has_kernel_table else []
-    causes = [
-        Cause(
-            str(t), tuple(map(plan.view.name, t.freed)), t.partitions, {d.name: n for d, n in t.sizes.items()}
-        )
-        for t in trials
-    ]
+    causes = []
+    for trial in trials:
+        sizes = {dim.name: size for dim, size in trial.sizes.items()}
+        causes.append(Cause(str(trial), tuple(map(plan.view.name, trial.freed)), trial.partitions, sizes))
     causes += _by_condition(plan, {node for trial in trials for node in trial.freed})
     return sorted(causes, key=lambda cause: (cause.partitions_without, -len(cause.nodes)))
 

@@ -71,7 +71,7 @@ class Patcher:
         self._support = support_of(plan.target)
         self._cutter = Cutter(plan.view)
         self._known: dict[tuple[bytes, tuple[Form, ...], _Given], Patch | None] = {}
-        self._cpu = CpuSupport(plan.target.release)
+        self._cpu = CpuSupport(plan.target.release, plan.target.platform)
 
     def repair(self, node: Node) -> Repair | None:
         """For a node of the user's graph."""

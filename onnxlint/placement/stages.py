@@ -30,9 +30,12 @@ def cut_at_tensors(facts: Facts, names: Sequence[str]) -> dict[Node, int]:
     nodes = [node for node in facts.graph.nodes if node not in constants]
     cuts_before: dict[Node | None, int] = {}
     for node in nodes:
-        cuts_before[node] = max(
-            (cuts_before.get(v.producer, 0) + (v in named) for v in node.reads()), default=0
-        )
+        cuts_before[node] = 0
+        for value in node.reads():
+            cuts = cuts_before.get(value.producer, 0)
+            if value in named:
+                cuts += 1
+            cuts_before[node] = max(cuts_before[node], cuts)
     last = max(cuts_before.values(), default=0)
     stages: dict[Node, int] = {}
     for node in reversed(nodes):  # as late as its readers allow
@@ -83,7 +86,9 @@ def body_and_tail(facts: Facts, plan: Plan | None) -> dict[Node, int]:
         ):
             stages[node] = 1
     if len(set(stages.values())) < 2:
-        why = "no size depends on the data" + ", and the provider takes the end of the graph" * bool(plan)
+        why = "no size depends on the data"
+        if plan:
+            why += ", and the provider takes the end of the graph"
         raise UsageError(
             f"there is no {'static body' if any(stages.values()) else f'tail to cut off: {why}'}; "
             "name the cut with --at"

@@ -17,6 +17,7 @@ from onnxlint.facts.kernels import has_kernel
 from onnxlint.model.edit import Editor, remove_where
 from onnxlint.model.graph import Node, index_model
 from onnxlint.model.model import Model, all_nodes, nested
+from onnxlint.platforms import this_platform
 from onnxlint.providers import first_inference, inlining, merging, stand_ins
 from onnxlint.providers.approximate import approximate_graph
 from onnxlint.providers.cpu_casts import undo_cpu_casts
@@ -50,11 +51,11 @@ class Viewer:
         inlinable = _inlined_ops(dump)
         # With local functions in the model, what no provider takes is inlined before the optimizer runs.
         early = bool(written.model.proto.functions)
-        kept = {
-            node
-            for node in self._lacking_kernel(written, inlinable)
-            if not any(owner.body for owner in node.scope.owners) and (not early or takes(written, node))
-        }
+        kept = set()
+        for node in self._lacking_kernel(written, inlinable):
+            is_in_function = any(owner.body for owner in node.scope.owners)
+            if not is_in_function and (not early or takes(written, node)):
+                kept.add(node)
         kept -= _fused_into_clips(written, kept, dump)
         if kept:
             dump = self._optimized_keeping(named, written, kept, level) or dump
@@ -84,7 +85,8 @@ class Viewer:
 
     def _lacking_kernel(self, facts: Facts, op_types: Container[str]) -> list[Node]:
         candidates = (node for node in facts.nodes if node.op_type in op_types and not node.domain)
-        return [node for node in candidates if not has_kernel(node, facts.types, self.target.release)]
+        release, here = self.target.release, this_platform()  # of the build that optimizes the model
+        return [node for node in candidates if not has_kernel(node, facts.types, release, platform=here)]
 
     def _optimized_keeping(
         self, model: Model, facts: Facts, nodes: Container[Node], level: Target

@@ -28,7 +28,7 @@ def rule_page(rule: Rule) -> str:
     providers = listing((provider.title for provider in rule.providers()), limit=20) or "every provider"
     fixers = listing((f"`{fixer.name}`" for fixer in rule.fixers), limit=20) or "none"
     facts = f"Severity: {rule.severity}. Evidence: {rule.evidence}. For: {providers}. Fixers: {fixers}."
-    return f"# {rule.code} {rule.name}\n\n{(rule.explanation or '').strip()}\n\n{facts}\n"
+    return f"# {rule.code} {rule.name}\n\n{facts}\n\n## What it finds\n\n{(rule.explanation or '').strip()}\n"
 
 
 def fixer_page(fixer: Fixer) -> str:

@@ -70,7 +70,8 @@ def reduce(out: Terminal, report: ReduceReport) -> None:
     out.field("target", str(report.target))
     out.field("failure", report.failure)
     out.field("because", listing(report.optimizers))
-    out.field("weights", f"{len(report.randomized)} replaced by random ones" * bool(report.randomized))
+    if report.randomized:
+        out.field("weights", f"{len(report.randomized)} replaced by random ones")
     out.field(
         "kept",
         (report.kept_weights and f"the failure needs the real {listing(map(quote, report.kept_weights))}")

@@ -29,9 +29,7 @@ class Terminal:
 
     def table(self, rows: Iterable[Sequence[Piece]], indent: str = "  ") -> None:
         listed = list(rows)
-        lengths = [
-            [len(printable(cell if isinstance(cell, str) else cell[0])) for cell in row] for row in listed
-        ]
+        lengths = [list(map(_length, row)) for row in listed]
         widths = [min(max(column), 60) for column in zip(*lengths, strict=True)]
         for row, own in zip(listed, lengths, strict=True):
             gaps = [" " * (max(width - length, 0) + 2) for width, length in zip(widths, own, strict=True)]
@@ -44,3 +42,7 @@ class Terminal:
             if style and self._has_colour
             else printable(text)
         )
+
+
+def _length(piece: Piece) -> int:
+    return len(printable(piece if isinstance(piece, str) else piece[0]))

@@ -141,7 +141,8 @@ def _by_target(reports: Sequence[CheckReport]) -> list[list[Piece]]:
     rows: dict[tuple[object, ...], list[Target]] = {}
     for target in dict.fromkeys(target for report in reports for target in report.targets):
         own = [finding for report in reports for finding in report.findings if target in finding.targets]
-        counts = (str(sum(finding.severity is severity for finding in own)) for severity in Severity)
+        by_severity = Counter(finding.severity for finding in own)
+        counts = [str(by_severity[severity]) for severity in Severity]
         placements = [report.placements[target] for report in reports if target in report.placements]
         where = "not checked" if any(finding.code == "EP001" for finding in own) else ""
         where = _spread(placements[0], target.ep) if len(placements) == len(reports) == 1 else where

@@ -1,4 +1,4 @@
-"""The rules, one to a file. A rule's docstring is its explanation, and `RULE` ties it to its check."""
+"""The rules, one to a file. Its `RULE` ties its explanation to its check."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass

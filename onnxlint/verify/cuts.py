@@ -37,10 +37,9 @@ def run_cut(
     names = list(given[0])
     types = {name: type_for(run[name] for run in given) for name in names if name in computed}
     cut, fed_as = cut_at(exposing(model, names), types)
-    all_feeds = [
-        own | {fed: values[name] for name, fed in fed_as.items()}
-        for own, values in zip(feeds, given, strict=True)
-    ]
+    all_feeds = []
+    for own, values in zip(feeds, given, strict=True):
+        all_feeds.append(own | {fed: values[name] for name, fed in fed_as.items()})
     got: list[Outputs] = [{} for _ in feeds]
     for part in _parts(cut, given[0]) if len(names) > _MOST_CUTS else [cut]:
         result = runner.run(part, [feeds_for(part, each) for each in all_feeds])

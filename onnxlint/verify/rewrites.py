@@ -15,7 +15,7 @@ from onnxlint.verify.hard_inputs import affordable_sets, with_hard_sizes, with_h
 from onnxlint.verify.hard_values import Attempt
 from onnxlint.verify.lost_infinity import without_lost_infinity
 from onnxlint.verify.places import Places
-from onnxlint.verify.running import position_of
+from onnxlint.verify.running import position_of, select
 
 _MOST_CASES = 16
 # ONNX Runtime's memory plan takes axes of one name for equal. Whether that fails is luck, in any graph.
@@ -87,7 +87,7 @@ class RewriteCheck:
         result = self._sides.new.run(exposing(self._new.model, names), control.feeds)
         if not result.ok:
             return False
-        outputs = [{name: run[name] for name in control.outputs[0]} for run in result.outputs]
+        outputs = [select(run, control.outputs[0]) for run in result.outputs]
         return not compare(outputs, control.outputs, free=self._sides.free).is_within(self._tolerance / 10)
 
     def _on_hard_inputs(self, control: SessionResult, sizes: list[Attempt]) -> int:

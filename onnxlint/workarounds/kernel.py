@@ -27,7 +27,7 @@ from onnxlint.fixers.barriers import Barrier
 from onnxlint.fixers.definitions import DEFINITIONS
 from onnxlint.fixers.equivalents import EQUIVALENTS
 from onnxlint.fixers.equivalents.workarounds import without_empty_inputs
-from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES, for_kernel
+from onnxlint.fixers.kernel_forms.table import KERNEL_REWRITES, for_kernel
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding, matches_kernel

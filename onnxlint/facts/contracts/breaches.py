@@ -124,7 +124,10 @@ def allowed_shapes(terms: Terms, clause: Shape) -> list[list[Size]] | None:
     shapes = [terms.value(pattern) for pattern in clause.allowed.split(" | ")]
     if not all(isinstance(shape, list) for shape in shapes):
         return None
-    return [[size if isinstance(size, int) else UNKNOWN for size in shape] for shape in shapes]
+    known = []
+    for shape in shapes:
+        known.append([size if isinstance(size, int) else UNKNOWN for size in shape])
+    return known
 
 
 def _does_harm(terms: Terms, clause: Clause, name: str | None) -> bool:

@@ -18,7 +18,7 @@ from onnxlint.fixers.kernel_forms import (
     resizing,
     signals,
 )
-from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES
+from onnxlint.fixers.kernel_forms.table import KERNEL_REWRITES
 
 __all__ = [
     "KERNEL_REWRITES",

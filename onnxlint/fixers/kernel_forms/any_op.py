@@ -3,7 +3,7 @@
 from onnxlint.facts import Facts, dtypes
 from onnxlint.fixers import Repair, cast_around
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES, kernel_form
+from onnxlint.fixers.kernel_forms.table import KERNEL_REWRITES, kernel_form
 from onnxlint.fixers.preconditions import require
 from onnxlint.fixers.site import Site
 from onnxlint.model.graph import Node

@@ -6,7 +6,7 @@ from onnxlint.facts import dtypes
 from onnxlint.fixers.equivalents import workarounds
 from onnxlint.fixers.equivalents.arithmetic import reduced_axes
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import kernel_form
+from onnxlint.fixers.kernel_forms.table import kernel_form
 from onnxlint.fixers.preconditions import require
 from onnxlint.fixers.site import Site
 from onnxlint.fixers.spelling import REDUCTIONS

@@ -8,8 +8,8 @@ from onnxlint.facts import dtypes
 from onnxlint.facts.windows import Axis, axes_of
 from onnxlint.fixers import Bound
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import LOSES_INFINITY, kernel_form
 from onnxlint.fixers.kernel_forms.pooling import plain_pads
+from onnxlint.fixers.kernel_forms.table import LOSES_INFINITY, kernel_form
 from onnxlint.fixers.preconditions import require
 from onnxlint.fixers.site import Site
 

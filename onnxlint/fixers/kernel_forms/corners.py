@@ -1,7 +1,7 @@
 """Forms for sizes at the edge of what an op allows."""
 
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import kernel_form
+from onnxlint.fixers.kernel_forms.table import kernel_form
 from onnxlint.fixers.preconditions import require
 from onnxlint.fixers.site import Site
 

@@ -2,7 +2,7 @@
 
 from onnxlint.facts.equations import equation_of
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import kernel_form
+from onnxlint.fixers.kernel_forms.table import kernel_form
 from onnxlint.fixers.preconditions import NotApplicable, require
 from onnxlint.fixers.site import Site
 

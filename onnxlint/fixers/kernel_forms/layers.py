@@ -5,7 +5,7 @@ from dataclasses import replace
 from onnxlint.facts import Facts
 from onnxlint.fixers import Repair, convert_opset, rewrite_for_kernel
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES, kernel_form
+from onnxlint.fixers.kernel_forms.table import KERNEL_REWRITES, kernel_form
 from onnxlint.fixers.preconditions import require
 from onnxlint.fixers.site import CONTRIB, Site
 from onnxlint.model.graph import Node

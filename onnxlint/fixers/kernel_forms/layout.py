@@ -4,7 +4,7 @@ import numpy as np
 
 from onnxlint.facts.operands import pads_by_axis
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import kernel_form
+from onnxlint.fixers.kernel_forms.table import kernel_form
 from onnxlint.fixers.preconditions import require
 from onnxlint.fixers.site import Site
 

@@ -9,7 +9,7 @@ from onnxlint.facts import dtypes
 from onnxlint.facts.windows import Axis, axes_of
 from onnxlint.fixers import rewrite_for_kernel
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES, kernel_form
+from onnxlint.fixers.kernel_forms.table import KERNEL_REWRITES, kernel_form
 from onnxlint.fixers.preconditions import require
 from onnxlint.fixers.site import Site
 

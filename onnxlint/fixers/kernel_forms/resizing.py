@@ -10,7 +10,7 @@ from onnxlint.facts.operands import scales_of
 from onnxlint.facts.sampling import ResizedAxis, has_sizes, resized_axes
 from onnxlint.fixers import Bound, rewrite_for_kernel
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import KERNEL_REWRITES, LOSES_INFINITY, kernel_form
+from onnxlint.fixers.kernel_forms.table import KERNEL_REWRITES, LOSES_INFINITY, kernel_form
 from onnxlint.fixers.preconditions import require
 from onnxlint.fixers.site import Site, from_start
 

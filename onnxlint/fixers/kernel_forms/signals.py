@@ -7,7 +7,7 @@ import numpy as np
 from onnxlint.facts.operands import signal_axis
 from onnxlint.fixers import Bound
 from onnxlint.fixers.forms import form
-from onnxlint.fixers.kernel_forms.offers import LOSES_INFINITY, kernel_form
+from onnxlint.fixers.kernel_forms.table import LOSES_INFINITY, kernel_form
 from onnxlint.fixers.preconditions import NotApplicable, require
 from onnxlint.fixers.site import Site
 

@@ -9,13 +9,14 @@ from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, index_model, opsets_of
 from onnxlint.model.model import Model
 from onnxlint.ort.kernels import runs_on_cpu
+from onnxlint.platforms import Platform
 from onnxlint.providers import inlining
 from onnxlint.releases import Release
 
 
 class CpuSupport:
-    def __init__(self, release: Release) -> None:
-        self._release = release
+    def __init__(self, release: Release, platform: Platform) -> None:
+        self._release, self._platform = release, platform
         self._known: dict[object, str | None] = {}
 
     def lacking(self, facts: Facts, node: Node) -> str | None:
@@ -27,8 +28,10 @@ class CpuSupport:
         attributes = [a.SerializeToString() for a in node.attributes.values() if signature.is_function]
         key = (node.domain, node.op_type, node.opset, *bound.items(), *attributes)
         if key not in self._known:
-            runs = runs_on_cpu(node.domain, node.op_type, signature.since, bound, self._release)
-            if runs and not has_kernel(node, facts.types, self._release):
+            runs = runs_on_cpu(
+                node.domain, node.op_type, signature.since, bound, self._release, self._platform
+            )
+            if runs and not has_kernel(node, facts.types, self._release, platform=self._platform):
                 cast = find_signature("", "Cast", node.scope.opsets[""])
                 runs = cast is not None and runs_on_cpu("", "Cast", cast.since, {}, self._release)
             self._known[key] = None if runs else self._lacking_in_body(facts, node)

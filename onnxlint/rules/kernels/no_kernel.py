@@ -10,6 +10,7 @@ from onnxlint.fixers import Repair, cast_around, convert_opset
 from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding, kernels_for, runs_on_cpu
 from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
+from onnxlint.platforms import Platform
 from onnxlint.providers.cpu.support import CpuSupport
 from onnxlint.releases import NEWEST, Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
@@ -21,8 +22,8 @@ EXPLANATION = explain(
     finds="""
     The release has no CPU kernel for this op at this opset with these types.
 
-    The kernel lists come from each release's own wheel. The rule allows for what ONNX Runtime does by itself:
-    it runs float16 nodes as float, and replaces a function op by its definition.
+    The kernel lists come from the wheel of each release and platform. The rule allows for what ONNX Runtime
+    does by itself: it runs float16 nodes as float, and replaces a function op by its definition.
     """,
     why="""
     The model is valid, and session creation fails with "Could not find an implementation".
@@ -36,7 +37,8 @@ EXPLANATION = explain(
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts, release = subject.facts, subject.target.release
-    support = CpuSupport(release)
+    platform = subject.target.platform
+    support = CpuSupport(release, platform)
     known: dict[object, tuple[str | None, Repair | None]] = {}
     for node in facts.nodes:
         signature = signature_of(node, release)
@@ -52,7 +54,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         repair = cast_around.retype(facts, node, partial(_runs, node, signature, release))
         if cause not in known:
             is_cured = repair is not None and repair.safety is Safety.SAFE
-            fixed_in = first_after(release, partial(_works, facts, node))
+            fixed_in = first_after(release, partial(_works, facts, node, platform))
             known[cause] = fixed_in, None if is_cured else _conversion(facts, node, release)
         fixed_in, conversion = known[cause]
         kernel = f"CPU kernel for {types}" if types else "CPU kernel"
@@ -84,8 +86,8 @@ def _is_optimized_away(facts: Facts, node: Node) -> bool:
     return is_idle or node.scope in facts.shapes.dead
 
 
-def _works(facts: Facts, node: Node, release: Release) -> bool:
-    return CpuSupport(release).lacking(facts, node) is None
+def _works(facts: Facts, node: Node, platform: Platform, release: Release) -> bool:
+    return CpuSupport(release, platform).lacking(facts, node) is None
 
 
 def _runs(node: Node, signature: Signature, release: Release, bound: Binding) -> bool:

@@ -7,6 +7,7 @@ from onnxlint.facts.schemas import find_signature, signature_of
 from onnxlint.findings import Severity
 from onnxlint.fixers import Repair, convert_opset, fit_operands
 from onnxlint.model.graph import Node
+from onnxlint.ort.kernels import platforms_with
 from onnxlint.ort.versions import highest_opset
 from onnxlint.releases import NEWEST, Release, first_after
 from onnxlint.rules import Problem, Rule, Subject
@@ -64,6 +65,8 @@ def check(subject: Subject) -> Iterator[Problem]:
             )
         if signature or node.opset > (highest_opset(target.release, node.domain) or node.opset):
             continue
+        if platforms_with(node.domain, node.op_type, None, target.release):
+            continue  # one of ONNX Runtime's internal ops, which KRN008 knows
         is_custom = highest_opset(target.release, node.domain) is None
         if (is_custom and target.session.custom_op_libraries) or target.provider.registers_op(
             node.domain, node.op_type

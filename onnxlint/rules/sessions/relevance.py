@@ -2,7 +2,9 @@
 
 import re
 
+from onnxlint.facts.kernels import platform_nodes
 from onnxlint.model.graph import Node
+from onnxlint.platforms import this_platform
 from onnxlint.rules import Subject
 
 _UNREGISTERED = re.compile(r"([\w.]+):\w+\(-?\d+\) is not a registered function")
@@ -30,11 +32,23 @@ def why_failure_says_nothing(subject: Subject) -> str | None:
     is_custom = unregistered is not None and unregistered[1] not in _OWN_DOMAINS
     if is_custom and not subject.probe and not subject.target.session.custom_op_libraries:
         return "a session needs its custom ops; name their library with --custom-op-library"
+    if only_there := _with_kernel_only_there(subject):
+        return f"{only_there} has a kernel on {subject.target.platform}, and none on this machine"
     node = diagnosed_node(subject)
     if runs_on_same_provider(subject, node) or _is_before_partitioning(subject):
         return None
     provider = subject.target.provider.title
     return f"on the CPU, {diagnosis.summary}; that need not happen on {provider}"
+
+
+def _with_kernel_only_there(subject: Subject) -> Node | None:
+    """A node that keeps a session on this machine from standing in for the target's platform."""
+    if subject.target.stand_in is None:
+        return None
+    for node, platforms in platform_nodes(subject.facts, subject.target.release):
+        if subject.target.platform in platforms and this_platform() not in platforms:
+            return node
+    return None
 
 
 def runs_on_same_provider(subject: Subject, node: Node | None) -> bool:

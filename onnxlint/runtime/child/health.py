@@ -16,12 +16,13 @@ _BUILDS = re.compile(r"(?i)onnxruntime|ort[-_]nightly")
 
 
 def installation() -> Iterator[dict[str, Any]]:
-    owners = {
-        (found.metadata["Name"], found.version)
-        for found in metadata.distributions()
-        if _BUILDS.match(found.metadata["Name"] or "")
-        and any(file.parts == ("onnxruntime", "__init__.py") for file in found.files or ())
-    }
+    owners = set()
+    for found in metadata.distributions():
+        name = found.metadata["Name"] or ""
+        if _BUILDS.match(name) and any(
+            file.parts == ("onnxruntime", "__init__.py") for file in found.files or ()
+        ):
+            owners.add((name, found.version))
     yield {"distributions": sorted(owners), "python": platform.python_version()}
     import onnxruntime as ort
 

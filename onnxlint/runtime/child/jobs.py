@@ -144,29 +144,27 @@ def operators() -> Iterator[dict[str, Any]]:
     """The build's kernels and schemas, from which the tables in `ort` are generated."""
     from onnxruntime.capi import _pybind_state as state
 
-    def formals(parameters: list[Any]) -> list[list[Any]]:
-        return [[p.name, p.typeStr, p.option.name.lower(), p.isHomogeneous] for p in parameters]
-
     kernels = [
         [k.provider, k.domain, k.op_name, *k.version_range, k.type_constraints]
         for k in state.get_all_opkernel_def()
     ]
-    schemas = [
-        {
-            "domain": schema.domain,
-            "op": schema.name,
-            "since": schema.since_version,
-            "inputs": formals(schema.inputs),
-            "outputs": formals(schema.outputs),
-            "attributes": {
-                name: [attribute.type.name, attribute.required]
-                for name, attribute in sorted(schema.attributes.items())
-            },
-            "types": {c.type_param_str: sorted(c.allowed_type_strs) for c in schema.type_constraints},
-        }
-        for schema in state.get_all_operator_schema()
-    ]
-    yield {"kernels": kernels, "schemas": schemas}
+    yield {"kernels": kernels, "schemas": [_described(schema) for schema in state.get_all_operator_schema()]}
+
+
+def _described(schema: Any) -> dict[str, Any]:
+    def formals(parameters: list[Any]) -> list[list[Any]]:
+        return [[p.name, p.typeStr, p.option.name.lower(), p.isHomogeneous] for p in parameters]
+
+    attributes = sorted(schema.attributes.items())
+    return {
+        "domain": schema.domain,
+        "op": schema.name,
+        "since": schema.since_version,
+        "inputs": formals(schema.inputs),
+        "outputs": formals(schema.outputs),
+        "attributes": {name: [attribute.type.name, attribute.required] for name, attribute in attributes},
+        "types": {c.type_param_str: sorted(c.allowed_type_strs) for c in schema.type_constraints},
+    }
 
 
 JOBS: dict[str, Callable[..., Iterator[dict[str, Any]]]] = {

@@ -131,7 +131,8 @@ def resize(g: Builder, op: str, x: Tensor) -> Tensor:
     if g.opset < 13:
         arguments["roi"] = arguments["scales"] = g.constant("nothing", [], "float")
     if coordinates == "tf_crop_and_resize":
-        roi = [0.2 * (axis in axes) for axis in listed] + [1 + 0.1 * (axis in axes) for axis in listed]
+        roi = [0.2 if axis in axes else 0.0 for axis in listed]
+        roi += [1.1 if axis in axes else 1.0 for axis in listed]
         arguments["roi"] = g.constant("roi", roi, "float")
     if g.flag("by sizes"):
         arguments["sizes"] = [max(int(x.shape[axis] * factors.get(axis, 1)), 1) for axis in listed]

@@ -38,7 +38,9 @@ def where_type(op: Candidate) -> str | None:
 
 @condition("Cast", only=ML_PROGRAM, kind=RefusalKind.DTYPE)
 def cast_types(op: Candidate) -> str | None:
-    allowed = ["float", "float16", "int32", "int64"] + ["bool"] * (op.setup.minor >= 27)
+    allowed = ["float", "float16", "int32", "int64"]
+    if op.setup.minor >= 27:
+        allowed.append("bool")
     result = op.facts.types.dtype(op.node.output())
     return op.unless_type(*allowed) or (None if result in allowed else f"MLProgram cannot cast to {result}")
 

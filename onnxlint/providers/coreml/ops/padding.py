@@ -23,7 +23,8 @@ def pad_input(op: Candidate) -> str | None:
 
 @condition("Pad")
 def pad_mode(op: Candidate) -> str | None:
-    return op.unless_attribute("mode", "constant", "constant", *["reflect"] * op.setup.ml_program)
+    modes = ["constant", "reflect"] if op.setup.ml_program else ["constant"]
+    return op.unless_attribute("mode", "constant", *modes)
 
 
 @condition("Pad")

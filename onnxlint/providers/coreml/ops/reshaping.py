@@ -72,8 +72,10 @@ def depth_to_space_mode(op: Candidate) -> str | None:
 
 @condition("Shape", kind=RefusalKind.DTYPE)
 def shape_input_type(op: Candidate) -> str | None:
+    if op.setup.ml_program and op.setup.minor >= 23:
+        return op.unless_type("float", "float16", "int32", "int64")
     if op.setup.ml_program:
-        return op.unless_type("float", "float16", "int32", *["int64"] * (op.setup.minor >= 23))
+        return op.unless_type("float", "float16", "int32")
     return op.unless_type("float")
 
 

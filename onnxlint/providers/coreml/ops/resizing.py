@@ -87,14 +87,17 @@ def resize_whole_factor(op: Candidate) -> str | None:
         is_whole = all(scale == round(scale) for scale, _ in pairs)
     if is_whole:
         return None
-    return "it must enlarge" + " or shrink" * op.setup.ml_program + " both axes by whole factors"
+    change = "enlarge or shrink" if op.setup.ml_program else "enlarge"
+    return f"it must {change} both axes by whole factors"
 
 
 @condition("Resize")
 def resize_transformation(op: Candidate) -> str | None:
     allowed = ["asymmetric"]
     if op.setup.ml_program and op.attribute("mode") == "linear":
-        allowed = ["half_pixel", "align_corners"] + ["asymmetric"] * _uses_sizes(op)
+        allowed = ["half_pixel", "align_corners"]
+        if _uses_sizes(op):
+            allowed.append("asymmetric")
         sizes = _factors(op)[-2:]
         if not _uses_sizes(op):
             sizes = [scale * (old or 1) for scale, old in zip(sizes, op.shape()[-2:], strict=True)]

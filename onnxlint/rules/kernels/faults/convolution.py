@@ -5,7 +5,7 @@ from onnxlint.facts.operands import integers
 from onnxlint.facts.windows import axes_of
 from onnxlint.fixers import explicit_attributes, rewrite_for_kernel
 from onnxlint.fixers.kernel_forms import convolution
-from onnxlint.fixers.kernel_forms.offers import first_of
+from onnxlint.fixers.kernel_forms.table import first_of
 from onnxlint.model.graph import Node
 from onnxlint.releases import EVERY_RELEASE, span
 from onnxlint.rules.kernels.faults.sizes import shifted_windows

@@ -4,7 +4,7 @@ from onnxlint.facts import Facts
 from onnxlint.fixers import rewrite_for_kernel
 from onnxlint.fixers.kernel_forms import layers
 from onnxlint.fixers.kernel_forms.any_op import in_float
-from onnxlint.fixers.kernel_forms.offers import first_of
+from onnxlint.fixers.kernel_forms.table import first_of
 from onnxlint.model.graph import Node
 from onnxlint.releases import EVERY_RELEASE, span
 from onnxlint.rules.kernels.faults.table import fault

@@ -7,7 +7,7 @@ from onnxlint.facts.operands import integers
 from onnxlint.facts.windows import Axis, axes_of
 from onnxlint.fixers import rewrite_for_kernel
 from onnxlint.fixers.kernel_forms import pooling
-from onnxlint.fixers.kernel_forms.offers import first_of
+from onnxlint.fixers.kernel_forms.table import first_of
 from onnxlint.model.graph import Node
 from onnxlint.releases import EVERY_RELEASE, span
 from onnxlint.rules.kernels.faults.sizes import on_some_axis, shifted_windows

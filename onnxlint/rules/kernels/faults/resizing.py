@@ -7,7 +7,7 @@ from onnxlint.facts.operands import scales_of
 from onnxlint.facts.sampling import has_sizes, resized_axes
 from onnxlint.fixers import rewrite_for_kernel
 from onnxlint.fixers.kernel_forms import resizing
-from onnxlint.fixers.kernel_forms.offers import first_of
+from onnxlint.fixers.kernel_forms.table import first_of
 from onnxlint.model.graph import Node
 from onnxlint.releases import EVERY_RELEASE, span
 from onnxlint.rules.kernels.faults.table import Sometimes, fault
