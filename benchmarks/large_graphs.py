@@ -12,6 +12,11 @@ from onnxlint.model.model import nested
 _NEGATED = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64)
 
 
+def numbered(name: str, copy: int) -> str:
+    """The original is copy 0. An empty name marks an operand that is left out."""
+    return f"{name}#{copy}" if name and copy else name
+
+
 def repeated(example: onnx.ModelProto, nodes: int) -> onnx.ModelProto:
     """A copy reads the output of the one before where that fits, and else the inputs one step further on."""
     large = onnx.ModelProto()
@@ -31,14 +36,12 @@ def repeated(example: onnx.ModelProto, nodes: int) -> onnx.ModelProto:
         remove_where(copy.node, lambda node: not made_once.isdisjoint(node.output))
         for graph in nested(copy):
             for item in (*graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-                item.name += f"#{number}" * bool(item.name)
+                item.name = numbered(item.name, number)
             for names in (names for node in graph.node for names in (node.input, node.output)):
-                names[:] = [name + f"#{number}" * bool(name and name not in shared) for name in names]
+                names[:] = [name if name in shared else numbered(name, number) for name in names]
         for name, dtype in fed.items():
             op_type = "Neg" if dtype in _NEGATED else "Identity"
-            before = name + f"#{number - 1}" * (number > 1)
-            if name == joined[0]:
-                before = joined[1] + f"#{number - 1}" * (number > 1)
+            before = numbered(joined[1] if name == joined[0] else name, number - 1)
             large.graph.node.add(op_type=op_type, input=[before], output=[f"{name}#{number}"])
         large.graph.input.extend(info for info in copy.input if info.name.rpartition("#")[0] in stored)
         copy.ClearField("input")

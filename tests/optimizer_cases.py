@@ -22,7 +22,7 @@ def constant(name, dtype, *values, shape=""):
 
 def case(name, head, constants, body, feeds=None, opset=14):
     text = f"g {head} {f'<{constants}>' if constants else ''} {{ {body} }}"
-    domains = ["com.microsoft"] * ("com.microsoft" in body)
+    domains = ["com.microsoft"] if "com.microsoft" in body else []
     return (
         name,
         parse(text, opset=opset, ir=8 if opset < 19 else 9 if opset < 21 else 10, domains=domains),

@@ -140,7 +140,7 @@ def test_python_files_in_any_encoding_are_read_and_never_run(first, encoding):
 
 @pytest.mark.parametrize("file", ["onnxlint.toml", "pyproject.toml"])
 def test_settings_with_a_byte_order_mark_and_crlf(file):
-    table = "[tool.onnxlint]\n" * (file == "pyproject.toml")
+    table = "[tool.onnxlint]\n" if file == "pyproject.toml" else ""
     Path(file).write_text(f'{table}ignore = ["TYP001"] # é\n', encoding="utf-8-sig", newline="\r\n")
     save("g (int32[4] a, int64[4] b) => (int64[4] y) { y = Min(b, a) }")
     assert [onnxlint_cli("check", "model.onnx", *flags).code for flags in ([], ["--isolated"])] == [0, 1]

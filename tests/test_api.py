@@ -1,3 +1,5 @@
+import inspect
+import pkgutil
 import runpy
 import sys
 
@@ -43,3 +45,11 @@ def test_the_export_pipeline_example(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["export_pipeline.py", "shipped.onnx"])
     runpy.run_path(str(ROOT / "examples/export_pipeline.py"), run_name="__main__")
     assert onnxlint.check("shipped.onnx", ep="coreml", ort="1.18", fail_on="warning").ok
+
+
+def test_every_released_name_and_parameter_is_still_there():
+    for line in (ROOT / "tests/data/released_names.txt").read_text().splitlines():
+        name, _, parameters = line.removesuffix(")").partition("(")
+        found = pkgutil.resolve_name(name)
+        if parameters:
+            assert f"{', '.join(inspect.signature(found).parameters)},".startswith(f"{parameters},"), name

@@ -40,7 +40,8 @@ def test_the_prediction_is_what_the_provider_does(model_format):
             predicted, observed = (
                 (plan.outcome, sorted(node.name for node in plan.refusals)) for plan in plans
             )
-            wrong += [(name, predicted, observed)] * (predicted != observed)
+            if predicted != observed:
+                wrong.append((name, predicted, observed))
     assert wrong == []
 
 

@@ -24,6 +24,7 @@ MIXED = 'g (int32[4] a, int64[4] b) => (int64[4] y) { ["größe→😀"] y = Min
 SAVE_OPTIMIZED = """
 import onnxruntime as ort
 options = ort.SessionOptions()
+options.log_severity_level = 3  # its warning about the processor crashes Wine
 options.optimized_model_filepath = "optimized.onnx"
 ort.InferenceSession("model.onnx", options)
 """
@@ -49,8 +50,10 @@ class Guest:
 @pytest.fixture(scope="module", params=["linux-arm64", "windows-x86_64"])
 def guest(request):
     packages = emulated(request.param).site_packages
-    wanted = [f"onnxruntime=={releases.installed()}", "--compile-bytecode"]
-    install(request.param, packages, "--reinstall-package", "onnxlint", ROOT, *wanted)
+    build = f"onnxruntime=={releases.installed()}"
+    install(request.param, packages, "--compile-bytecode", "-r", ROOT / "pyproject.toml", build)
+    shutil.rmtree(packages / "onnxlint", ignore_errors=True)
+    shutil.copytree(ROOT / "onnxlint", packages / "onnxlint")
     return Guest(request.param)
 
 

@@ -19,7 +19,7 @@ NN, ML = "NeuralNetwork", "MLProgram"
 def between(shape, body, constants="", opset=17, **weights):
     """`body` turns `a` and `b` into `r`, with nodes that CoreML takes before and after it."""
     head = f"g (float{list(shape)} x) => (float[] y) {f'<{constants}>' if constants else ''}"
-    domains = ["com.microsoft"] * ("com.microsoft" in body)
+    domains = ["com.microsoft"] if "com.microsoft" in body else []
     second = "b = Sigmoid(x)" if re.search(r"\bb\b", body) else ""
     model = parse(f"{head} {{ a = Tanh(x) {second} {body} y = Tanh(r) }}", opset=opset, ir=9, domains=domains)
     for name, (*dims, dtype) in (

@@ -90,6 +90,11 @@ class Subject(Context):
             self.experiments[on_cpu] = self._new_experiment(on_cpu)
         return self.experiments[on_cpu]
 
+    @property
+    def bench(self) -> Experiment:
+        """The name that plugins for onnxlint 0.1.0 know `experiment` by."""
+        return self.experiment
+
     def _new_experiment(self, on_cpu: Target) -> Experiment:
         if not self.probe:
             # Loading comes first, since estimates and inputs count on a graph that is sound.

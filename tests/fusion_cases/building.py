@@ -32,7 +32,7 @@ def case(name, inputs, body, opset=17, outputs="y", feeds=None, **constants):
     """The types of the outputs are inferred. A plain number is a float, and unused constants are left out."""
     declared = ", ".join(f"float[] {output}" for output in outputs.split())
     ir = 8 if opset < 19 else 9 if opset < 21 else 10 if opset < 23 else 11
-    domains = ["com.microsoft"] * ("com.microsoft" in body)
+    domains = ["com.microsoft"] if "com.microsoft" in body else []
     model = parse(f"g ({inputs}) => ({declared}) {{ {body} }}", opset, ir, domains)
     words = set(re.findall(r"\w+", body))
     for key, value in constants.items():
