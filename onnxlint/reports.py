@@ -13,6 +13,8 @@ from onnxlint.target import OptLevel, Target
 from onnxlint.text import listing
 
 CLEAR_SHARE = 0.05
+_CLEARLY_SLOWER = 1.15
+_TIMER_NOISE = 0.0001  # seconds
 Outcome = Literal["ok", "error", "crash"]
 Verdict = Literal["ok", "load", "run", "crash", "hang", "differs", "unavailable"]
 Level = Literal["rules", "loaded", "ran"]
@@ -103,6 +105,16 @@ class Placement:
     fallbacks: int = 0
     """For a GPU provider, the nodes on the CPU other than shape arithmetic."""
 
+    @property
+    def percent(self) -> int:
+        """Of the compute. It is 100 only where next to nothing is left."""
+        return 100 if self.compute_share >= 0.9995 else min(round(100 * self.compute_share), 99)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether nothing can be better."""
+        return self.partitions == 1 and not self.fallbacks and self.compute_share >= 1 - CLEAR_SHARE
+
     def is_better_than(self, other: Placement) -> bool:
         """Clearly more of the compute on the provider, or else fewer partitions."""
         gain = self.compute_share - other.compute_share
@@ -132,6 +144,8 @@ class PlacedNode:
     stage: int = 0
     """Its place in the report's `stages`."""
     compute_share: float = 0
+    is_added_by_fix: bool = False
+    """Whether it only serves to keep other nodes on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -180,6 +194,27 @@ class Change:
     code: str | None = None
     """The rule whose finding it repairs."""
     count: int = 1
+    kind: str | None = None
+    """The same for changes that differ only in their nodes. None where the summary names none."""
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The median seconds of one run on a real provider."""
+
+    target: Target
+    before: float | None = None
+    """None also where the original does not run there."""
+    after: float | None = None
+    not_measured: str | None = None
+    """Why not."""
+
+    @property
+    def is_slower(self) -> bool:
+        """By more than such a short measurement is off."""
+        if self.before is None or self.after is None:
+            return False
+        return self.after > _CLEARLY_SLOWER * self.before + _TIMER_NOISE
 
 
 @dataclass(frozen=True)
@@ -217,6 +252,8 @@ class FixReport:
     """Before and after, with external data."""
     model: Any = field(default=None, repr=False, compare=False)
     """For a model that was given as an object, the result as the same kind of object."""
+    speeds: tuple[Speed, ...] = ()
+    """One for each target with a provider other than the CPU."""
 
     @property
     def verified(self) -> bool:

@@ -84,7 +84,8 @@ _SHARED = {
         _MANY, "--custom-op-library", "PATH", "A library that the session registers."
     ),
     "dims": _flag(_MANY, "--dim", "NAME=N", "Set a dynamic input dim; repeatable."),
-    "shapes": _flag(_MANY, "--shape", "INPUT=1x3x224x224", "Set an input's whole shape; repeatable."),
+    "shapes": _flag(_MANY, "--shape", "INPUT=1x3x224x224", "Set whole shapes; INPUT may have * and ?."),
+    "values": _flag(_MANY, "--value", "INPUT=VALUE", "Fix an input, such as use_cache_branch=true."),
     "inputs": _flag(Path | None, "--inputs", "FILE.npz", "Real inputs for runs. Default: seeded ones."),
     "select": _flag(_MANY, "--select", "RULES", "Run only these rules: codes, prefixes or names."),
     "ignore": _flag(_MANY, "--ignore", "RULES", "Do not run these rules."),
@@ -137,6 +138,7 @@ def _to_options(flags: dict[str, Any]) -> Options:
         ("ep_options", "--ep-option", "ModelFormat=MLProgram"),
         ("dims", "--dim", "batch=1"),
         ("shapes", "--shape", "images=1x3x224x224"),
+        ("values", "--value", "use_cache_branch=true"),
     ):
         if name in given:
             given[name] = _pairs(given[name], flag, example)

@@ -25,6 +25,7 @@ class Options(TypedDict, total=False):
     custom_op_libraries: Sequence[StrPath]
     dims: Mapping[str, int]
     shapes: Mapping[str, str | Sequence[int]]
+    values: Mapping[str, Any]
     inputs: StrPath | Mapping[str, Any]
     select: str | Sequence[str]
     ignore: str | Sequence[str]

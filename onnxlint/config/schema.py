@@ -11,7 +11,7 @@ from onnxlint.target import OptLevel
 from onnxlint.text import did_you_mean, quote
 
 SeverityName = Literal["error", "warning", "info"]
-Size = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Size = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
 def _no_float(value: Any) -> Any:
@@ -56,7 +56,10 @@ class NodeIgnore(_Table):
 class Layer(_Table):
     targets: list[TargetTable] | None = Field(None, min_length=1, description="What the models must run on.")
     dims: dict[str, Size] = Field({}, description="Sizes for dynamic input dims.")
-    shapes: dict[str, str | list[Size]] = Field({}, description="Whole shapes for inputs.")
+    shapes: dict[str, str | list[Size]] = Field(
+        {}, description="Whole shapes for inputs, by name or pattern."
+    )
+    values: dict[str, bool | int | float | list[Any]] = Field({}, description="Fixed values for inputs.")
     inputs: str | None = Field(None, description="An .npz file of real inputs.")
     static: bool | None = Field(None, description="Whether `check` uses the rules alone, with no session.")
     select: list[str] | None = Field(None, description="The rules to run; all by default.")

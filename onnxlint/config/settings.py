@@ -16,6 +16,7 @@ from onnxlint.errors import ConfigError, UsageError
 from onnxlint.findings import Severity
 from onnxlint.known_providers import find_provider
 from onnxlint.model.dims import Pins, parse_shape, parse_size
+from onnxlint.model.fixed_inputs import value_text
 from onnxlint.rules import Rule
 from onnxlint.rules.subject import Budget
 from onnxlint.runtime.runtimes import Runtimes
@@ -98,7 +99,11 @@ class Resolver:
             targets=targets_of(overridden(specs, options), self._runtimes),
             rules=_selected(settings.rules, select, as_list(options.get("ignore"))),
             pins=_pinned(
-                settings.pins, options.get("dims", {}), options.get("shapes", {}), self.optional_pins
+                settings.pins,
+                options.get("dims", {}),
+                options.get("shapes", {}),
+                options.get("values", {}),
+                self.optional_pins,
             ),
             inputs=inputs if inputs is None or isinstance(inputs, Mapping) else Path(inputs),
             fail_on=fail_on,
@@ -109,7 +114,7 @@ class Resolver:
 
     def _layered(self, below: Settings, layer: Layer) -> Settings:
         # The top level serves every model, so a model need not have all of its dims.
-        optional = frozenset([*layer.dims, *layer.shapes] if layer is self._config else [])
+        optional = frozenset([*layer.dims, *layer.shapes, *layer.values] if layer is self._config else [])
         severities = {
             r: Severity(name) for key, name in layer.severity.items() for r in registry.matching(key)
         }
@@ -119,7 +124,7 @@ class Resolver:
                 ignored += [(pattern, rule) for pattern in entry.nodes]
         return Settings(
             rules=_selected(below.rules, layer.select, layer.ignore),
-            pins=_pinned(below.pins, layer.dims, layer.shapes, optional),
+            pins=_pinned(below.pins, layer.dims, layer.shapes, layer.values, optional),
             inputs=self._beside_file(layer.inputs) if layer.inputs else below.inputs,
             severities={**below.severities, **severities},
             fail_on=Severity(layer.fail_on or below.fail_on),
@@ -159,10 +164,15 @@ def _named(selectors: Sequence[str]) -> frozenset[Rule]:
 
 
 def _pinned(
-    below: Pins, dims: Mapping[str, int], shapes: Mapping[str, str | Sequence[int]], optional: frozenset[str]
+    below: Pins,
+    dims: Mapping[str, int],
+    shapes: Mapping[str, str | Sequence[int]],
+    values: Mapping[str, Any],
+    optional: frozenset[str],
 ) -> Pins:
     return Pins(
         {**below.dims, **{name: parse_size(size, f"dim {quote(name)}") for name, size in dims.items()}},
         {**below.shapes, **{name: parse_shape(shape, name) for name, shape in shapes.items()}},
-        (below.optional - {*dims, *shapes}) | optional,
+        (below.optional - {*dims, *shapes, *values}) | optional,
+        {**below.values, **{name: value_text(value, name) for name, value in values.items()}},
     )

@@ -117,4 +117,5 @@ def give_caveats(job: Job, plan: Plan) -> None:
 def _pin_flags(pins: Pins) -> tuple[str, ...]:
     dims = [("--dim", f"{name}={size}") for name, size in pins.dims.items()]
     shapes = [("--shape", f"{name}={'x'.join(map(str, shape))}") for name, shape in pins.shapes.items()]
-    return tuple(part for flag in (*dims, *shapes) for part in flag)
+    values = [("--value", f"{name}={text}") for name, text in pins.values.items()]
+    return tuple(part for flag in (*dims, *shapes, *values) for part in flag)

@@ -20,6 +20,7 @@ from onnxlint.facts import Facts
 from onnxlint.findings import Finding, Severity
 from onnxlint.fixers import pin_dims, simplify
 from onnxlint.model.dims import Pins, describe_pins
+from onnxlint.model.fixed_inputs import fixed_inputs
 from onnxlint.model.graph import Node
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
@@ -29,11 +30,11 @@ from onnxlint.placement.search import Search, State
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
 from onnxlint.registry import may_repair
-from onnxlint.reports import Change, CheckReport, FixReport, PlanChange, Trial
+from onnxlint.reports import Change, CheckReport, FixReport, PlanChange
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded, cpu_fallback, needless_fallback
 from onnxlint.target import Target
-from onnxlint.text import plural
+from onnxlint.text import plural, quote
 from onnxlint.verify.claims import Claim
 from onnxlint.verify.repairs import InputsRefused, Models, Step, Verifier
 
@@ -168,8 +169,11 @@ class _Fix:
 
     def _rewrite(self) -> Repaired:
         model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
-        if model is not self._original:
-            self._changes.append(Change(pin_dims.FIXER.name, f"pin {describe_pins(self._original, model)}"))
+        if shapes := describe_pins(self._original, model):
+            self._changes.append(Change(pin_dims.FIXER.name, f"pin {shapes}"))
+        for name in sorted(fixed_inputs(model).keys() - fixed_inputs(self._original).keys()):
+            summary = f"fix input {quote(name)} at {self._settings.pins.values[name]}, and remove it"
+            self._changes.append(Change(pin_dims.FIXER.name, summary))
         result = self._noted(self._safely_repaired(model))
         if self._request.unsafe:
             result = self._noted(self._repaired(result, unsafe=True))
@@ -206,7 +210,8 @@ class _Fix:
         ]
         first = dict(zip(keys[::-1], result.applied[::-1], strict=True))
         self._changes += [
-            Change(key[0], first[key][1].summary, key[2], key[1], n) for key, n in Counter(keys).items()
+            Change(key[0], first[key][1].summary, key[2], key[1], n, kind=key[0])
+            for key, n in Counter(keys).items()
         ]
         self._claims += [fix.claim() for _, fix in result.applied]
         self._repaired_rules |= {found.rule for found, _ in result.applied}
@@ -289,8 +294,7 @@ class _Fix:
                 if written and self._original.path:
                     sizes = file_bytes(self._original), file_bytes(read_model(written.path))
                     report = replace(report, file_bytes=sizes)
-                trials = self._verify(final, written.path if written else None)
-                report = replace(report, trials=tuple(trials))
+                report = self._verified(report, final, written.path if written else None)
                 if not report.verified:
                     return replace(report, failure="the result failed verification")
             if written:
@@ -299,14 +303,18 @@ class _Fix:
                     report = replace(report, notes=(*report.notes, written.note))
         return replace(report, output=output, model=None if output else final.model)
 
-    def _verify(self, final: Repaired, file: Path | None) -> list[Trial]:
+    def _verified(self, report: FixReport, final: Repaired, file: Path | None) -> FixReport:
         facts, steps = final.linter.facts, self._steps
         if file and file.suffix.lower() in TEXT_FORMATS:
             # ONNX Runtime opens no text, so it gets what the text is read as.
             facts, file = Facts(read_model(file)), None
+        original = self._before.facts
+        if self._settings.pins.values:
+            original = Facts(pin_dims.with_inputs_fixed(self._original, self._settings.pins))
+        gained = [plan.target for plan in report.plans if plan.after.is_better_than(plan.before)]
         verifier = Verifier(
             self._job.runtimes,
-            Models(self._before.facts, steps, facts, file, self._examined.faults),
+            Models(original, steps, facts, file, self._examined.faults, gained),
             self._settings.targets,
             self._is_original_right_on,
             user_feeds(final.model, self._settings),
@@ -315,7 +323,8 @@ class _Fix:
         if verifier.refuted:
             suspects = _suspects(self._searched_for, verifier.refuted.tensors)
             self.refuted_rewrites = {claim.summary: str(verifier.refuted) for claim in suspects}
-        return trials
+        report = replace(report, trials=tuple(trials))
+        return replace(report, speeds=verifier.speeds()) if report.verified else report
 
     def _is_original_right_on(self, target: Target) -> bool:
         for found in self._before.find(self._repaired_rules, [target]):

@@ -34,6 +34,7 @@ class Job:
         self.held_notices: list[str] | None = None
         """While this is a list, the notices about a file collect in it."""
         self.is_repeatable = True
+        self._latest: tuple[Model, Settings] | None = None
         self.runtimes = Runtimes(offline=options.get("offline", False), timeout=timeout, notify=self._notify)
         self.runtimes.progress = options.get("progress", self.runtimes.progress)
         self.runtimes.is_tolerant = tolerant
@@ -57,32 +58,44 @@ class Job:
         (self._notify if self.held_notices is None else self.held_notices.append)(message)
 
     def settings(self, model: Model) -> Settings:
+        """With the pins as they hold for this model."""
+        from onnxlint.engine import pins
+
+        if self._latest and self._latest[0] is model:
+            return self._latest[1]
         settings = self.resolver.settings(model.path)
-        real = _pinnable_names(model)
-        for name in sorted(settings.pins.optional - real):
+        real = pins.pinnable_names(model)
+        for name in sorted(settings.pins.optional - pins.found_in(model, settings.pins.optional)):
             if hint := did_you_mean(name, real, cutoff=0.8):
                 self.notify(f"{label(model)} has no dim or input {quote(name)}{hint}")
-        return settings
+        own = pins.pins_of(model, settings.pins, lambda text: self.notify(f"{label(model)}: {text}"))
+        self._latest = model, replace(settings, pins=own)
+        return self._latest[1]
 
     def pins_for(self, model: Model) -> Pins:
-        """The sizes that the user gave, without those that are meant for other models."""
+        """What the user gave, without what is meant for other models."""
+        from onnxlint.engine.pins import found_in
+
         pins = self.resolver.settings(model.path).pins
-        foreign = pins.optional - _pinnable_names(model)
+        foreign = pins.optional - found_in(model, pins.optional)
         dims = {name: size for name, size in pins.dims.items() if name not in foreign}
         shapes = {name: shape for name, shape in pins.shapes.items() if name not in foreign}
-        return replace(pins, dims=dims, shapes=shapes)
+        values = {name: text for name, text in pins.values.items() if name not in foreign}
+        return replace(pins, dims=dims, shapes=shapes, values=values)
 
     def share_pins_among(self, paths: Iterable[Path]) -> None:
-        """With several models, a dim or shape is a mistake only if none of them has it."""
+        """With several models, a dim, shape or value is a mistake only if none of them has it."""
+        from onnxlint.engine.pins import found_in
         from onnxlint.model.read import read_model
 
-        wanted = {*self.options.get("dims", {}), *self.options.get("shapes", {})}
+        options = self.options
+        wanted = {*options.get("dims", {}), *options.get("shapes", {}), *options.get("values", {})}
         found: set[str] = set()
         for path in paths:
             if found == wanted:
                 break
             with suppress(ModelError):
-                found |= wanted & _pinnable_names(read_model(path))
+                found |= found_in(read_model(path), wanted)
         self.resolver.optional_pins = frozenset(found)
 
 
@@ -94,12 +107,3 @@ def user_feeds(model: Model, settings: Settings) -> Feeds | None:
     from onnxlint.runtime.inputs import load_feeds
 
     return None if settings.inputs is None else load_feeds(settings.inputs, model.proto.graph)
-
-
-def _pinnable_names(model: Model) -> set[str]:
-    from onnxlint.model.dims import input_dims, pinned_dims
-
-    dims = input_dims(model.proto.graph)
-    by_axis = {f"{name}[{axis}]" for dim in dims for name, axis in dim.axes}
-    names = {dim.name for dim in dims} | set(pinned_dims(model.proto.graph))
-    return names | by_axis | {info.name for info in model.proto.graph.input}

@@ -39,7 +39,9 @@ def check_files(
     config, notify, started = find_config(options.get("config", True)), notifier(options), time.time()
     plain = cast(Options, {name: value for name, value in options.items() if name not in _CALLBACKS})
     # With several models, whether a dim is a mistake depends on the others.
-    shares_pins = len(paths) > 1 and bool(options.get("dims") or options.get("shapes"))
+    shares_pins = len(paths) > 1 and bool(
+        options.get("dims") or options.get("shapes") or options.get("values")
+    )
     is_cached = options.get("cache", True) and not (probe or save_as or shares_pins or "inputs" in options)
     cache = Cache({**plain, "file": config and (config.path, config.table)}) if is_cached else None
     keys = {path: key for path in paths if cache and (key := cache.key(path))}

@@ -12,6 +12,7 @@ from onnxlint.model.dims import with_pins
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.placement.causes import ranked_causes
+from onnxlint.providers.kept_on_cpu import ADDED_BY_FIX
 from onnxlint.providers.observed import best_plan, why_placement_is_unseen
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
@@ -106,6 +107,7 @@ def _placed(plan: Plan, node: Node, stage_of: dict[Node, int]) -> PlacedNode:
         node.scope.path,
         stage_of[node],
         plan.share_of([node]),
+        plan.refusals.get(node) is ADDED_BY_FIX,
     )
 
 

@@ -12,7 +12,7 @@ from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.facts.cost import require_foldable
-from onnxlint.fixers.pin_dims import pin
+from onnxlint.fixers.pin_dims import pin, with_inputs_fixed
 from onnxlint.model.dims import fed_inputs
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
@@ -53,7 +53,8 @@ def split_model(job: Job, original: Model, folder: Path, at: Sequence[str] = ())
         )
     require_apart([folder / MANIFEST, *(stage.model for stage in stages)], original, settings.inputs)
     require_replaceable(folder / MANIFEST)
-    judge = judge_of(job.runtimes, original, facts, target, user_feeds(facts.model, settings))
+    control = with_inputs_fixed(original, settings.pins)
+    judge = judge_of(job.runtimes, control, facts, target, user_feeds(facts.model, settings))
     with ExitStack() as stack:
         drafts = [
             stack.enter_context(draft(model, stage.model, original))

@@ -52,8 +52,10 @@ _PER_ELEMENT = {
     **dict.fromkeys(("Exp", "Log", "Tanh", "Sigmoid", "Sin", "Cos", "Pow", "Softplus"), 8),
     **dict.fromkeys(("Erf", "Elu", "Selu", "Celu", "Softmax", "LogSoftmax", "QuickGelu"), 13),
     **dict.fromkeys(("Gelu", "FastGelu", "BiasGelu", "Mish"), 17),
+    "RotaryEmbedding": 3,
     **dict.fromkeys(("HardSigmoid", "HardSwish", "Abs", "Min", "PRelu", "Softsign", "QuantizeLinear"), 4),
 }
+_PER_SCORE = 16  # its scale, its mask and the Softmax
 _GATES = {"LSTM": 4, "DynamicQuantizeLSTM": 4, "GRU": 3, "RNN": 1}
 
 
@@ -128,7 +130,8 @@ class Cost:
             )
             return int(2 * ways * data[0] * data[1] * _GATES[op] * hidden * (data[2] + hidden + 8))
         if "Attention" in op and len(data) > 2:
-            return 4 * made * data[-2]
+            projection = 2 * math.prod(data[:-1]) * self.elements(node.input(1)) if _projects(node) else 0
+            return projection + 4 * made * self._keys(node) + _PER_SCORE * self._scores(node)
         if op.endswith("Pool") and "kernel_shape" in node.attributes:
             return int(made * math.prod(node.attribute("kernel_shape")))
         if op.endswith("Normalization"):
@@ -144,6 +147,22 @@ class Cost:
             * operands
             * _PER_ELEMENT.get(op, 2 if op == "Max" else 1)
         )
+
+    def _keys(self, attention: Node) -> int:
+        """The outputs have the whole cache, if there is one."""
+        for value in (
+            attention.output(1),
+            attention.input(0 if _projects(attention) else 1),
+            attention.input(0),
+        ):
+            if len(shape := self.shape(value)) > 2:
+                return shape[-2]
+        return 1
+
+    def _scores(self, attention: Node) -> int:
+        data = self.shape(attention.input(0))
+        heads = attention.attribute("num_heads") or attention.attribute("q_num_heads", 1)
+        return math.prod(data[:-1]) * (heads if len(data) == 3 else 1) * self._keys(attention)
 
     @cached_property
     def peak_memory(self) -> int:
@@ -163,6 +182,10 @@ class Cost:
             if self._facts.constants.tensor(value) is None:
                 changes[steps.get(value.producer, 0) if value.producer else 0] += self.bytes(value)
                 changes[end + 1] -= self.bytes(value)
+        for node in graph.nodes:
+            if "Attention" in node.op_type:  # its kernel holds the scores, and their weights
+                changes[steps[node]] += (scratch := 8 * self._scores(node))
+                changes[steps[node] + 1] -= scratch
         alive = peak = 0
         for change in changes:
             alive += change
@@ -173,6 +196,10 @@ class Cost:
     def weight_bytes(self) -> int:
         values = (value for scope in self._facts.graph.scopes() for value in scope.values.values())
         return sum(self.bytes(value) for value in values if value.initializer is not None)
+
+
+def _projects(attention: Node) -> bool:
+    return bool(attention.domain) and attention.op_type in ("Attention", "QAttention")
 
 
 def usual_size(facts: Facts, dim: InputDim) -> int:

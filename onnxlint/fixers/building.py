@@ -19,7 +19,7 @@ class Builder:
         self.editor, self.node = editor, node
         self.opset = node.scope.opsets.get("", 0)
         self._made: dict[str, NodeProto] = {}
-        self._read: set[str] = set()
+        self._added: list[NodeProto] = []
 
     def op(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         return self.ops(op_type, 1, *inputs, **attributes)[0]
@@ -29,8 +29,8 @@ class Builder:
         names = [self.editor.fresh_name(f"{self.node.name}/{op_type.lower()}") for _ in range(count)]
         attributes = {name: value for name, value in attributes.items() if value is not None}
         self.editor.add(self.node, op_type, inputs, self.node.name, outputs=names, **attributes)
-        self._read.update(inputs)
-        self._made[names[0]] = self.editor.last_added(self.node.scope)
+        self._added.append(self.editor.last_added(self.node.scope))
+        self._made[names[0]] = self._added[-1]
         return names
 
     def constant(self, values: Any, dtype: str | None = None) -> str:
@@ -92,11 +92,18 @@ class Builder:
 
     def instead(self, *results: str) -> None:
         """Remove the node. These values take the names of its outputs."""
+        renamed: dict[str, str] = {}
         for result, name in zip(results, list(self.node.proto.output), strict=False):
-            self._take_name(result, name if result else "")
+            if result and name:
+                renamed[result] = self._take_name(renamed.get(result, result), name)
         self.editor.remove(self.node)
 
-    def _take_name(self, result: str, name: str) -> None:
-        is_free = result in self._made and result not in self._read
-        if name:
-            self._made.pop(result if is_free else self.op("Identity", result)).output[0] = name
+    def _take_name(self, result: str, name: str) -> str:
+        """Returns the name that `result` has afterwards."""
+        if result not in self._made:
+            self._made.pop(self.op("Identity", result)).output[0] = name
+            return result
+        self._made.pop(result).output[0] = name
+        for proto in self._added:
+            proto.input[:] = [name if each == result else each for each in proto.input]
+        return name

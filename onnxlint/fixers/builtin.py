@@ -6,6 +6,7 @@ from onnxlint.fixers import (
     cast_around,
     cast_operand,
     compute_in_float,
+    compute_once,
     conform_node,
     convert_opset,
     correct_annotations,
@@ -32,6 +33,7 @@ from onnxlint.fixers import (
     simplify,
     split_partition,
     take_branch,
+    unfuse_attention,
     unfuse_rotary,
     widen_integer_op,
 )
@@ -42,6 +44,7 @@ FIXERS = (
     cast_around.FIXER,
     cast_operand.FIXER,
     compute_in_float.FIXER,
+    compute_once.FIXER,
     conform_node.FIXER,
     convert_opset.FIXER,
     correct_annotations.FIXER,
@@ -68,6 +71,7 @@ FIXERS = (
     simplify.FIXER,
     split_partition.FIXER,
     take_branch.FIXER,
+    unfuse_attention.FIXER,
     unfuse_rotary.FIXER,
     widen_integer_op.FIXER,
 )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,15 @@ import numpy as np
 from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.flow import MOVING_OPS
 from onnxlint.findings import Safety
-from onnxlint.fixers import Bound, BuiltInFixer, Repair
+from onnxlint.fixers import Bound, BuiltInFixer, Repair, fit_operands
 from onnxlint.fixers.building import Builder
-from onnxlint.fixers.dynamic_quantization import INTEGER_OPS, DynamicProduct, bound_of, dynamic_product
+from onnxlint.fixers.dynamic_quantization import (
+    INTEGER_OPS,
+    RELATIVE_ERROR,
+    DynamicProduct,
+    bound_of,
+    dynamic_product,
+)
 from onnxlint.fixers.quantized import QLINEAR, Grid, Operand, error_of_result, grid_at, operand_at
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
@@ -22,11 +28,13 @@ _EXPLANATION = """\
 Return quantized sections to float, for a provider that has no integer kernels.
 
 It handles dynamic quantization (MatMulInteger, ConvInteger), QuantizeLinear and DequantizeLinear pairs,
-quantized weights and tables, and the QLinear ops. The rounding of activations goes and their clamping
+quantized weights and tables, the QLinear ops, and weights of 2, 4 or 8 bits in blocks (MatMulNBits,
+GatherBlockQuantized). The rounding of activations goes and their clamping
 stays, so results move towards the float model's; that needs `--unsafe-fixes`.
 
-The file keeps its 8-bit weights. ONNX Runtime expands them when it loads the model, so they take four
-times the memory.
+The file keeps a byte for each weight, so it doubles for 4-bit ones. ONNX Runtime expands them when it loads
+the model: they then take four bytes each, and for a moment up to three times that. More than 1.5 billion
+weights in blocks stay as they are.
 
 Precondition: an activation has one constant scale and zero point, or is quantized dynamically. Where a node
 reads the integers with another scale or zero point than they were written with, the rounding stays. A pair
@@ -35,7 +43,9 @@ product is held to a tenth of its largest result.
 """
 FIXER = BuiltInFixer("dequantize", _EXPLANATION)
 
-QUANTIZED_OPS = ("DequantizeLinear", "DynamicQuantizeMatMul", *INTEGER_OPS, *QLINEAR)
+_PACKED_OPS = ("MatMulNBits", "GatherBlockQuantized")
+QUANTIZED_OPS = ("DequantizeLinear", "DynamicQuantizeMatMul", *INTEGER_OPS, *QLINEAR, *_PACKED_OPS)
+_MOST_UNPACKED = 1_500_000_000  # bytes; they are held in one protobuf message, which ends at 2 GB
 
 
 def to_float(facts: Facts) -> Repair | None:
@@ -115,10 +125,27 @@ class _Rewriter:
                 self.steps[node] = self._move
         elif op in QLINEAR:
             self._visit_qlinear(node)
+        elif op in _PACKED_OPS:
+            self._visit_packed(node)
         elif product := dynamic_product(facts, node):
             self._products.append(product)
             self._bounds[[node, *product.after][-1].proto.output[0]] = bound_of(facts, product)
             self.steps[node] = partial(self._dynamic, product)
+
+    def _visit_packed(self, node: Node) -> None:
+        change = fit_operands.with_float_weights(self._facts, node)
+        if change and self._can_unpack:
+            # Unless it is exact, the kernel rounds its input to 8 bits.
+            self._bounds[node.proto.output[0]] = Bound() if change.is_safe else Bound(relative=RELATIVE_ERROR)
+            self.steps[node] = change.write
+
+    @cached_property
+    def _can_unpack(self) -> bool:
+        facts, count = self._facts, 0
+        for node in facts.nodes_of(*_PACKED_OPS):
+            weights = node.input(1 if node.op_type == "MatMulNBits" else 0)
+            count += (facts.cost.bytes(weights) if weights else 0) * 8 // (node.attribute("bits") or 4)
+        return count <= _MOST_UNPACKED
 
     def _visit_quantize(self, node: Node, grid: Grid) -> None:
         numbers = self._facts.constants.array(self._facts.flow.source(node.input(0)), math.inf)

@@ -13,7 +13,7 @@ from onnxlint.model.graph import Node, Value
 INTEGER_OPS = ("MatMulInteger", "ConvInteger")
 
 # The error has no limit relative to the result, which may cancel to 0. These hold for ordinary inputs.
-_RELATIVE_ERROR = 0.1
+RELATIVE_ERROR = 0.1
 _FEW_CHANNELS = 16  # so few may all cancel
 _HALF_STEP = 4 / 255  # of inputs between -4 and 4
 
@@ -132,8 +132,8 @@ def bound_of(facts: Facts, product: DynamicProduct) -> Bound:
     channels = shape[0] if is_conv else math.prod(shape[1:][-1:])
     numbers = product.weights.numbers(facts) if channels < _FEW_CHANNELS else None
     if numbers is None:
-        return Bound(relative=_RELATIVE_ERROR)
+        return Bound(relative=RELATIVE_ERROR)
     axes = tuple(range(1, numbers.ndim)) if is_conv else max(numbers.ndim - 2, 0)
     # Independent errors add up as squares; this is over five standard deviations.
     spread = 3 * _HALF_STEP * np.sqrt(np.square(numbers).sum(axis=axes)).max(initial=0)
-    return Bound(absolute=float(spread), relative=_RELATIVE_ERROR)
+    return Bound(absolute=float(spread), relative=RELATIVE_ERROR)

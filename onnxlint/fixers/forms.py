@@ -93,7 +93,7 @@ class Form:
 
     def _repair(self, facts: Facts, node: Node, fixer: Fixer, is_alone: bool) -> Repair:
         checked = self._checked(facts, node)
-        dry_run = Site(facts, _DryRunEditor(Model(ModelProto())), node, is_alone=is_alone)
+        dry_run = Site(facts, DryRunEditor(Model(ModelProto())), node, is_alone=is_alone)
         dry_run.results_of(self.make)
         if dry_run.summary:
             checked = replace(checked, summary=dry_run.summary)
@@ -112,7 +112,7 @@ class Form:
         return Repair(fixer, summary, apply, [node], safe_if(checked.is_exact), bound=checked.bound)
 
 
-class _DryRunEditor(Editor):
+class DryRunEditor(Editor):
     """Takes new nodes and constants, and changes nothing."""
 
     def define_constant(self, place: object, tensor: object) -> None:

@@ -1,17 +1,28 @@
 """The fixer pin-dims."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import TypeProto, numpy_helper
 
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
+from onnxlint.facts.cost import usual_size
+from onnxlint.facts.relations import Relations
 from onnxlint.facts.types import shape_of
 from onnxlint.fixers import BuiltInFixer, Repair, take_branch
 from onnxlint.fixers.applying import apply_repairs
 from onnxlint.fixers.declare_rank import proven_type
-from onnxlint.model.dims import InputDim, Pins, describe_dims, describe_pins, input_dims, with_pins
+from onnxlint.model.dims import (
+    InputDim,
+    Pins,
+    describe_dims,
+    describe_pins,
+    input_dims,
+    with_pins,
+    with_sizes,
+)
 from onnxlint.model.edit import Editor
+from onnxlint.model.fixed_inputs import fixed_inputs, with_values
 from onnxlint.model.graph import Node, Value
 from onnxlint.model.model import Model
 from onnxlint.text import listing
@@ -20,7 +31,9 @@ _EXPLANATION = """\
 Set dynamic input dims to the sizes that you give, and make the rest of the graph follow.
 
 Give sizes with `--dim NAME=N` or `--shape INPUT=1x3x224x224`. A dim without a name of its own
-(unnamed, `?` or -1) is called `INPUT[AXIS]`. The fixer never picks a size itself.
+(unnamed, `?` or -1) is called `INPUT[AXIS]`. The fixer never picks a size itself, but it derives those that
+follow from yours, such as the length of a decoder's mask. `--value INPUT=VALUE` makes an input a constant,
+and replaces each If that this decides by its branch.
 
 It replaces the shape arithmetic that the sizes decide by constants, writes the sizes into the
 outputs and into stale annotations, and annotates the tensors whose size ONNX Runtime would not
@@ -48,13 +61,38 @@ def suggestion(dims: Iterable[InputDim], sizes: Mapping[InputDim, int] | None = 
     return Repair(FIXER, f"pin {describe_dims(dims)}", None, flags=tuple(flags))
 
 
+def fewest_pins(facts: Facts, dims: Sequence[InputDim]) -> Repair:
+    """The suggestion for these dims, without those that follow from the others."""
+    if len(dims) < 2:
+        return suggestion(dims)
+    example = {dim: usual_size(facts, dim) for dim in dims}
+    return suggestion(Relations(facts).fewest(dims, example))
+
+
 def pin(model: Model, pins: Pins) -> Model:
     """The pinned model; `model` itself if the pins change nothing."""
     pinned = with_pins(model, pins)
     if pinned is model:
         return model
+    if pins.values:
+        _take_known_branches(pinned)
     facts = Facts(pinned)
     require_possible(model, facts)
+    _follow_sizes(facts)
+    return pinned
+
+
+def following_sizes(pinned: Model) -> Model:
+    """For a model of which only the inputs are pinned, a copy as `pin` would have made it."""
+    copy = pinned.copy()
+    if fixed_inputs(copy):
+        _take_known_branches(copy)
+    _follow_sizes(Facts(copy))
+    return copy
+
+
+def _follow_sizes(facts: Facts) -> None:
+    pinned = facts.model
     proven: dict[Value, TypeProto] = {}
     for value in _made_values(facts):
         if proto := proven_type(facts, value):
@@ -63,7 +101,31 @@ def pin(model: Model, pins: Pins) -> Model:
     apply_repairs(pinned, [_with_sizes_that_inference_misses(Facts(pinned), proven)])
     if _has_unfit_branch(facts):
         _drop_unfit_branches(pinned)
-    return pinned
+
+
+def with_inputs_fixed(model: Model, pins: Pins) -> Model:
+    """With the values of `pins`, and with the sizes only of the inputs that get one."""
+    if not pins.values:
+        return model
+    sized = {info.name: info for info in with_sizes(model, pins).proto.graph.input}
+    copy = model.copy()
+    for info in copy.proto.graph.input:
+        if info.name in pins.values:
+            info.CopyFrom(sized[info.name])
+    return with_values(copy, pins.values)
+
+
+def with_branches_taken(model: Model, pins: Pins) -> Model:
+    """The same, without the branches that those values rule out."""
+    fixed = with_inputs_fixed(model, pins)
+    if fixed is not model:
+        _take_known_branches(fixed)
+    return fixed
+
+
+def _take_known_branches(model: Model) -> None:
+    while repair := take_branch.known_branches(Facts(model)):
+        apply_repairs(model, [repair])
 
 
 def require_possible(original: Model, pinned: Facts) -> None:
@@ -86,10 +148,13 @@ def _nearest_sizes(facts: Facts, pinned: Facts) -> str:
         name, axis = dim.axes[0]
         if size := (pinned.types.shape(pinned.graph.values[name]) or ())[axis]:
             given[dim] = size
+    relations = Relations(facts)
+    broken = next(relations.broken(given), None)
+    needs = f"; it needs {relations.describe(broken)}" if broken and broken.node else ""
     changed = [
         f"{dim.name}={size}" for dim, size in facts.demands.fitting(given).items() if size != given[dim]
     ]
-    return f"; {listing(changed)} would fit" if changed else ""
+    return f"{needs}; {listing(changed)} would fit" if changed else needs
 
 
 def _made_values(facts: Facts) -> list[Value]:

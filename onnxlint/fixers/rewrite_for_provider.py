@@ -40,11 +40,8 @@ def norm_at_rank_4(site: Site) -> str:
         return site.reshape(flat, [*copied, height, width])
     # Core ML takes no Reshape of these sizes, and Reshape would misread one that turns out to be 0.
     site.summary = "ReduceMean and arithmetic"
-    if site.dtype != "float16":
-        return site.results_of(instance_norm.make)[0]
-    site.inputs = [site.cast(name, "float") for name in site.inputs]
-    site.x, site.dtype = site.inputs[0], "float"
-    return site.cast(site.results_of(instance_norm.make)[0], "float16")
+    with site.in_float32() as narrowed:
+        return narrowed(site.results_of(instance_norm.make)[0])
 
 
 @form("Reshape")

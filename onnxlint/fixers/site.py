@@ -1,7 +1,8 @@
 """What a form is written against."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -122,6 +123,22 @@ class Site(Builder):
         if self.dtype == "float16" and abs(factor) < 1:
             return self.op("MatMul", self.scaled(left, factor), right)
         return self.scaled(self.op("MatMul", left, right), factor)
+
+    @contextmanager
+    def in_float32(self) -> Iterator[Callable[[str], str]]:
+        """Inside, float16 operands are float32. It gives the function that turns a result back."""
+        before, dtype_of = (self.inputs, self.x, self.dtype), self.facts.types.dtype
+        if self.dtype != "float16":
+            yield lambda name: name
+            return
+        operands = zip(self.inputs, self.node.inputs, strict=True)
+        self.inputs = [
+            self.cast(name, "float") if dtype_of(value) == "float16" else name for name, value in operands
+        ]
+        self.x, self.dtype = self.inputs[0], "float"
+        result_type = dtype_of(self.node.output()) or "float16"
+        yield lambda name: self.cast(name, result_type)
+        self.inputs, self.x, self.dtype = before
 
     def same_op(self, *inputs: str, op_type: str | None = None, **changes: Any) -> str:
         """The node's own op and attributes on other inputs. A change to None drops the attribute."""

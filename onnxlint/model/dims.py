@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from onnx import GraphProto, TensorShapeProto, ValueInfoProto
 
 from onnxlint.errors import UsageError
+from onnxlint.model.fixed_inputs import with_values
 from onnxlint.model.model import Model
 from onnxlint.text import did_you_mean, listing, quote
 
@@ -46,12 +47,14 @@ def describe_dims(dims: Iterable[InputDim]) -> str:
 
 @dataclass(frozen=True)
 class Pins:
-    """Sizes that the user gave."""
+    """Sizes and values that the user gave."""
 
     dims: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     optional: frozenset[str] = frozenset()
     """Names that a model need not have, since the same settings serve other models."""
+    values: Mapping[str, str] = field(default_factory=dict)
+    """By the name of an input, as JSON."""
 
 
 def static_size(dim: TensorShapeProto.Dimension) -> int | None:
@@ -77,8 +80,8 @@ def input_dims(graph: GraphProto) -> list[InputDim]:
 
 def parse_size(size: str | int, what: str) -> int:
     text = str(size).strip()
-    if not (text.isascii() and text.isdigit() and len(text) < 11 and 1 <= int(text) <= _LARGEST_SIZE):
-        raise UsageError(f"{what} needs a whole number from 1 to {_LARGEST_SIZE}, not {quote(text)}")
+    if not (text.isascii() and text.isdigit() and len(text) < 11 and int(text) <= _LARGEST_SIZE):
+        raise UsageError(f"{what} needs a whole number from 0 to {_LARGEST_SIZE}, not {quote(text)}")
     return int(text)
 
 
@@ -193,7 +196,11 @@ def _require_fit(info: ValueInfoProto, shape: tuple[int, ...]) -> None:
 
 
 def with_pins(model: Model, pins: Pins) -> Model:
-    """A copy with these input dims set and nothing else changed; the model itself if none applies."""
+    """A copy with these dims and values set, and nothing else changed; the model itself if none applies."""
+    return with_values(with_sizes(model, pins), pins.values)
+
+
+def with_sizes(model: Model, pins: Pins) -> Model:
     graph = model.proto.graph
     if not (pins.dims or pins.shapes):
         return model
@@ -217,8 +224,9 @@ def with_pins(model: Model, pins: Pins) -> Model:
 
 def describe_pins(before: Model, after: Model) -> str:
     """The input shapes that changed, as "'images' 1x3x320x320"."""
-    pairs = zip(before.proto.graph.input, after.proto.graph.input, strict=True)
-    return listing((f"{quote(new.name)} {shape_text(new)}" for old, new in pairs if old != new), limit=6)
+    old = {info.name: info for info in before.proto.graph.input}
+    changed = [info for info in after.proto.graph.input if info != old[info.name]]
+    return listing((f"{quote(info.name)} {shape_text(info)}" for info in changed), limit=6)
 
 
 def shape_text(info: ValueInfoProto) -> str:

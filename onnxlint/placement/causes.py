@@ -10,7 +10,7 @@ from onnxlint.fixers.pin_dims import pin
 from onnxlint.model.dims import InputDim, Pins, input_dims
 from onnxlint.model.graph import Node
 from onnxlint.providers.plan import Plan, count_waves
-from onnxlint.providers.refusals import BY_DESIGN, RefusalKind
+from onnxlint.providers.refusals import RefusalKind
 from onnxlint.providers.support import support_of
 from onnxlint.reports import Cause
 from onnxlint.runtime.runtimes import Runtimes
@@ -18,6 +18,8 @@ from onnxlint.text import listing, plural, quote
 
 _MOST_SINGLE_DIMS = 4  # each what-if has ONNX Runtime optimize the model once more
 _MOST_COUNTED = 20
+_NOTABLE_SHARE = 0.01
+_ON_PURPOSE = RefusalKind.BY_DESIGN | RefusalKind.KEPT_ON_CPU
 _SAME_FOR_EVERY_OP = (
     RefusalKind.IN_SUBGRAPH
     | RefusalKind.SMALL_PARTITION
@@ -60,7 +62,7 @@ def what_ifs(runtimes: Runtimes, plan: Plan, *, singly: bool = True) -> list[Wha
     """All dims pinned together and, with `singly`, each one alone; only those that free a node."""
     written = plan.view.written
     dims = input_dims(written.model.proto.graph)
-    if not dims or not any(_sees_dynamic(plan, node) for node in plan.refusals):
+    if not dims or not any(_sees_dynamic(plan, node) for node in plan.own_refusals):
         return []
     sizes = written.demands.fitting({dim: usual_size(written, dim) for dim in dims})
     together = _what_if(runtimes, plan, sizes)
@@ -89,25 +91,84 @@ def _what_if(runtimes: Runtimes, plan: Plan, sizes: dict[InputDim, int]) -> What
     if after.view.approximate and not plan.view.approximate:
         return None
     still = {(node.op_type, after.view.name(node)) for node in after.refusals}
-    freed = [node for node in plan.refusals if (node.op_type, plan.view.name(node)) not in still]
+    freed = [node for node in plan.own_refusals if (node.op_type, plan.view.name(node)) not in still]
     return WhatIf(sizes, freed, plan, len(after.partitions))
 
 
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """Nodes that are refused for one reason."""
+
+    op_type: str
+    """Empty where the reason is the same for every op."""
+    nodes: list[Node]
+    partitions: int
+    """If the provider took them."""
+
+
 def _by_condition(plan: Plan, explained: set[Node]) -> Iterator[Cause]:
-    groups: dict[tuple[str, RefusalKind, Hashable], list[Node]] = {}
+    """Those that gain nothing alone are shown as the set that does, and the rest in one line."""
+    before, groups = len(plan.partitions), _groups(plan, explained)
+    idle = [g for g in groups if g.partitions >= before and plan.share_of(g.nodes) < _NOTABLE_SHARE]
+    for group in groups:
+        if group not in idle or len(idle) == 1 == len(groups):
+            outcome = f"taking {'them' if group.nodes[1:] else 'it'} {_gives(group.partitions, before)}"
+            if group.partitions >= before and group not in idle:
+                outcome += f", with {plan.share_of(group.nodes):.0%} more of the compute"
+            yield _cause(plan, [group], f"{_described(plan, group)}; {outcome}", group.partitions)
+    if len(groups) < 2:
+        return
+    needed, fewest = _fewest_together(plan, groups)
+    if fewest < min(before, *(group.partitions for group in groups)):
+        members = "; ".join(_described(plan, group) for group in needed)
+        yield _cause(plan, needed, f"taking these together {_gives(fewest, before)}: {members}", fewest)
+        idle = [group for group in idle if group not in needed]
+    if idle:
+        nodes = [node for group in idle for node in group.nodes]
+        op_types = listing(dict.fromkeys(node.op_type for node in nodes))
+        message = f"{plural(len(nodes), 'node')} on the CPU ({op_types}); taking them saves no partition"
+        yield _cause(plan, idle, message, before)
+
+
+def _groups(plan: Plan, explained: set[Node]) -> list[_Group]:
+    found: dict[tuple[str, RefusalKind, Hashable], list[Node]] = {}
     for node, refusal in plan.refusals.items():
-        if node not in explained and refusal is not BY_DESIGN:
+        if node not in explained and not refusal.kind & _ON_PURPOSE:
             op_type = "" if refusal.kind & _SAME_FOR_EVERY_OP else node.op_type
-            groups.setdefault((op_type, refusal.kind, refusal.condition), []).append(node)
+            found.setdefault((op_type, refusal.kind, refusal.condition), []).append(node)
+    largest = sorted(found.items(), key=lambda group: -len(group[1]))[:_MOST_COUNTED]
+    return [_Group(key[0], nodes, _count(plan, nodes)) for key, nodes in largest]
+
+
+def _fewest_together(plan: Plan, groups: list[_Group]) -> tuple[list[_Group], int]:
+    """The fewest partitions that the groups allow, and those of them that it takes."""
+    needed, fewest = groups, _count(plan, _nodes_of(groups))
+    if fewest < min(len(plan.partitions), *(group.partitions for group in groups)):
+        for group in groups[::-1]:
+            others = [other for other in needed if other is not group]
+            if _count(plan, _nodes_of(others)) <= fewest:
+                needed = others
+    return needed, fewest
+
+
+def _count(plan: Plan, also_taken: list[Node]) -> int:
     count = support_of(plan.target).count_partitions if plan.target.provider.is_predicted else count_waves
-    for (op_type, _, _), nodes in sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_COUNTED]:
-        after = count(plan, set(nodes))
-        who, them = plan.view.label(nodes[0]), "it"
-        if len(nodes) > 1:
-            who, them = f"{plural(len(nodes), f'{op_type} node'.strip())}, such as {who}", "them"
-        outcome = f"taking {them} {_gives(after, len(plan.partitions))}"
-        reason = plan.refusals[nodes[0]].reason
-        yield Cause(f"{who}: {reason}; {outcome}", tuple(map(plan.view.name, nodes)), after)
+    return count(plan, set(also_taken))
+
+
+def _nodes_of(groups: list[_Group]) -> list[Node]:
+    return [node for group in groups for node in group.nodes]
+
+
+def _described(plan: Plan, group: _Group) -> str:
+    who = plan.view.label(group.nodes[0])
+    if len(group.nodes) > 1:
+        who = f"{plural(len(group.nodes), f'{group.op_type} node'.strip())}, such as {who}"
+    return f"{who}: {plan.refusals[group.nodes[0]].reason}"
+
+
+def _cause(plan: Plan, groups: list[_Group], message: str, partitions: int) -> Cause:
+    return Cause(message, tuple(map(plan.view.name, _nodes_of(groups))), partitions)
 
 
 def _gives(after: int, before: int) -> str:

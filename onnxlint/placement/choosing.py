@@ -1,29 +1,32 @@
-"""Decide on a plan alone which nodes are worth rewriting, and which partitions are not worth having."""
+"""Decide on a plan alone which nodes are worth rewriting, and which are better off on the CPU."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from onnxlint.findings import Safety
-from onnxlint.fixers import Repair, split_partition
+from onnxlint.fixers import Repair
 from onnxlint.model.graph import Node
+from onnxlint.placement.edges import Edges, worthwhile_edges
 from onnxlint.placement.patches import Patcher
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.refusals import RefusalKind
 from onnxlint.providers.support import support_of
 from onnxlint.reports import CLEAR_SHARE
-from onnxlint.text import plural
 
-_NOT_FOR_ITS_FORM = RefusalKind.SMALL_PARTITION | RefusalKind.IN_SUBGRAPH | RefusalKind.BY_DESIGN
+_NOT_FOR_ITS_FORM = (
+    RefusalKind.SMALL_PARTITION | RefusalKind.IN_SUBGRAPH | RefusalKind.BY_DESIGN | RefusalKind.KEPT_ON_CPU
+)
 _MOST_TRIALS = 200
 _MOST_VISITS = 1_000_000  # each trial partitions the whole graph again
-_SMALL_SHARE = 0.002  # of the compute, for one partition
-_SMALL_SHARE_IN_ALL = 0.02
-_MANY_PARTITIONS = 4
 
 
-def worthwhile_patches(
-    plan: Plan, *, unsafe: bool, is_ignored: Callable[[Node], bool]
-) -> tuple[list[Repair], int]:
-    """The repairs, and the partitions that they should leave."""
+class Moves(NamedTuple):
+    patches: list[Repair]
+    edges: Edges
+
+
+def choose_moves(plan: Plan, *, unsafe: bool, is_ignored: Callable[[Node], bool]) -> Moves:
+    """It takes every patch that there is, and then leaves out those that the best count does not need."""
     patcher, count = Patcher(plan, unsafe=unsafe), support_of(plan.target).count_partitions
     seen: dict[Node, list[Node]] = {}
     for node, refusal in plan.refusals.items():
@@ -35,9 +38,12 @@ def worthwhile_patches(
         if is_candidate and (repair := patcher.repair(original)):
             repairs[original] = repair
     taken = {node for original in repairs for node in seen[original]}
-    best = count(plan, taken) if taken else len(plan.partitions)
     if plan.counts_fallbacks:
-        return list(repairs.values()), best
+        return Moves(list(repairs.values()), Edges())
+    edges = worthwhile_edges(plan, taken)
+    taken -= edges.head | edges.tail
+    what_if = edges.on_cpu_in(plan)
+    best = count(what_if, taken)
 
     # A rewrite that only adds a small partition, or changes nothing, is left out again; unsafe ones first.
     groups = sorted(
@@ -50,13 +56,13 @@ def worthwhile_patches(
         share = plan.share_of(nodes)
         if share > spare:
             continue
-        without = count(plan, taken - nodes)
+        without = count(what_if, taken - nodes)
         leaves_nothing = without == 0 and best > 0
         if without <= best and not leaves_nothing:
             taken -= nodes
             best = without
             spare -= share
-    return [repair for original, repair in repairs.items() if seen[original][0] in taken], best
+    return Moves([repair for original, repair in repairs.items() if seen[original][0] in taken], edges)
 
 
 def _is_same_op(plan: Plan, original: Node, seen: list[Node]) -> bool:
@@ -72,31 +78,3 @@ def _groups(nodes: Iterable[Node], graph_size: int) -> list[list[Node]]:
     for node in listed:
         groups.setdefault(node if is_cheap else node.op_type, []).append(node)
     return list(groups.values())
-
-
-def small_partitions_on_cpu(plan: Plan) -> Repair | None:
-    """Keep partitions on the CPU that hold next to none of the compute, where there are many."""
-    if len(plan.partitions) < _MANY_PARTITIONS or not support_of(plan.target).refuses_unknown_rank:
-        return None
-    written, spare = plan.view.written, _SMALL_SHARE_IN_ALL
-    chosen: set[Node | None] = set()
-    count = 0
-    for partition in sorted(plan.partitions, key=lambda partition: plan.share_of(partition.nodes)):
-        share = plan.share_of(partition.nodes)
-        originals = [plan.view.original(node) for node in partition.nodes]
-        is_in_main_graph = all(node is None or node.scope is written.graph for node in originals)
-        if share <= min(_SMALL_SHARE, spare) and is_in_main_graph:
-            chosen.update(originals)
-            spare -= share
-            count += 1
-    seen = plan.view.facts
-    known = {
-        name
-        for name, value in seen.graph.values.items()
-        if value.producer and seen.types.shape(value) is not None
-    }
-    kept_share = _SMALL_SHARE_IN_ALL - spare
-    summary = f"keep {plural(count, 'partition')} with {kept_share:.2%} of the compute on the CPU"
-    return split_partition.keep_all_on_cpu(
-        written, [node for node in written.graph.nodes if node in chosen], known, summary
-    )

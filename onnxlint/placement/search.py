@@ -1,30 +1,36 @@
-"""Try the rewrites, and keep those with which the plan really is better once ONNX Runtime has optimized."""
+"""Find the rewrites with which a provider gets more of a model, in fewer partitions.
+
+It starts from the goal: all that stands in the provider's way is rewritten together, since one change seldom
+helps alone. Then what was not needed is left out. Only a plan of the result, made after ONNX Runtime has
+optimized it, counts as a gain.
+"""
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from onnxlint.facts import Facts
-from onnxlint.fixers import Fixer, ModelRewrite, Repair, convert_opset, take_branch
+from onnxlint.findings import Safety
+from onnxlint.fixers import Fixer, Repair, compute_once
 from onnxlint.fixers.applying import apply_repairs
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
-from onnxlint.placement.choosing import small_partitions_on_cpu, worthwhile_patches
-from onnxlint.placement.passes import passes_for
+from onnxlint.placement import onto_cpu
+from onnxlint.placement.choosing import choose_moves
+from onnxlint.placement.edges import worthwhile_edges
+from onnxlint.placement.passes import Pass, listed, passes_for
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
-from onnxlint.reports import Change
+from onnxlint.reports import CLEAR_SHARE, Change
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 from onnxlint.verify.claims import Claim
 
 _MOST_GROWTH = 1.1
+_MOST_GROWTH_FOR_ONE_PARTITION = 1.5
 _NEGLIGIBLE = 2**16  # operations or bytes; in a toy graph, one more node would be over any percentage
 _MOST_ROUNDS = 4
 _MOST_REPEATS = 8
-_REPEATED = (take_branch.FIXER, convert_opset.FIXER)
-"""The fixers whose pass may find more to do in its own result, such as an If inside a branch."""
 
 
 class Applied(NamedTuple):
@@ -39,11 +45,15 @@ class Applied(NamedTuple):
         return cls(repair.fixer, Change(repair.fixer.name, repair.summary, repair.safety), repair.claim())
 
 
+class _Edited(NamedTuple):
+    model: Model
+    applied: tuple[Applied, ...]
+
+
 @dataclass(frozen=True)
 class State:
     model: Model
     plan: Plan
-    """Of a copy of the model, which the next step uses up."""
     applied: tuple[Applied, ...] = ()
 
 
@@ -52,10 +62,10 @@ class Search:
         self,
         runtimes: Runtimes,
         target: Target,
-        others: Sequence[Target],
+        others: Sequence[Target] = (),
         *,
         unsafe: bool,
-        is_ignored: Callable[[Node], bool],
+        is_ignored: Callable[[Node], bool] = lambda node: False,
         left_out: Container[str] = (),
     ) -> None:
         """The plans for `others` may not get worse. `left_out` has the summaries of rewrites not to make."""
@@ -66,14 +76,17 @@ class Search:
 
     def improve(self, model: Model, plan: Plan) -> State:
         """`plan` is that of `model`, which stays as it is."""
-        start = best = State(model, plan)
-        if plan.failures or not plan.refusals:
+        start = State(model, plan)
+        if plan.failures or not plan.refusals or plan.placement.is_whole:
             return start
-        passes = [each for each in passes_for(plan, unsafe=self._unsafe) if each(plan.view.written)]
-        best = self._patched(start, passes)
+        newest = max(target.release for target in (self._target, *self._others))
+        edited, passes = self._after_passes(model, passes_for(plan, newest, unsafe=self._unsafe))
+        best = self._patched(start, edited)
         for each in passes[::-1]:
-            fewer = [other for other in passes if other is not each]
-            without = self._patched(start, fewer)
+            if _is_needed(each, start, best):
+                continue
+            edited, fewer = self._after_passes(model, [other for other in passes if other is not each])
+            without = self._patched(start, edited)
             if not _is_better(best, without):
                 best, passes = without, fewer
         return best if _is_better(best, start) else start
@@ -81,21 +94,38 @@ class Search:
     def drop_small_partitions(self, model: Model, plan: Plan) -> State:
         """Keep on the CPU the partitions that are not worth their copies."""
         start = best = State(model, plan)
-        if plan.failures:
-            return start
         for _ in range(_MOST_ROUNDS):
-            tried = self._applied(best, lambda plan: _as_list(small_partitions_on_cpu(plan)))
+            small = None if plan.failures else onto_cpu.small_partitions(best.plan)
+            if small is None:
+                break
+            tried = self._planned(best, self._with_groups_on_cpu(_Edited(best.model, best.applied), [small]))
             if not self._improves(tried, best, start):
                 break
             best = tried
         return best
 
-    def _patched(self, start: State, passes: Sequence[ModelRewrite]) -> State:
-        """The best allowed state after these passes and the patches that they make worthwhile."""
-        state = self._after_passes(start, passes) if passes else start
+    def _after_passes(self, model: Model, passes: Sequence[Pass]) -> tuple[_Edited, list[Pass]]:
+        """Also returns the passes that had something to do."""
+        edited, useful = _Edited(model, ()), []
+        for each in passes:
+            before = edited
+            for _ in range(_MOST_REPEATS if each.is_repeated else 1):
+                after = self._edited(edited, each.repairs)
+                if after is edited or (edited is not before and _repeats_last_change(edited, after)):
+                    break
+                edited = after
+            if edited is not before:
+                useful.append(each)
+        if any(each.repeats_nodes for each in useful):
+            edited = self._edited(edited, listed(compute_once.merge_all))
+        return edited, useful
+
+    def _patched(self, start: State, edited: _Edited) -> State:
+        """The best allowed state after the moves that are worthwhile in the edited model."""
+        state = self._planned(start, edited)
         best = state if self._is_allowed(state, start) else start
         for _ in range(_MOST_ROUNDS):
-            tried = self._best_step(start, state)
+            tried = state if state.plan.placement.is_whole else self._best_step(start, state)
             if tried is state:
                 break
             state = tried
@@ -103,64 +133,59 @@ class Search:
                 best = state
         return best
 
-    def _after_passes(self, start: State, passes: Sequence[ModelRewrite]) -> State:
-        model, applied = start.model, start.applied
-        for rewrite in passes:
-            for _ in range(_MOST_REPEATS):
-                edited, made = self._edited(model, partial(_repairs_of, rewrite))
-                if not made or (applied and made[0].change == applied[-1].change):
-                    break
-                model = edited
-                applied += made
-                if made[0].fixer not in _REPEATED:
-                    break
-        return State(model, self._plan(model, self._target), applied)
-
     def _best_step(self, start: State, state: State) -> State:
-        """All patches at once; failing that, each kind on its own. Patches of a kind have one summary."""
-        kinds: dict[str, None] = {}
-
-        def all_patches(plan: Plan) -> list[Repair]:
-            found = self._patches(plan)
-            kinds.update(dict.fromkeys(repair.summary for repair in found))
-            return found
-
-        def patches_of(kind: str, plan: Plan) -> list[Repair]:
-            return [repair for repair in self._patches(plan) if repair.summary == kind]
-
-        tried = self._applied(state, all_patches)
+        """All moves at once; failing that, each kind of patch on its own. Those have one summary."""
+        tried, kinds = self._moved(state)
         if tried is state or self._improves(tried, state, start):
             return tried
         if len(kinds) > 1:
             for kind in kinds:
-                tried = self._applied(state, partial(patches_of, kind))
+                tried, _ = self._moved(state, only=kind)
                 if self._improves(tried, state, start):
                     state = tried
         return state
 
-    def _patches(self, plan: Plan) -> list[Repair]:
-        repairs, _ = worthwhile_patches(plan, unsafe=self._unsafe, is_ignored=self._is_ignored)
-        return repairs
+    def _moved(self, state: State, only: str | None = None) -> tuple[State, list[str]]:
+        """Also returns the kinds of patches that there are."""
+        plan = state.plan.about(Facts(state.model.copy()))
+        moves = choose_moves(plan, unsafe=self._unsafe, is_ignored=self._is_ignored)
+        groups = onto_cpu.edge_groups(plan, moves.edges)
+        patches = [repair for repair in moves.patches if only in (None, repair.summary)]
+        edited = self._edited(_Edited(state.model, state.applied), lambda _: patches, plan.view.written)
+        kinds = list(dict.fromkeys(repair.summary for repair in moves.patches))
+        return self._planned(state, self._with_groups_on_cpu(edited, groups)), kinds
+
+    def _with_groups_on_cpu(self, edited: _Edited, groups: Sequence[onto_cpu.Group]) -> _Edited:
+        for group in groups:
+            merged = self._edited(edited, listed(group.merge))
+            moved = self._edited(merged, listed(group.keep_on_cpu))
+            if moved is not merged:
+                edited = moved
+        return edited
 
     def _improves(self, tried: State, state: State, start: State) -> bool:
         return _is_better(tried, state) and self._is_allowed(tried, start)
 
-    def _applied(self, state: State, choose: Callable[[Plan], list[Repair]]) -> State:
-        self._runtimes.progress(f"trying rewrites for {self._target}")
-        model, changes = self._edited(state.model, lambda facts: choose(state.plan.about(facts)))
-        return State(model, self._plan(model, self._target), state.applied + changes) if changes else state
-
     def _edited(
-        self, model: Model, choose: Callable[[Facts], Iterable[Repair]]
-    ) -> tuple[Model, tuple[Applied, ...]]:
-        """A copy with the chosen repairs."""
-        facts = Facts(model.copy())
-        repairs = [repair for repair in choose(facts) if repair.summary not in self._left_out]
+        self, before: _Edited, choose: Callable[[Facts], Iterable[Repair]], facts: Facts | None = None
+    ) -> _Edited:
+        """A copy with the chosen repairs, or `before` if there are none. `facts` of a copy are used up."""
+        facts = facts or Facts(before.model.copy())
+        repairs = [repair for repair in choose(facts) if self._may_apply(repair)]
         if not repairs:
-            return model, ()
-        applied = tuple(Applied.of(repair) for repair in repairs)
+            return before
+        applied = tuple(map(Applied.of, repairs))
         apply_repairs(facts.model, repairs)
-        return facts.model, applied
+        return _Edited(facts.model, before.applied + applied)
+
+    def _may_apply(self, repair: Repair) -> bool:
+        return repair.summary not in self._left_out and (self._unsafe or repair.safety is Safety.SAFE)
+
+    def _planned(self, before: State, edited: _Edited) -> State:
+        if edited.model is before.model:
+            return before
+        self._runtimes.progress(f"trying rewrites for {self._target}")
+        return State(edited.model, self._plan(edited.model, self._target), edited.applied)
 
     def _plan(self, model: Model, target: Target) -> Plan:
         return support_of(target).plan(self._runtimes, Facts(model), target)
@@ -171,11 +196,12 @@ class Search:
         if state.plan.failures or (state.plan.view.approximate and not start.plan.view.approximate):
             return False
         new, old = state.plan.placement, start.plan.placement
+        growth = _MOST_GROWTH_FOR_ONE_PARTITION if new.is_whole else _MOST_GROWTH
         for name, after, before in (
             ("compute", new.compute, old.compute),
             ("peak memory", new.peak_bytes, old.peak_bytes),
         ):
-            if after > max(before * _MOST_GROWTH, before + _NEGLIGIBLE):
+            if after > max(before * growth, before + _NEGLIGIBLE):
                 if new.is_better_than(old):
                     self.notes.append(
                         f"left out a rewrite that would raise the estimated {name} by "
@@ -191,12 +217,21 @@ class Search:
         return True
 
 
-def _as_list(repair: Repair | None) -> list[Repair]:
-    return [repair] if repair else []
+def _repeats_last_change(before: _Edited, after: _Edited) -> bool:
+    return after.applied[len(before.applied)].change == before.applied[-1].change
 
 
-def _repairs_of(rewrite: ModelRewrite, facts: Facts) -> list[Repair]:
-    return _as_list(rewrite(facts))
+def _is_needed(each: Pass, start: State, best: State) -> bool:
+    """Whether the plan would be worse without the pass even if all else could be rewritten."""
+    plan, reached = start.plan, best.plan.placement
+    if not each.removes or not _is_better(best, start):
+        return False
+    if reached.compute_share > 1 - plan.share_of(each.removes) + CLEAR_SHARE:
+        return True
+    others = plan.refusals.keys() - set(each.removes)
+    edges = worthwhile_edges(plan, others)
+    fewest = support_of(plan.target).count_partitions(edges.on_cpu_in(plan), others - edges.head - edges.tail)
+    return reached.partitions < fewest
 
 
 def _is_better(state: State, other: State) -> bool:

@@ -83,6 +83,15 @@ class Plan:
     def partition_of(self) -> dict[Node, int]:
         return {node: number for number, partition in enumerate(self.partitions) for node in partition.nodes}
 
+    @cached_property
+    def own_refusals(self) -> dict[Node, Refusal]:
+        """Without the nodes that `fix` keeps on the CPU, or has added to do so."""
+        return {
+            node: refusal
+            for node, refusal in self.refusals.items()
+            if refusal.kind is not RefusalKind.KEPT_ON_CPU
+        }
+
     def refuses_for(self, kinds: RefusalKind) -> bool:
         """Whether some node is refused for one of these."""
         return any(refusal.kind & kinds for refusal in self.refusals.values())

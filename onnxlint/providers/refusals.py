@@ -26,6 +26,8 @@ class RefusalKind(Flag):
     """The node itself is fine, and the provider drops its whole partition."""
     BY_DESIGN = auto()
     """The node belongs on the CPU, and splits no partition."""
+    KEPT_ON_CPU = auto()
+    """`fix` has seen to it that the provider refuses the node."""
     UNEXPLAINED = auto()
     """A real provider left the node, and gives no reasons."""
 

@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding
+from onnxlint.providers import kept_on_cpu
 from onnxlint.providers.plan import Failure, Partition, Plan, count_waves, waves
 from onnxlint.providers.refusals import Refusal
 from onnxlint.providers.viewer import Viewer
@@ -41,6 +42,7 @@ class Support(ABC):
         refusals |= self.kept_on_cpu(view.facts, refusals)
         plan = Plan(target, view, refusals=refusals, counts_fallbacks=self.has_kernel_table)
         plan.partitions = [Partition(group) for group in waves(plan)]
+        kept_on_cpu.mark(plan)
         # The provider may have the kernel that the CPU lacks.
         if view.cpu_failure and "Could not find an implementation" not in view.cpu_failure.message:
             plan.failures.append(Failure.on_cpu(view.cpu_failure))

@@ -8,7 +8,17 @@ from onnxlint.findings import Evidence, Finding, Safety, Severity
 from onnxlint.known_providers import provider_of
 from onnxlint.reporters.commands import fix_command
 from onnxlint.reporters.terminal import Piece, Terminal
-from onnxlint.reports import Backing, CheckReport, FixReport, PartitionReport, Placement, SplitReport, Trial
+from onnxlint.reports import (
+    Backing,
+    Change,
+    CheckReport,
+    FixReport,
+    PartitionReport,
+    Placement,
+    Speed,
+    SplitReport,
+    Trial,
+)
 from onnxlint.target import Target, describe_targets
 from onnxlint.text import listing, plural, quote, size
 
@@ -158,7 +168,7 @@ def _counts(findings: Sequence[Finding]) -> str:
 
 def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> None:
     nodes = [*report.nodes, *report.subgraph_nodes]
-    on_cpu = [node for node in nodes if node.partition is None]
+    on_cpu = [node for node in nodes if node.partition is None and not node.is_added_by_fix]
     out.line((f"{report.path}: ", "bold"), _spread(report.placement, report.target.ep))
     approximately = ", approximately" if report.approximate else ""
     out.field("target", f"{report.target}; {report.evidence}{approximately}")
@@ -189,9 +199,8 @@ def _spread(placement: Placement, ep: str) -> str:
     if placement.nodes and not placement.nodes_on_provider:
         return f"0 partitions: {title} takes no node of {placement.nodes}, so all runs on the CPU"
     nodes = f"{placement.nodes_on_provider} of {plural(placement.nodes, 'node')} on {title}"
-    share = min(placement.compute_share, 0.99) if placement.compute_share < 0.9995 else 1
     return (
-        f"{plural(placement.partitions, 'partition')}, {nodes} with {share:.0%} of the compute, "
+        f"{plural(placement.partitions, 'partition')}, {nodes} with {placement.percent}% of the compute, "
         f"{size(placement.boundary_bytes)} crossing"
     )
 
@@ -199,25 +208,53 @@ def _spread(placement: Placement, ep: str) -> str:
 def fix(out: Terminal, report: FixReport) -> None:
     for line in (report.diff or "").splitlines():
         out.line((line, {"+": "good", "-": "error", "@": "dim"}.get(line[:1], "")))
-    check(out, report.remaining)
     out.line((f"{report.path}: ", "bold"), _headline(report))
-    for change in report.changes:
-        unsafe = "" if change.safety is Safety.SAFE else " [unsafe]"
-        out.field(change.code or "change", change.summary + and_more(change.count) + unsafe)
-    for note in report.notes:
-        out.field("note", note)
     for plan in report.plans:
         out.field("before", _spread(plan.before, plan.target.ep))
         out.field("after", f"{_spread(plan.after, plan.target.ep)}; predicted for {plan.target}")
         out.field("advice", plan.alternative)
+    for speed in report.speeds:
+        out.field(
+            "slower" if speed.is_slower else "speed", _speed(speed), "warning" if speed.is_slower else "dim"
+        )
+    for change, count in _by_kind(report.changes):
+        unsafe = "" if change.safety is Safety.SAFE else " [unsafe]"
+        out.field(change.code or "change", change.summary + and_more(count) + unsafe)
+    for note in report.notes:
+        out.field("note", note)
     out.field("size", _growth(report))
     _trials(out, report.trials)
+    if report.remaining.findings:
+        out.line()
+    check(out, report.remaining)
     if report.failure:
         out.field("result", f"{report.failure}; nothing was written", "error")
     elif report.output:
         out.field("wrote", f"{report.output}, {_proof(report)}", "good")
     elif report.changes:
         out.field("result", f"{_proof(report)}; nothing was written", "good")
+
+
+def _by_kind(changes: Sequence[Change]) -> list[tuple[Change, int]]:
+    """The first change of each kind, and how many there are."""
+    groups: dict[tuple[object, ...], list[Change]] = {}
+    for change in changes:
+        groups.setdefault((change.code, change.safety, change.kind or change.summary), []).append(change)
+    return [(group[0], sum(change.count for change in group)) for group in groups.values()]
+
+
+def _speed(speed: Speed) -> str:
+    title = speed.target.provider.title
+    if speed.after is None:
+        return f"not measured on {title}: {speed.not_measured}"
+    if speed.before is None:
+        return f"a run on {title} takes {_duration(speed.after)}; the original does not run there"
+    text = f"a run on {title} took {_duration(speed.before)}, and now takes {_duration(speed.after)}"
+    return f"{text}; time both in your application before you ship it" if speed.is_slower else text
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
 def _headline(report: FixReport) -> str:

@@ -82,6 +82,7 @@ from onnxlint.rules.optimizer import (
     where_of_constant,
 )
 from onnxlint.rules.providers import (
+    branch_on_input,
     budget_exceeded,
     cpu_fallback,
     int64_truncated,
@@ -164,6 +165,7 @@ RULES: tuple[Rule, ...] = (
     takes_nothing.RULE,
     not_run.RULE,
     option_not_read.RULE,
+    branch_on_input.RULE,
     version_too_new.RULE,
     unknown_op.RULE,
     no_kernel.RULE,

@@ -83,11 +83,7 @@ def run_session(
         model = read_model(model)  # ONNX Runtime opens only binary files
     runtimes.progress(f"running a session on {target}")
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
-        if isinstance(model, Path):
-            source: str | bytes = str(model.absolute())
-            staging: dict[str, str] = {}
-        else:
-            source, staging = stage(model, target, Path(scratch))
+        source, staging = _staged(model, target, Path(scratch))
         settings = _settings(source, target, staging | dict(config or {}), save_as)
         answer = runtimes.ask(target, "session", feeds=list(feeds), enough=enough, **settings)
     setup = target.provider.session_setup(target)
@@ -105,6 +101,19 @@ def run_session(
         # The runs that failed drew numbers too, which a session that skips them would not.
         return run_session(runtimes, model, target, result.feeds, config=config)
     return result
+
+
+def _staged(model: Model | Path, target: Target, scratch: Path) -> tuple[str | bytes, dict[str, str]]:
+    return (str(model.absolute()), {}) if isinstance(model, Path) else stage(model, target, scratch)
+
+
+def time_session(runtimes: Runtimes, model: Model, target: Target, feeds: Feeds) -> float | None:
+    """The median seconds of a run; None if it fails."""
+    runtimes.progress(f"timing a session on {target}")
+    with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
+        source, staging = _staged(model, target, Path(scratch))
+        answer = runtimes.ask(target, "timing", feed=feeds, **_settings(source, target, staging, None))
+    return float(answer.results[0]["seconds"]) if answer.status == "ok" else None
 
 
 def create_ahead(runtimes: Runtimes, model: Model, target: Target) -> None:

@@ -14,7 +14,7 @@ from onnxlint.facts.dtypes import type_name
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.violations import forbidden_types, form_errors
 from onnxlint.model.model import Model
-from onnxlint.reports import Trial
+from onnxlint.reports import Speed, Trial
 from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.inputs import candidate_feeds
 from onnxlint.runtime.instrument import is_random, measurable
@@ -22,6 +22,7 @@ from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
 from onnxlint.text import listing, plural, quote
+from onnxlint.verify import speed
 from onnxlint.verify.alone import Sides
 from onnxlint.verify.at_places import Refuted
 from onnxlint.verify.claims import Claim
@@ -129,6 +130,19 @@ class Verifier:
                 if trial.status == "failed":
                     return [*not_run, *trials]
         return sorted([*trials, *not_run], key=lambda trial: trial.status == "not run")
+
+    def speeds(self) -> tuple[Speed, ...]:
+        """Once verified. Of the releases of a provider, only the newest is timed."""
+        newest = {(target.ep, target.options): target for target in self._targets if not target.is_cpu}
+        speeds = []
+        for target in newest.values():
+            result = self._results.get(target)
+            if result and result.ok and result.feeds:
+                models = self._original.model, self._fixed.model
+                speeds.append(speed.measure(self._runtimes, *models, target, result.feeds[0]))
+            else:
+                speeds.append(Speed(target, not_measured="it ran no node on this machine"))
+        return tuple(speeds)
 
     def _is_sound(self, target: Target) -> bool:
         return not self._faults.spoil(target) and self._is_sound_by_rules(target)

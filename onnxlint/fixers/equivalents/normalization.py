@@ -31,9 +31,11 @@ def _affine(site: Site, name: str, scale: int, shape: list[int] | None = None) -
 @EQUIVALENTS.add("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 @form("ReduceMean and arithmetic")
 def _layer_norm(site: Site) -> str:
-    """Precondition: float32 of a known rank, and statistics that nothing reads."""
+    """Precondition: float32 or float16 of a known rank, and statistics that nothing reads."""
     axes = list(range(site.axis(-1), site.rank))
-    return _affine(site, _normalized(site, site.x, axes, centre=site.node.op_type == "LayerNormalization"), 1)
+    with site.in_float32() as narrowed:
+        normal = _normalized(site, site.x, axes, centre=site.node.op_type == "LayerNormalization")
+        return narrowed(_affine(site, normal, 1))
 
 
 @EQUIVALENTS.add("InstanceNormalization")
@@ -77,15 +79,17 @@ def _batch_norm(site: Site) -> str:
 @EQUIVALENTS.add("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domains=(CONTRIB,))
 @form("Add and a normalization")
 def skip_layer_norm(site: Site) -> list[str]:
-    """Precondition: statistics that nothing reads, and float32 unless LayerNormalization can be used."""
+    """Precondition: statistics that nothing reads, and float32 or float16."""
     is_centred = "Simplified" not in site.node.op_type
-    bias = 4 if is_centred else 3
-    terms = [site.inputs[at] for at in (0, 1, bias) if site.has(at)]
-    total = site.added(terms)
+    positions = [at for at in (0, 1, 4 if is_centred else 3) if site.has(at)]
     if not is_centred or site.opset < 17:
-        result = _normalized(site, total, [site.rank - 1], centre=is_centred, epsilon=1e-12)
-        result = _affine(site, result, 2) if is_centred else site.op("Mul", result, site.inputs[2])
-        return [result, "", "", total]
+        with site.in_float32() as narrowed:
+            total = site.added([site.inputs[at] for at in positions])
+            result = _normalized(site, total, [site.rank - 1], centre=is_centred, epsilon=1e-12)
+            result = _affine(site, result, 2) if is_centred else site.op("Mul", result, site.inputs[2])
+            return [narrowed(result), "", "", narrowed(total)]
+    terms = [site.inputs[at] for at in positions]
+    total = site.added(terms)
     source, epsilon = total, site.get("epsilon", 1e-12)
     if site.dtype == "float16":  # the kernel adds in float32, where the sum cannot overflow
         source, epsilon = site.added([site.scaled(name, 1 / 4) for name in terms]), epsilon / 16

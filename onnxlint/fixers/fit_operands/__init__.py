@@ -1,6 +1,6 @@
 """The fixer fit-operands."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from onnxlint.facts import Facts
 from onnxlint.facts.contracts.breaches import Breach, first_breach, terms_of
@@ -10,8 +10,8 @@ from onnxlint.facts.contracts.terms import UNKNOWN, Operand, Terms, Undecided
 from onnxlint.facts.types import shape_of
 from onnxlint.fixers import BuiltInFixer, Repair, safe_if
 from onnxlint.fixers.building import Builder
-from onnxlint.fixers.fit_operands import changes
-from onnxlint.fixers.fit_operands.changes import Change
+from onnxlint.fixers.fit_operands import changes, packed_weights
+from onnxlint.fixers.fit_operands.changes import Change, Misfit
 from onnxlint.fixers.fit_operands.rewrites import REWRITES
 from onnxlint.fixers.preconditions import attempt
 from onnxlint.model.edit import Editor
@@ -32,7 +32,11 @@ readings, such as another axis, needs `--unsafe-fixes`.
 FIXER = BuiltInFixer("fit-operands", _EXPLANATION)
 
 _MOST_CHANGES = 6
-_IN_STANDARD_OPS = {"MatMulNBits": "unpack", "GatherBlockQuantized": "gather_unpacked"}
+_IN_STANDARD_OPS = {
+    "MatMulNBits": packed_weights.unpack,
+    "GatherBlockQuantized": packed_weights.gather_unpacked,
+}
+_IN_FLOAT = _IN_STANDARD_OPS | {"GatherBlockQuantized": packed_weights.gather_floats}
 
 
 def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair | None:
@@ -52,15 +56,24 @@ def repair(facts: Facts, node: Node, terms: Terms, release: Release) -> Repair |
 
 def without_contrib_op(facts: Facts, node: Node) -> Repair | None:
     """For an op on packed weights that a release does not have, or not in this form."""
-    name = _IN_STANDARD_OPS.get(node.op_type) if node.domain == "com.microsoft" else None
-    if name is None or node.scope.is_in_function or node.attribute("weight_prepacked"):
-        return None
-    terms = terms_of(facts, node, CONTRACTS[node.domain, node.op_type])
-    change = _by_name(name, changes.Misfit(facts, node, terms))
+    change = _unpacking(facts, node, _IN_STANDARD_OPS)
     return None if change is None else _as_repair(node, [change])
 
 
-def _by_name(name: str, misfit: changes.Misfit) -> Change | None:
+def with_float_weights(facts: Facts, node: Node) -> Change | None:
+    """For an op on packed weights that a provider does not take."""
+    return _unpacking(facts, node, _IN_FLOAT)
+
+
+def _unpacking(facts: Facts, node: Node, rewrites: Mapping[str, Callable[[Misfit], Change]]) -> Change | None:
+    rewrite = rewrites.get(node.op_type) if node.domain == "com.microsoft" else None
+    if rewrite is None or node.scope.is_in_function or node.attribute("weight_prepacked"):
+        return None
+    terms = terms_of(facts, node, CONTRACTS[node.domain, node.op_type])
+    return attempt("unpack its weights", node, lambda: rewrite(Misfit(facts, node, terms)))
+
+
+def _by_name(name: str, misfit: Misfit) -> Change | None:
     return attempt(f"use {name}", misfit.node, lambda: REWRITES[name](misfit))
 
 
@@ -106,7 +119,7 @@ def _progress(terms: Terms, breach: Breach) -> tuple[int, int]:
 
 
 def _candidates(facts: Facts, node: Node, terms: Terms, breach: Breach) -> Iterator[Change]:
-    misfit = changes.Misfit(facts, node, terms)
+    misfit = Misfit(facts, node, terms)
     yield from changes.exact(misfit, breach)
     for guess in breach.clause.guesses:
         change = _by_name(guess, misfit) if guess in REWRITES else changes.guessed(misfit, breach, guess)

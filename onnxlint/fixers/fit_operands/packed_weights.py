@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from onnx import TensorProto
 
 from onnxlint.errors import ModelError
 from onnxlint.facts.contracts.terms import Operand
@@ -77,23 +78,23 @@ def split_blocks(misfit: Misfit) -> Change:
 
 
 def unpack(misfit: Misfit) -> Change:
-    """The file keeps a byte for each weight, and ONNX Runtime expands them when it loads the model."""
+    """The file keeps a byte for each weight, and ONNX Runtime expands them when it loads the model.
+
+    It holds the result of every step until all are folded, so the bytes are stored ready to be scaled.
+    """
     dtype = misfit.facts.types.dtype(misfit.node.input(0))
     if dtype is None or not _can_be_read(misfit):
         raise NotApplicable("a known type, and constant weights that fit their layout")
     layout, inputs = _Layout.of(misfit), misfit.node.proto.input
 
     def write(build: Builder) -> None:
-        by_block = [layout.rows, layout.blocks, -1]
-        weights = build.cast(
-            build.constant(_unpacked(_read(misfit, _WEIGHTS).reshape(by_block), layout.bits)), dtype
-        )
-        zero_points = build.constant(_zero_points(misfit, layout).reshape(by_block), dtype)
-        scales = build.reshape(inputs[_SCALES], by_block)
-        rows = build.reshape(
-            build.op("Mul", build.op("Sub", weights, zero_points), scales), [layout.rows, -1]
-        )
-        matrix = build.op("Transpose", build.slice(rows, 1, 0, misfit.terms["K"]), perm=[1, 0])
+        steps = _unpacked(_read(misfit, _WEIGHTS).reshape(layout.rows, layout.blocks, -1), layout.bits)
+        zero_points = _zero_points(misfit, layout)[:, :, None]
+        centred = _centred(build, steps.transpose(1, 2, 0), zero_points.transpose(1, 2, 0), dtype)
+        scales = build.op("Transpose", build.reshape(inputs[_SCALES], [layout.rows, 1, -1]), perm=[2, 1, 0])
+        matrix = build.reshape(build.op("Mul", centred, scales), [-1, layout.rows])
+        if misfit.terms["K"] != layout.blocks * layout.block_size:
+            matrix = build.slice(matrix, 0, 0, misfit.terms["K"])
         result = build.op("MatMul", inputs[0], matrix)
         build.instead(build.op("Add", result, inputs[_BIAS]) if misfit.terms["bias"] else result)
 
@@ -102,41 +103,90 @@ def unpack(misfit: Misfit) -> Change:
     return Change(f"multiply by the weights in {dtype}, which takes more memory", write, None, is_exact)
 
 
-def gather_unpacked(misfit: Misfit) -> Change:
-    """For a GatherBlockQuantized on a table of rows. The file keeps a byte for each weight."""
-    node, terms, facts = misfit.node, misfit.terms, misfit.facts
-    is_table = (
-        "X.rank == 2 and gather_axis == 0 and quantize_axis in (1, -1) and bits in (2, 4, 8)"
-        " and scales[0] == X[0] and scales[1] * block_size == X[1] * in_byte"
-    )
-    dtype = facts.types.dtype(node.input(_SCALES))
-    stored = [facts.constants.tensor(value) for value in (node.input(0), node.input(_ZERO_POINTS)) if value]
-    if dtype is None or any(tensor is None for tensor in stored) or not terms.decide(is_table):
-        raise NotApplicable("a constant table of rows")
-    rows, blocks = terms["scales"].dims
-    is_packed = terms["X"].dtype == "uint8"
+def _centred(build: Builder, steps: Array, zero_points: Array, dtype: str) -> str:
+    """The steps less their zero points, as floats."""
+    if zero_points.dtype.kind in "iu":
+        difference = steps.astype(np.int16) - zero_points
+        if np.abs(difference).max(initial=0) < 2**7:
+            return build.cast(build.constant(np.ascontiguousarray(difference, np.int8)), dtype)
+    stored = build.cast(build.constant(np.ascontiguousarray(steps)), dtype)
+    return build.op("Sub", stored, build.constant(np.ascontiguousarray(zero_points), dtype))
 
-    def as_bytes(position: int) -> Array:
-        array = _read(misfit, position)
-        return _unpacked(array, terms["bits"]) if is_packed else array.astype(np.int8)
 
-    def write(build: Builder) -> None:
-        def picked(table: str) -> str:
-            return build.op("Gather", table, node.proto.input[1])
+class _Table:
+    """What a GatherBlockQuantized looks up, by row and block."""
 
-        steps = build.cast(picked(build.constant(as_bytes(0).reshape(rows, blocks, -1))), dtype)
+    def __init__(self, misfit: Misfit) -> None:
+        node, terms, facts = misfit.node, misfit.terms, misfit.facts
+        is_table = (
+            "X.rank == 2 and gather_axis == 0 and quantize_axis in (1, -1) and bits in (2, 4, 8)"
+            " and scales[0] == X[0] and scales[1] * block_size == X[1] * in_byte"
+        )
+        dtype = facts.types.dtype(node.input(_SCALES))
+        stored = [_stored(misfit, position) for position in (0, _ZERO_POINTS) if node.input(position)]
+        if dtype is None or None in stored or not terms.decide(is_table):
+            raise NotApplicable("a constant table of rows")
+        if terms["X"].dtype not in ("uint8", "int4", "uint4"):
+            raise NotApplicable("a table of integers")
+        self._misfit, self.dtype = misfit, dtype
+        self.rows, self.blocks = terms["scales"].dims
+        self.width = self.blocks * terms["block_size"]
+
+    def steps(self) -> Array:
+        return self._as_bytes(0).reshape(self.rows, self.blocks, -1)
+
+    def zero_points(self) -> Array:
+        terms = self._misfit.terms
         if terms["zero_points"]:
-            zero_points = np.ascontiguousarray(as_bytes(_ZERO_POINTS)[:, :blocks, None])
-            steps = build.op("Sub", steps, build.cast(picked(build.constant(zero_points)), dtype))
-        elif is_packed:
-            steps = build.op("Sub", steps, build.constant(1 << (terms["bits"] - 1), dtype))
-        values = build.op("Mul", steps, picked(build.reshape(node.proto.input[_SCALES], [rows, blocks, 1])))
-        # A 0 keeps the size of an axis of the indices, even of an empty one.
-        build.instead(build.reshape(values, [0] * terms["indices"].rank + [blocks * terms["block_size"]]))
+            return np.ascontiguousarray(self._as_bytes(_ZERO_POINTS)[:, : self.blocks, None])
+        return np.array(1 << (terms["bits"] - 1) if terms["X"].dtype == "uint8" else 0, np.uint8)
 
+    def scales(self, build: Builder) -> str:
+        return build.reshape(build.node.proto.input[_SCALES], [self.rows, self.blocks, 1])
+
+    def _as_bytes(self, position: int) -> Array:
+        array, terms = _read(self._misfit, position).reshape(self.rows, -1), self._misfit.terms
+        return _unpacked(array, terms["bits"]) if terms["X"].dtype == "uint8" else array.astype(np.int8)
+
+
+def gather_unpacked(misfit: Misfit) -> Change:
+    """For a GatherBlockQuantized. The file keeps a byte for each weight, and so does the session."""
+    table, terms = _Table(misfit), misfit.terms
     if terms["indices"].shape is None:
         raise NotApplicable("indices of a known rank")
+
+    def write(build: Builder) -> None:
+        def picked(name: str) -> str:
+            return build.op("Gather", name, misfit.node.proto.input[1])
+
+        steps = build.cast(picked(build.constant(table.steps())), table.dtype)
+        zero_points = build.constant(table.zero_points())
+        zero_points = build.cast(picked(zero_points) if terms["zero_points"] else zero_points, table.dtype)
+        values = build.op("Mul", build.op("Sub", steps, zero_points), picked(table.scales(build)))
+        # A 0 keeps the size of an axis of the indices, even of an empty one.
+        build.instead(build.reshape(values, [0] * terms["indices"].rank + [table.width]))
+
     return Change("gather from a table of bytes, which takes more memory", write, None, is_safe=True)
+
+
+def gather_floats(misfit: Misfit) -> Change:
+    """The same from a table that ONNX Runtime expands to floats when it loads the model."""
+    table = _Table(misfit)
+
+    def write(build: Builder) -> None:
+        centred = _centred(build, table.steps(), table.zero_points(), table.dtype)
+        floats = build.reshape(build.op("Mul", centred, table.scales(build)), [table.rows, table.width])
+        build.instead(build.op("Gather", floats, misfit.node.proto.input[1]))
+
+    return Change(f"gather from a table in {table.dtype}, which takes more memory", write, None, is_safe=True)
+
+
+def _stored(misfit: Misfit, position: int) -> TensorProto | None:
+    """An embedding that is tied to the last layer reads its weights through a Reshape."""
+    value = misfit.node.input(position)
+    if reshape := misfit.facts.flow.producer(value, "Reshape"):
+        value = reshape.input(0)
+    return misfit.facts.constants.tensor(value)
 
 
 def _can_be_read(misfit: Misfit) -> bool:
@@ -146,7 +196,7 @@ def _can_be_read(misfit: Misfit) -> bool:
 
 
 def _read(misfit: Misfit, position: int) -> Array:
-    array = misfit.facts.constants.array(misfit.node.input(position), math.inf)
+    array = misfit.facts.constants.read(_stored(misfit, position), math.inf)
     if array is None:
         raise ModelError(f"cannot read the weights of {misfit.node}")
     return array

@@ -5,6 +5,7 @@ from collections.abc import Container
 
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
+from onnxlint.providers import kept_on_cpu
 from onnxlint.providers.coreml.asking import refusal_of, takes
 from onnxlint.providers.coreml.building import build_failures
 from onnxlint.providers.coreml.conditions import BUILDERS, Fails
@@ -33,6 +34,7 @@ def plan(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
         _place(result, {node for node in view.facts.nodes if node.name in new_names})
     if failure := _cpu_failure(result):
         result.failures.insert(0, failure)
+    kept_on_cpu.mark(result)
     return result
 
 

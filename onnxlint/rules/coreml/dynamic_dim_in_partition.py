@@ -82,7 +82,7 @@ def _problem(plan: Plan, entries: list[_Entry], state: str) -> Problem:
         value.name,
         because=f"{plan.view.label(reader)} takes in {tensor}; {_RISK}",
         advice=_OPTION,
-        repair=pin_dims.suggestion(dims) if dims else None,
+        repair=pin_dims.fewest_pins(plan.view.written, dims) if dims else None,
     )
 
 

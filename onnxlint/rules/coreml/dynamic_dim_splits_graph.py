@@ -33,7 +33,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             str(trial),
             plan.view.original(first),
             because=f"for one, {plan.view.label(first)}: {plan.refusals[first].reason}",
-            repair=pin_dims.suggestion(trial.sizes),
+            repair=pin_dims.fewest_pins(subject.facts, list(trial.sizes)),
             extent=Extent(PARTITIONS, len(plan.partitions)),
         )
 

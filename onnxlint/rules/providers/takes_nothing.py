@@ -25,7 +25,7 @@ def check(subject: Subject) -> Iterator[Problem]:
     plan = subject.plan
     if plan.partitions or plan.failures or not plan.refusals:
         return
-    node, refusal = next(iter(plan.refusals.items()))
+    node, refusal = next(iter((plan.own_refusals or plan.refusals).items()))
     yield Problem(
         f"{subject.target.provider.title} takes no node, so the whole model runs on the CPU",
         because=f"for one, {plan.view.label(node)}: {refusal.reason}",

@@ -35,7 +35,7 @@ def check(subject: Subject) -> Iterator[Problem]:
             "static shapes",
             dynamic[0],
             because=f"{describe_dims(dims)} {'is' if len(dims) == 1 else 'are'} dynamic",
-            repair=pin_dims.suggestion(dims),
+            repair=pin_dims.fewest_pins(subject.facts, list(dims)),
         )
 
 

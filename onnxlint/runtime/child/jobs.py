@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import runpy
+import statistics
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -18,6 +20,8 @@ LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
     "all": "ORT_ENABLE_ALL",
 }
+_FEWEST_TIMED_RUNS, _MOST_TIMED_RUNS = 3, 200
+_SECONDS_TO_TIME = 1.0
 
 
 def describe() -> Iterator[dict[str, Any]]:
@@ -47,6 +51,19 @@ def session(feeds: list[dict[str, Any]], enough: int | None, **settings: Any) ->
     names = [output.name for output in created.get_outputs()]
     yield {"providers": created.get_providers(), **where}
     yield from _runs(lambda feed: dict(zip(names, created.run(None, feed))), feeds, enough)
+
+
+def timing(feed: dict[str, Any], **settings: Any) -> Iterator[dict[str, Any]]:
+    created, _ = _create(**settings)
+    created.run(None, feed)  # the first run compiles and allocates
+    times: list[float] = []
+    while len(times) < _FEWEST_TIMED_RUNS or (
+        sum(times) < _SECONDS_TO_TIME and len(times) < _MOST_TIMED_RUNS
+    ):
+        start = time.perf_counter()
+        created.run(None, feed)
+        times.append(time.perf_counter() - start)
+    yield {"seconds": statistics.median(times)}
 
 
 def _create(
@@ -179,4 +196,5 @@ JOBS: dict[str, Callable[..., Iterator[dict[str, Any]]]] = {
     "self_test": self_test,
     "session": session,
     "simplify": simplify,
+    "timing": timing,
 }
