@@ -11,6 +11,7 @@ from pathlib import Path
 from onnxlint.engine import workarounds
 from onnxlint.engine.backing import as_run_here, stand_ins
 from onnxlint.engine.check import report_on
+from onnxlint.engine.controls import without_saturation
 from onnxlint.engine.job import Job, label, user_feeds
 from onnxlint.engine.lint import Linter, to_findings
 from onnxlint.engine.repair import NoConvergence, Repaired, repair
@@ -18,7 +19,7 @@ from onnxlint.engine.workarounds import Examination, Examined
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.findings import Finding, Severity
-from onnxlint.fixers import pin_dims, simplify
+from onnxlint.fixers import dequantize, pin_dims, simplify
 from onnxlint.model.dims import Pins, describe_pins
 from onnxlint.model.fixed_inputs import fixed_inputs
 from onnxlint.model.graph import Node
@@ -89,6 +90,7 @@ class _Fix:
         self._steps: list[Step] = []
         self._repaired_rules: set[Rule] = set()
         self._searched_for: list[Claim] = []
+        self._dequantized: set[str] = set()
         self._notes = [
             f"left out ({summary}), which failed verification: {how}" for summary, how in left_out.items()
         ]
@@ -236,6 +238,9 @@ class _Fix:
         counts = Counter(each.change for each in state.applied)
         self._changes += [replace(change, code=rule.code, count=n) for change, n in counts.items()]
         claims = [each.claim for each in state.applied]
+        for each in state.applied:
+            if each.fixer is dequantize.FIXER:
+                self._dequantized |= each.claim.tensors
         self._claims += claims
         self._searched_for += claims
         linter = self._lint(state.model.copy())
@@ -304,13 +309,18 @@ class _Fix:
         return replace(report, output=output, model=None if output else final.model)
 
     def _verified(self, report: FixReport, final: Repaired, file: Path | None) -> FixReport:
-        facts, steps = final.linter.facts, self._steps
+        facts = final.linter.facts
         if file and file.suffix.lower() in TEXT_FORMATS:
             # ONNX Runtime opens no text, so it gets what the text is read as.
             facts, file = Facts(read_model(file)), None
-        original = self._before.facts
-        if self._settings.pins.values:
-            original = Facts(pin_dims.with_inputs_fixed(self._original, self._settings.pins))
+        control = pin_dims.with_inputs_fixed(self._original, self._settings.pins)
+        control = without_saturation(control, self._dequantized)
+        original = self._before.facts if control is self._original else Facts(control)
+        steps = [
+            replace(step, model=without_saturation(step.model, self._dequantized))
+            for step in self._steps[:-1]
+        ]
+        steps += self._steps[-1:]
         gained = [plan.target for plan in report.plans if plan.after.is_better_than(plan.before)]
         verifier = Verifier(
             self._job.runtimes,

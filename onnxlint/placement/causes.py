@@ -1,6 +1,6 @@
 """Rank what keeps nodes off a provider by the partitions that it costs."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from onnxlint.errors import UsageError
@@ -54,8 +54,8 @@ def ranked_causes(runtimes: Runtimes, plan: Plan) -> list[Cause]:
     for trial in trials:
         sizes = {dim.name: size for dim, size in trial.sizes.items()}
         causes.append(Cause(str(trial), tuple(map(plan.view.name, trial.freed)), trial.partitions, sizes))
-    causes += _by_condition(plan, {node for trial in trials for node in trial.freed})
-    return sorted(causes, key=lambda cause: (cause.partitions_without, -len(cause.nodes)))
+    telling, idle = _by_condition(plan, {node for trial in trials for node in trial.freed})
+    return sorted(causes + telling, key=lambda cause: (cause.partitions_without, -len(cause.nodes))) + idle
 
 
 def what_ifs(runtimes: Runtimes, plan: Plan, *, singly: bool = True) -> list[WhatIf]:
@@ -106,28 +106,35 @@ class _Group:
     """If the provider took them."""
 
 
-def _by_condition(plan: Plan, explained: set[Node]) -> Iterator[Cause]:
-    """Those that gain nothing alone are shown as the set that does, and the rest in one line."""
+def _by_condition(plan: Plan, explained: set[Node]) -> tuple[list[Cause], list[Cause]]:
+    """Those that gain nothing alone are shown as the set that does. The rest come apart, as one cause."""
     before, groups = len(plan.partitions), _groups(plan, explained)
-    idle = [g for g in groups if g.partitions >= before and plan.share_of(g.nodes) < _NOTABLE_SHARE]
-    for group in groups:
-        if group not in idle or len(idle) == 1 == len(groups):
-            outcome = f"taking {'them' if group.nodes[1:] else 'it'} {_gives(group.partitions, before)}"
-            if group.partitions >= before and group not in idle:
-                outcome += f", with {plan.share_of(group.nodes):.0%} more of the compute"
-            yield _cause(plan, [group], f"{_described(plan, group)}; {outcome}", group.partitions)
-    if len(groups) < 2:
-        return
+    if len(groups) == 1:
+        return [_alone(plan, groups[0])], []
+    idle = [g for g in groups if g.partitions >= before > 0 and plan.share_of(g.nodes) < _NOTABLE_SHARE]
     needed, fewest = _fewest_together(plan, groups)
-    if fewest < min(before, *(group.partitions for group in groups)):
+    causes = [_alone(plan, g) for g in groups if g.partitions < before or g not in (*idle, *needed)]
+    if needed:
         members = "; ".join(_described(plan, group) for group in needed)
-        yield _cause(plan, needed, f"taking these together {_gives(fewest, before)}: {members}", fewest)
-        idle = [group for group in idle if group not in needed]
-    if idle:
-        nodes = [node for group in idle for node in group.nodes]
-        op_types = listing(dict.fromkeys(node.op_type for node in nodes))
-        message = f"{plural(len(nodes), 'node')} on the CPU ({op_types}); taking them saves no partition"
-        yield _cause(plan, idle, message, before)
+        causes.append(
+            _cause(plan, needed, f"taking these together {_gives(fewest, before)}: {members}", fewest)
+        )
+    idle = [group for group in idle if group not in needed]
+    if not idle:
+        return causes, []
+    op_types = listing(dict.fromkeys(node.op_type for node in _nodes_of(idle)))
+    message = (
+        f"{plural(len(_nodes_of(idle)), 'node')} on the CPU ({op_types}): taking them saves no partition"
+    )
+    return causes, [_cause(plan, idle, message, before)]
+
+
+def _alone(plan: Plan, group: _Group) -> Cause:
+    before, share = len(plan.partitions), plan.share_of(group.nodes)
+    outcome = f"taking {'them' if group.nodes[1:] else 'it'} {_gives(group.partitions, before)}"
+    if group.partitions >= before and share >= _NOTABLE_SHARE:
+        outcome += f", with {share:.0%} more of the compute"
+    return _cause(plan, [group], f"{_described(plan, group)}; {outcome}", group.partitions)
 
 
 def _groups(plan: Plan, explained: set[Node]) -> list[_Group]:
@@ -141,14 +148,29 @@ def _groups(plan: Plan, explained: set[Node]) -> list[_Group]:
 
 
 def _fewest_together(plan: Plan, groups: list[_Group]) -> tuple[list[_Group], int]:
-    """The fewest partitions that the groups allow, and those of them that it takes."""
-    needed, fewest = groups, _count(plan, _nodes_of(groups))
-    if fewest < min(len(plan.partitions), *(group.partitions for group in groups)):
-        for group in groups[::-1]:
-            others = [other for other in needed if other is not group]
-            if _count(plan, _nodes_of(others)) <= fewest:
-                needed = others
-    return needed, fewest
+    """The groups that together give fewer partitions than any one does, and how many."""
+    splitting = _after_a_partition(plan)
+
+    def count(chosen: list[_Group]) -> int:
+        return _count(plan, [node for node in _nodes_of(chosen) if node in splitting])
+
+    needed, fewest = groups, count(groups)
+    if not 0 < fewest < min([len(plan.partitions), *(group.partitions for group in groups)]):
+        return [], fewest
+    for group in groups[::-1]:
+        others = [other for other in needed if other is not group]
+        if count(others) <= fewest:
+            needed = others
+    return needed, count(needed)
+
+
+def _after_a_partition(plan: Plan) -> set[Node | None]:
+    """The other nodes on the CPU split nothing."""
+    found: set[Node | None] = set(plan.partition_of)
+    for node in plan.view.facts.nodes:
+        if any(value.producer in found for value in node.reads()):
+            found.add(node)
+    return found
 
 
 def _count(plan: Plan, also_taken: list[Node]) -> int:

@@ -1,6 +1,7 @@
 """Decide on a plan alone which nodes are worth rewriting, and which are better off on the CPU."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from onnxlint.findings import Safety
@@ -40,6 +41,7 @@ def choose_moves(plan: Plan, *, unsafe: bool, is_ignored: Callable[[Node], bool]
     taken = {node for original in repairs for node in seen[original]}
     if plan.counts_fallbacks:
         return Moves(list(repairs.values()), Edges())
+    plan = _without_empty_operands(plan, taken)
     edges = worthwhile_edges(plan, taken)
     taken -= edges.head | edges.tail
     what_if = edges.on_cpu_in(plan)
@@ -63,6 +65,17 @@ def choose_moves(plan: Plan, *, unsafe: bool, is_ignored: Callable[[Node], bool]
             best = without
             spare -= share
     return Moves([repair for original, repair in repairs.items() if seen[original][0] in taken], edges)
+
+
+def _without_empty_operands(plan: Plan, patched: set[Node]) -> Plan:
+    """A what-if. No patch reads an empty tensor, so the node that makes one goes with its last reader."""
+    refusals = dict(plan.refusals)
+    for node in plan.refusals:
+        result = node.output()
+        is_empty = len(node.outputs) == 1 and 0 in (plan.view.facts.types.shape(result) or ())
+        if result and is_empty and not result.is_output and patched.issuperset(result.readers):
+            del refusals[node]
+    return replace(plan, refusals=refusals)
 
 
 def _is_same_op(plan: Plan, original: Node, seen: list[Node]) -> bool:

@@ -141,7 +141,7 @@ class Verifier:
                 models = self._original.model, self._fixed.model
                 speeds.append(speed.measure(self._runtimes, *models, target, result.feeds[0]))
             else:
-                speeds.append(Speed(target, not_measured="it ran no node on this machine"))
+                speeds.append(Speed(target, not_measured="it did not run here"))
         return tuple(speeds)
 
     def _is_sound(self, target: Target) -> bool:

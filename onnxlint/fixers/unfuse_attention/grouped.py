@@ -47,7 +47,7 @@ def _attention(site: Site, minor: int) -> list[str]:
     require(
         key.length == query.length and (is_prompt or past), "a key for each query, and a prompt or a cache"
     )
-    last = site.reshape(site.cast(site.inputs[_LAST_POSITIONS], "int64"), [query.batch, 1, 1, 1])
+    last = site.cast(site.reshape(site.inputs[_LAST_POSITIONS], [query.batch, 1, 1, 1]), "int64")
     # For each entry of the batch, how much of the cache is in use.
     used = site.op("Add", last, site.ints(1 - query.length))
     if is_prompt:

@@ -84,11 +84,14 @@ def _attended(site: Site, query: Heads, key: Heads, value: Heads, mask: int, pas
 
 
 def _is_kept(site: Site, position: int, query: Heads, key: Heads) -> str:
-    shape, mask = site.shape(position), site.cast(site.inputs[position], "int64")
+    shape, mask = site.shape(position), site.inputs[position]
     if shape in ([query.batch, key.length], [query.batch, query.length, key.length]):
-        return site.op("Greater", site.reshape(mask, [query.batch, 1, -1, key.length]), site.ints(0))
+        return site.op(
+            "Greater", site.reshape(mask, [query.batch, 1, -1, key.length]), site.constant(0, "int32")
+        )
     require(shape in ([query.batch], [2 * query.batch]), "a mask of flags, of ends, or of ends and starts")
-    keys, limits = heads.counting(site, 0, key.length, [1, 1, 1, -1]), site.reshape(mask, [-1, 1, 1, 1])
+    keys = heads.counting(site, 0, key.length, [1, 1, 1, -1])
+    limits = site.cast(site.reshape(mask, [-1, 1, 1, 1]), "int64")
     if shape == [query.batch]:
         return site.op("Less", keys, limits)
     ends, starts = site.slice(limits, 0, 0, query.batch), site.slice(limits, 0, query.batch, 2 * query.batch)
