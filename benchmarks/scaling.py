@@ -83,7 +83,7 @@ def run(
 def onnxlint(*arguments: str) -> str:
     with (
         mock.patch.object(sys, "argv", ["", *arguments]),
-        mock.patch.object(_Fix, "_verify", return_value=[]),
+        mock.patch.object(_Fix, "_verified", lambda fix, report, *_: report),
         contextlib.redirect_stdout(io.StringIO()) as printed,
         contextlib.redirect_stderr(io.StringIO()) as errors,
     ):
