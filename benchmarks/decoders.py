@@ -29,7 +29,13 @@ MODELS = (
     "openai/whisper-tiny",
     "google/flan-t5-small",
 )
-EXPORTERS = ("torch==2.13.0", "transformers==4.57.6", "optimum-onnx[onnxruntime]", "onnxscript", "sentencepiece")
+EXPORTERS = (
+    "torch==2.13.0",
+    "transformers==4.57.6",
+    "optimum-onnx[onnxruntime]",
+    "onnxscript",
+    "sentencepiece",
+)
 TARGET = ("--ep", "coreml", "--ep-option", "ModelFormat=MLProgram", "--ort", "1.29", "--isolated")
 SIZES = {"batch_size": 1, "sequence_length": 1, "past_sequence_length": CACHE_LENGTH}
 PROGRAM = Path(sys.executable).with_name("onnxlint")
@@ -55,7 +61,9 @@ def pins(model):
 
 def plan(model, *flags):
     command = [PROGRAM, "partitions", model, *TARGET, *flags, "--format", "json"]
-    placement = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["files"][0]["placement"]
+    placement = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["files"][0][
+        "placement"
+    ]
     return f"{placement['partitions']} ({placement['compute_share']:.1%})"
 
 
@@ -71,7 +79,9 @@ def row(name, fixed):
     cost = measure([PROGRAM, "fix", model, "-o", fixed, "--unsafe-fixes", *TARGET, *pins(model)])
     wanted, got = tokens(model, folder, 0), tokens(fixed, folder, CACHE_LENGTH)
     same = sum(one == other for one, other in zip(wanted, got, strict=True))
-    return f"| {folder.name} | {plan(model, *pins(model))} | {plan(fixed)} | {cost} | {same} of {len(wanted)} |"
+    return (
+        f"| {folder.name} | {plan(model, *pins(model))} | {plan(fixed)} | {cost} | {same} of {len(wanted)} |"
+    )
 
 
 def main():

@@ -14,8 +14,11 @@ import transformers
 from optimum.exporters.onnx import main_export
 
 PROMPT = "The three largest cities of France are Paris,"
-REQUEST = "Translate to German: The old house by the river has a large garden, and our children play there every day."
-SPEECH = "The old house by the river has a large garden, and our children play there every day after they get home."
+SPEECH = (
+    "The old house by the river has a large garden, and our children play there every day after "
+    "they get home."
+)
+REQUEST = f"Translate to German: {SPEECH}"
 
 
 class Step(torch.nn.Module):
@@ -49,7 +52,9 @@ def one_step(model, encoded, prompt, folder):
     first = model(encoder_outputs=(encoded,), decoder_input_ids=torch.tensor([prompt * 2]), use_cache=True)
     past = {}
     for number, layer in enumerate(first.past_key_values.to_legacy_cache()):
-        for part, tensor in zip(("decoder.key", "decoder.value", "encoder.key", "encoder.value"), layer, strict=True):
+        for part, tensor in zip(
+            ("decoder.key", "decoder.value", "encoder.key", "encoder.value"), layer, strict=True
+        ):
             past[f"past_key_values.{number}.{part}"] = tensor
     own = [name for name in past if ".decoder." in name]
     length, one = 2 * len(prompt), torch.ones(1, 1, dtype=torch.long)
@@ -60,7 +65,8 @@ def one_step(model, encoded, prompt, folder):
         folder / "model.onnx",
         input_names=["input_ids", "attention_mask", "position_ids", "encoder_hidden_states", *past],
         output_names=["logits", *(name.replace("past_key_values", "present") for name in own)],
-        dynamic_axes={"attention_mask": {1: "total_length"}} | dict.fromkeys(own, {2: "past_sequence_length"}),
+        dynamic_axes={"attention_mask": {1: "total_length"}}
+        | {name: {2: "past_sequence_length"} for name in own},
         dynamo=False,
     )
     fixed = {name: tensor.numpy() for name, tensor in past.items() if name not in own}

@@ -22,7 +22,7 @@ from onnxlint.findings import Finding, Severity
 from onnxlint.fixers import dequantize, pin_dims, simplify
 from onnxlint.model.dims import Pins, describe_pins
 from onnxlint.model.fixed_inputs import fixed_inputs
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, free_unused_indexes
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.model.read import TEXT_FORMATS, read_model
@@ -148,6 +148,7 @@ class _Fix:
         return self._noted(self._repaired(Repaired(found.model, linter), unsafe=self._request.unsafe))
 
     def _judged(self, final: Repaired) -> FixReport:
+        free_unused_indexes(final.model)
         remaining = report_on(self._job, final.linter)
         # A rule that has found an error says more than the session does.
         if self._examined.unrepaired and not _errors_in(remaining):
@@ -167,6 +168,7 @@ class _Fix:
         return self._prove_and_write(report, final)
 
     def _lint(self, model: Model) -> Linter:
+        free_unused_indexes(model)
         return Linter(model, replace(self._settings, pins=Pins()), self._job.runtimes)
 
     def _rewrite(self) -> Repaired:

@@ -1,18 +1,24 @@
 """Turn the sizes that the user gave into those of one model: expand patterns, and derive what follows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from onnxlint.config.patterns import matches
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
-from onnxlint.facts.demands import Sizes
-from onnxlint.facts.relations import Equation, Relations
+from onnxlint.facts.caches import may_have_cache
 from onnxlint.fixers import pin_dims
 from onnxlint.model.dims import InputDim, Pins, fed_inputs, input_dims, pinned_dims, resolve
 from onnxlint.model.fixed_inputs import fixed_inputs
 from onnxlint.model.model import Model
 from onnxlint.text import listing, quote
+
+if TYPE_CHECKING:  # they import sympy
+    from onnxlint.facts.demands import Sizes
+    from onnxlint.facts.relations import Equation, Relations
 
 
 def pinnable_names(model: Model) -> set[str]:
@@ -43,9 +49,9 @@ def pins_of(model: Model, given: Pins, notify: Callable[[str], None]) -> Pins:
         return pins
     sizes = resolve(model.proto.graph, pins)
     facts = Facts(pin_dims.with_branches_taken(model, pins))
-    if len(sizes) == len(dims) and not facts.caches:
+    if len(sizes) == len(dims) and not may_have_cache(facts):
         return pins
-    relations = Relations(facts)
+    relations = facts.relations
     by_name = {dim.name: size for dim, size in sizes.items()}
     sizes = {dim: by_name[dim.name] for dim in facts.shapes.input_symbols.values() if dim.name in by_name}
     derived = relations.derived(sizes)

@@ -22,6 +22,7 @@ from onnxlint.model.model import Model
 if TYPE_CHECKING:
     from onnxlint.facts.demands import Demands
     from onnxlint.facts.limits import Limit
+    from onnxlint.facts.relations import Relations
     from onnxlint.facts.selections import Selections
     from onnxlint.facts.shapes import Shapes
 
@@ -111,6 +112,13 @@ class Facts:
         from onnxlint.facts.demands import Demands  # imports sympy
 
         return Demands(self.nodes, self.shapes, self.types)
+
+    @cached_property
+    def relations(self) -> Relations:
+        """How input dims follow from each other."""
+        from onnxlint.facts.relations import Relations  # imports sympy
+
+        return Relations(self)
 
     @cached_property
     def limits(self) -> list[Limit]:

@@ -41,6 +41,12 @@ def caches(facts: Facts) -> list[Cache]:
     return list(found.values())
 
 
+def may_have_cache(facts: Facts) -> bool:
+    """It needs no shapes, which are slow to infer."""
+    joins = (node for node in facts.nodes_of("Concat") if _is_fed(facts, node.input(0)))
+    return any(joins) or bool(facts.nodes_of(*{op_type for _, op_type in _ATTENTION_CACHES}))
+
+
 def _joined(facts: Facts, node: Node) -> Cache | None:
     if len(node.inputs) != 2 or not _is_fed(facts, node.input(0)):
         return None

@@ -34,23 +34,24 @@ def infer_with_onnx(
 def _question(node: Node, inputs: dict[str, TypeProto], data: Mapping[str, TensorProto]) -> Hashable:
     """All that inference looks at, without the names."""
     names = ["" if value is None or value.is_omitted else value.name for value in node.inputs]
+    return (
+        outline_of(node),
+        tuple([inputs[name].SerializeToString() if name else None for name in names]),
+        tuple([content_of(data[name]) if name in data else None for name in names]),
+    )
+
+
+def outline_of(node: Node) -> Hashable:
+    """The node without its names and inputs."""
     attributes = [
         (a.name, a.type, a.t.data_type, *a.t.dims) if a.HasField("t") else a.SerializeToString()
         for a in node.attributes.values()
     ]
-    return (
-        node.op_type,
-        node.domain,
-        node.opset,
-        len(node.proto.attribute),
-        tuple(attributes),
-        tuple([inputs[name].SerializeToString() if name else None for name in names]),
-        tuple([_content(data[name]) if name in data else None for name in names]),
-        tuple(map(bool, node.outputs)),
-    )
+    outputs = tuple(map(bool, node.outputs))
+    return node.op_type, node.domain, node.opset, len(node.proto.attribute), tuple(attributes), outputs
 
 
-def _content(tensor: TensorProto) -> Hashable:
+def content_of(tensor: TensorProto) -> Hashable:
     if raw := tensor.raw_data:
         return tensor.data_type, *tensor.dims, raw
     unnamed = TensorProto()

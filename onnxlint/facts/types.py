@@ -1,7 +1,7 @@
 """Type and shape inference of ONNX Runtime's strength, node by node, so that no error stops it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from onnx import GraphProto, TensorProto, TypeProto, helper
 
 from onnxlint.facts import dtypes
 from onnxlint.facts.constants import SMALL, Constants
-from onnxlint.facts.inference import InferenceFailure, infer_with_onnx
+from onnxlint.facts.inference import InferenceFailure, content_of, infer_with_onnx, outline_of
 from onnxlint.facts.schemas import Signature, signature_of
 from onnxlint.model.dims import static_size
 from onnxlint.model.graph import Node, Scope, Use, Value
@@ -46,6 +46,14 @@ class TypeConflict:
     """The type that an operand has only if an earlier conflict is settled against its constants."""
 
 
+class _Description(NamedTuple):
+    proto: TypeProto
+    """Held, so that its id stays its own."""
+    dtype: str | None
+    shape: Shape | None
+    serialized: bytes
+
+
 class Types:
     def __init__(self, graph: Scope, constants: Constants, *, shapes_are_final: bool = False) -> None:
         self.conflicts: list[TypeConflict] = []
@@ -55,9 +63,13 @@ class Types:
         self.shapes_are_final = shapes_are_final
         self._types: dict[Value, TypeProto] = {}
         self._names: dict[Value, str | None] = {}
-        self._shapes: dict[Value | None, Shape | None] = {}
         self._guessed: set[Value] = set()
+        self._described: dict[int, _Description] = {}
+        self._operands: dict[Value | None, Hashable] = {None: None}
+        self._results: dict[Hashable, list[tuple[int, TypeProto | None, bool]]] = {}
+        """Layers repeat, so most nodes ask what an earlier one did."""
         self._infer_scope(graph, [])
+        self._operands, self._results = {}, {}
 
     def of(self, value: Value | None) -> TypeProto | None:
         return self._types.get(value) if value else None
@@ -71,9 +83,15 @@ class Types:
 
     def shape(self, value: Value | None) -> Shape | None:
         """None for an unknown rank; a dim is None where it is dynamic."""
-        if value not in self._shapes:
-            self._shapes[value] = shape_of(self.of(value))
-        return self._shapes[value]
+        proto = self._types.get(value) if value else None
+        return None if proto is None else self._describe(proto).shape
+
+    def _describe(self, proto: TypeProto) -> _Description:
+        """Many values share one proto."""
+        if (found := self._described.get(id(proto))) is None:
+            found = _Description(proto, dtypes.type_name(proto), shape_of(proto), proto.SerializeToString())
+            self._described[id(proto)] = found
+        return found
 
     def conflicts_of(self, value: Value) -> list[TypeConflict]:
         return self._conflicts_by_value.get(value, [])
@@ -88,13 +106,16 @@ class Types:
 
     def _set(self, value: Value, inferred: TypeProto | None, *, guessed: bool = False) -> None:
         declared = value.declared
-        if self.shapes_are_final and declared is not None and inferred is not None:
-            merged: TypeProto | None = _with_dtype(declared, dtypes.type_name(inferred))
+        merged: TypeProto | None
+        if inferred is not None and declared == inferred:
+            merged = inferred
+        elif self.shapes_are_final and declared is not None and inferred is not None:
+            merged = _with_dtype(declared, dtypes.type_name(inferred))
         else:
             merged = _merge(inferred, declared)
         if merged is not None:
             self._types[value] = merged
-            self._names[value] = dtypes.type_name(merged)
+            self._names[value] = self._describe(merged).dtype
         if guessed:
             self._guessed.add(value)
 
@@ -146,6 +167,38 @@ class Types:
                 self._set(output, inferred[position] if position < len(inferred) else None, guessed=guessed)
 
     def _infer_op(self, node: Node, signature: Signature) -> None:
+        question = None if node.subgraphs else self._question(node)
+        results = self._results.get(question)
+        if results is None:
+            conflicts_before = len(self.conflicts)
+            results = list(self._inferred_results(node, signature))
+            if question and len(self.conflicts) == conflicts_before and node not in self.errors:
+                self._results[question] = results
+        for position, result, guessed in results:
+            if output := node.outputs[position]:
+                self._set(output, result, guessed=guessed)
+
+    def _question(self, node: Node) -> Hashable:
+        """All that inference looks at, without the names."""
+        for value in node.inputs:
+            if value not in self._operands:
+                self._operands[value] = self._operand(value)
+        operands = tuple([self._operands[value] for value in node.inputs])
+        return outline_of(node), operands
+
+    def _operand(self, value: Value | None) -> Hashable:
+        proto, tensor = self.of(value), self._constants.tensor(value)
+        return (
+            proto and self._describe(proto).serialized,
+            tensor is not None and (content_of(tensor) if _is_small(tensor) else True),
+            value in self._guessed,
+            value is not None and value.is_omitted,
+        )
+
+    def _inferred_results(
+        self, node: Node, signature: Signature
+    ) -> Iterator[tuple[int, TypeProto | None, bool]]:
+        """The position and type of each output, and whether that type is a guess."""
         bound, unsure = self._bind(node, signature)
         inputs = {}
         for _, value, formal in signature.bound_inputs(node):
@@ -155,7 +208,7 @@ class Types:
                     known if agreed in (None, self.dtype(value)) else _with_dtype(known, agreed)
                 )
         inferred = self._ask_onnx(node, signature, inputs)
-        for _, output, formal in signature.bound_outputs(node):
+        for position, output, formal in signature.bound_outputs(node):
             result = inferred.get(output.name)
             if dtypes.type_name(result) is None:
                 allowed = signature.allowed(formal.type)
@@ -170,7 +223,7 @@ class Types:
                 and len(signature.allowed(formal.type)) > 1
                 and not node.is_op("Cast")
             )
-            self._set(output, result, guessed=formal.type in unsure or (is_free and bool(unsure)))
+            yield position, result, formal.type in unsure or (is_free and bool(unsure))
 
     def _bind(self, node: Node, signature: Signature) -> tuple[dict[str, str], set[str]]:
         """The type of each type parameter, and the parameters whose type is only a guess."""
@@ -208,7 +261,7 @@ class Types:
         data = {}
         for value in present:
             tensor = self._constants.tensor(value)
-            if tensor is not None and math.prod(tensor.dims) <= SMALL and not tensor.data_location:
+            if tensor is not None and _is_small(tensor):
                 data[value.name] = tensor
         inputs = {value.name: self._types[value] for value in present} | inputs
         try:
@@ -294,6 +347,10 @@ def shape_of(proto: TypeProto | None) -> Shape | None:
     return tuple(
         [dim.dim_value if dim.dim_value > 0 else static_size(dim) for dim in proto.tensor_type.shape.dim]
     )
+
+
+def _is_small(tensor: TensorProto) -> bool:
+    return math.prod(tensor.dims) <= SMALL and not tensor.data_location
 
 
 def _copy(proto: TypeProto) -> TypeProto:

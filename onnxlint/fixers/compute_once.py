@@ -1,6 +1,7 @@
 """The fixer compute-once."""
 
 from collections.abc import Hashable
+from functools import cache, partial
 
 from onnxlint.facts import Facts
 from onnxlint.fixers import BuiltInFixer, Repair
@@ -42,11 +43,12 @@ def repeated(facts: Facts) -> dict[Node, Node]:
     firsts: dict[Hashable, Node] = {}
     same_as: dict[Value | None, Value | None] = {}
     found = {}
+    elements = cache(partial(_elements, facts))
     for node in facts.graph.nodes:
         if node.domain or node.body or node.subgraphs or node.op_type.startswith(_NEVER_THE_SAME):
             continue
         attributes = frozenset(attribute.SerializeToString() for attribute in node.attributes.values())
-        operands = tuple(_elements(facts, value) or same_as.get(value, value) for value in node.inputs)
+        operands = tuple(elements(value) or same_as.get(value, value) for value in node.inputs)
         first = firsts.setdefault((node.op_type, attributes, operands, tuple(map(bool, node.outputs))), node)
         if first is node:
             continue

@@ -7,7 +7,6 @@ from onnx import TypeProto, numpy_helper
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.facts.cost import usual_size
-from onnxlint.facts.relations import Relations
 from onnxlint.facts.types import shape_of
 from onnxlint.fixers import BuiltInFixer, Repair, take_branch
 from onnxlint.fixers.applying import apply_repairs
@@ -66,7 +65,7 @@ def fewest_pins(facts: Facts, dims: Sequence[InputDim]) -> Repair:
     if len(dims) < 2:
         return suggestion(dims)
     example = {dim: usual_size(facts, dim) for dim in dims}
-    return suggestion(Relations(facts).fewest(dims, example))
+    return suggestion(facts.relations.fewest(dims, example))
 
 
 def pin(model: Model, pins: Pins) -> Model:
@@ -148,7 +147,7 @@ def _nearest_sizes(facts: Facts, pinned: Facts) -> str:
         name, axis = dim.axes[0]
         if size := (pinned.types.shape(pinned.graph.values[name]) or ())[axis]:
             given[dim] = size
-    relations = Relations(facts)
+    relations = facts.relations
     broken = next(relations.broken(given), None)
     needs = f"; it needs {relations.describe(broken)}" if broken and broken.node else ""
     changed = [

@@ -7,6 +7,7 @@ its own, since types and constants differ from call to call.
 
 from __future__ import annotations
 
+import gc
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from onnxlint.text import quote
 
 MAX_NODES = 1_000_000
 MAX_DEPTH = 100
+_LARGE_GRAPH = 5000
 _DEFAULT_OPSET = 19  # where a model imports only other domains, ONNX Runtime takes its own newest
 
 
@@ -181,6 +183,12 @@ def index_model(model: Model) -> Scope:
         raise ModelError(f"the model has more than {MAX_NODES:,} nodes once its functions are expanded")
     opsets = {"": _DEFAULT_OPSET} | opsets_of(model.proto.opset_import)
     return _Indexer(model).scope(model.proto.graph, opsets, None, "", {})
+
+
+def free_unused_indexes(model: Model) -> None:
+    """An index is full of cycles, so that of a large graph stays long after its last use."""
+    if len(model.proto.graph.node) > _LARGE_GRAPH:
+        gc.collect()
 
 
 def _expanded_size(model: Model) -> int:

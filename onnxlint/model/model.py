@@ -34,8 +34,9 @@ def nested(body: Body) -> Iterator[Body]:
     """`body` and every graph inside it."""
     yield body
     for node in body.node:
-        for graph in subgraphs(node):
-            yield from nested(graph)
+        if node.attribute:
+            for graph in subgraphs(node):
+                yield from nested(graph)
 
 
 def bodies(proto: ModelProto) -> Iterator[Body]:

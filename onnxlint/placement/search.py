@@ -13,7 +13,7 @@ from onnxlint.facts import Facts
 from onnxlint.findings import Safety
 from onnxlint.fixers import Fixer, Repair, compute_once
 from onnxlint.fixers.applying import apply_repairs
-from onnxlint.model.graph import Node
+from onnxlint.model.graph import Node, free_unused_indexes
 from onnxlint.model.model import Model
 from onnxlint.placement import onto_cpu
 from onnxlint.placement.choosing import choose_moves
@@ -54,6 +54,7 @@ class _Edited(NamedTuple):
 class State:
     model: Model
     plan: Plan
+    """Of a copy of the model, which a later step may use up."""
     applied: tuple[Applied, ...] = ()
 
 
@@ -73,6 +74,8 @@ class Search:
         self._runtimes, self._target, self._others = runtimes, target, others
         self._unsafe, self._is_ignored = unsafe, is_ignored
         self.notes: list[str] = []
+        self._unused: tuple[Model, Facts] | None = None
+        """A model, and the facts of a copy of it that nothing has edited."""
 
     def improve(self, model: Model, plan: Plan) -> State:
         """`plan` is that of `model`, which stays as it is."""
@@ -147,11 +150,11 @@ class Search:
 
     def _moved(self, state: State, only: str | None = None) -> tuple[State, list[str]]:
         """Also returns the kinds of patches that there are."""
-        plan = state.plan.about(Facts(state.model.copy()))
+        plan = state.plan.about(self._facts_of_copy(state.model))
         moves = choose_moves(plan, unsafe=self._unsafe, is_ignored=self._is_ignored)
         groups = onto_cpu.edge_groups(plan, moves.edges)
         patches = [repair for repair in moves.patches if only in (None, repair.summary)]
-        edited = self._edited(_Edited(state.model, state.applied), lambda _: patches, plan.view.written)
+        edited = self._edited(_Edited(state.model, state.applied), lambda _: patches)
         kinds = list(dict.fromkeys(repair.summary for repair in moves.patches))
         return self._planned(state, self._with_groups_on_cpu(edited, groups)), kinds
 
@@ -166,15 +169,19 @@ class Search:
     def _improves(self, tried: State, state: State, start: State) -> bool:
         return _is_better(tried, state) and self._is_allowed(tried, start)
 
-    def _edited(
-        self, before: _Edited, choose: Callable[[Facts], Iterable[Repair]], facts: Facts | None = None
-    ) -> _Edited:
-        """A copy with the chosen repairs, or `before` if there are none. `facts` of a copy are used up."""
-        facts = facts or Facts(before.model.copy())
+    def _facts_of_copy(self, model: Model) -> Facts:
+        if self._unused is None or self._unused[0] is not model:
+            self._unused = model, Facts(model.copy())
+        return self._unused[1]
+
+    def _edited(self, before: _Edited, choose: Callable[[Facts], Iterable[Repair]]) -> _Edited:
+        """A copy with the chosen repairs, or `before` if there are none."""
+        facts = self._facts_of_copy(before.model)
         repairs = [repair for repair in choose(facts) if self._may_apply(repair)]
         if not repairs:
             return before
         applied = tuple(map(Applied.of, repairs))
+        self._unused = None
         apply_repairs(facts.model, repairs)
         return _Edited(facts.model, before.applied + applied)
 
@@ -185,7 +192,9 @@ class Search:
         if edited.model is before.model:
             return before
         self._runtimes.progress(f"trying rewrites for {self._target}")
-        return State(edited.model, self._plan(edited.model, self._target), edited.applied)
+        free_unused_indexes(edited.model)
+        plan = support_of(self._target).plan(self._runtimes, self._facts_of_copy(edited.model), self._target)
+        return State(edited.model, plan, edited.applied)
 
     def _plan(self, model: Model, target: Target) -> Plan:
         return support_of(target).plan(self._runtimes, Facts(model), target)

@@ -12,7 +12,7 @@ from onnxlint.facts import Facts, dtypes
 from onnxlint.facts.schemas import signature_of
 from onnxlint.model.edit import Editor, remove_where
 from onnxlint.model.graph import Node, Value
-from onnxlint.model.model import Model, nested
+from onnxlint.model.model import Model, all_nodes, nested
 
 _MARK = re.compile(r"^(?:Inserted(?:PrecisionFree)?Cast_)+")
 _REPEAT = re.compile(r"_token_\d+$")
@@ -21,10 +21,29 @@ _REPEAT = re.compile(r"_token_\d+$")
 def undo_cpu_casts(dump: Model, written: Model) -> None:
     """`written` is the model that the CPU build was given; every node in it has a name."""
     halves = _remove_inserted(dump)
-    if any(node.op_type == "Cast" for graph in nested(written.proto.graph) for node in graph.node):
+    if _bypasses_a_cast(dump, written):
         _restore_by_name(dump, Facts(written))
     if halves:
         _restore_by_type(dump, halves)
+
+
+def _bypasses_a_cast(dump: Model, written: Model) -> bool:
+    """Whether a node that read a Cast, or a copy, may now read something else that is no constant."""
+    nodes = [node for graph in nested(written.proto.graph) for node in graph.node]
+    if not any(node.op_type == "Cast" for node in nodes):
+        return False
+    if written.proto.functions:
+        return True
+    passed = {name for node in nodes if node.op_type in ("Cast", "Identity") for name in node.output}
+    inputs_of = {node.name: node.input for node in nodes if not passed.isdisjoint(node.input)}
+    constants = {tensor.name for tensor in dump.proto.graph.initializer} - {
+        name for node in nodes if node.op_type in ("Cast", "Identity") for name in node.input
+    }
+    for node in all_nodes(dump.proto):
+        for now, before in zip(node.input, inputs_of.get(node.name, ()), strict=False):
+            if now != before and before in passed and now not in constants:
+                return True
+    return False
 
 
 def _remove_inserted(dump: Model) -> set[str]:

@@ -23,7 +23,7 @@ _MOST_DIMS = 4
 _MOST_AXES = 4
 # An estimate and not the clock sets how many sets are tried, so that a verdict is the same everywhere.
 _OPERATIONS = 4e10
-_OPERATIONS_FOR_A_NODE = 1e5
+_OPERATIONS_FOR_A_NODE = 5e5
 _FEWEST_SETS = 3
 _MOST_SETS = 64
 

@@ -80,7 +80,8 @@ def _as_fix_starts(subject: Subject) -> State:
 def _searched(subject: Subject, start: State, *, unsafe: bool) -> State:
     search = Search(subject.runtimes, subject.target, unsafe=unsafe)
     improved = search.improve(start.model, start.plan)
-    final = search.drop_small_partitions(improved.model, improved.plan)
+    plan = improved.plan.about(Facts(improved.model)) if improved.applied else start.plan
+    final = search.drop_small_partitions(improved.model, plan)
     return State(final.model, final.plan, improved.applied + final.applied)
 
 
