@@ -110,6 +110,13 @@ def test_partitions_reads_the_real_placement(ep, release):
     }
 
 
+@pytest.mark.parametrize("ep", ["openvino", "webgpu"])
+def test_fix_times_the_model_before_and_after_on_the_provider(ep):
+    model = parse("g (float[n,64] x, float[64,64] w) => (float[n,64] y) { m = MatMul(x, w) y = Tanh(m) }")
+    [speed] = onnxlint.fix(model, ep=ep, dims={"n": 8}).speeds
+    assert speed.not_measured is None and speed.before > 0 and speed.after > 0
+
+
 def test_a_silent_fall_back_to_the_cpu_is_a_failure():
     [(_, model)] = provider_cases.dynamic()
     assert {cell.verdict for cell in onnxlint.probe(model, ep="qnn").cells} == {"load"}

@@ -60,7 +60,7 @@ def test_top_level_dims_serve_the_models_that_have_them():
         ('[[targets]]\nep = "corml"', "did you mean 'coreml'?"),
         ('[[targets]]\nep = "coreml"\noptions = { ModelFormat = "mlp" }', "NeuralNetwork or MLProgram"),
         ('ignore = ["TPY001"]', "did you mean 'TYP001'?"),
-        ("[dims]\nbatch = 0", "dims.batch: input should be greater than or equal to 1"),
+        ("[dims]\nbatch = -1", "dims.batch: input should be greater than or equal to 0"),
         ("select = [", "not valid TOML"),
     ],
 )

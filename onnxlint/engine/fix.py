@@ -1,14 +1,13 @@
 """`fix`: copy, rewrite, lint again until stable, verify, write."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 
-from onnxlint.engine import workarounds
+from onnxlint.engine import placing, workarounds
 from onnxlint.engine.backing import as_run_here, stand_ins
 from onnxlint.engine.check import report_on
 from onnxlint.engine.controls import without_saturation
@@ -19,29 +18,25 @@ from onnxlint.engine.workarounds import Examination, Examined
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.findings import Finding, Severity
-from onnxlint.fixers import dequantize, pin_dims, simplify
-from onnxlint.model.dims import Pins, describe_pins
+from onnxlint.fixers import dequantize, pin_dims, simplify, unfuse_attention
+from onnxlint.model.dims import describe_pins
 from onnxlint.model.fixed_inputs import fixed_inputs
-from onnxlint.model.graph import Node, free_unused_indexes
+from onnxlint.model.graph import free_unused_indexes
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.model.read import TEXT_FORMATS, read_model
 from onnxlint.model.save import draft, file_bytes
-from onnxlint.placement.search import Search, State
-from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
 from onnxlint.registry import may_repair
 from onnxlint.reports import Change, CheckReport, FixReport, PlanChange
 from onnxlint.rules import Rule
-from onnxlint.rules.providers import budget_exceeded, cpu_fallback, needless_fallback
+from onnxlint.rules.providers import budget_exceeded
 from onnxlint.target import Target
 from onnxlint.text import plural, quote
 from onnxlint.verify.claims import Claim
 from onnxlint.verify.repairs import InputsRefused, Models, Step, Verifier
 
 _MOST_ATTEMPTS = 4
-_Move = Callable[[Search, Model, Plan], State]
-_PLACEMENT_RULES = (needless_fallback.RULE, cpu_fallback.RULE)
 
 
 @dataclass(frozen=True)
@@ -168,8 +163,7 @@ class _Fix:
         return self._prove_and_write(report, final)
 
     def _lint(self, model: Model) -> Linter:
-        free_unused_indexes(model)
-        return Linter(model, replace(self._settings, pins=Pins()), self._job.runtimes)
+        return placing.lint(self._job.runtimes, self._settings, model)
 
     def _rewrite(self) -> Repaired:
         model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
@@ -183,8 +177,7 @@ class _Fix:
             result = self._noted(self._repaired(result, unsafe=True))
         if workarounds.is_due_early(result.linter):
             result = self._worked_around(result, workarounds.ends_of(self._settings.targets))
-        # Rewrites first; then the repairs that they call for; then what is still not worth a partition.
-        for target, move in product(self._predicted, (Search.improve, Search.drop_small_partitions)):
+        for target, move in product(self._predicted, placing.MOVES):
             result = self._noted(self._placed(result, target, move))
         if self._request.simplify:
             result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))
@@ -221,36 +214,20 @@ class _Fix:
         self._repaired_rules |= {found.rule for found, _ in result.applied}
         return Repaired(result.model, result.linter)
 
-    def _placed(self, start: Repaired, target: Target, move: _Move) -> Repaired:
-        [rule] = [rule for rule in _PLACEMENT_RULES if rule.is_for(target.provider)]
-        if rule not in self._settings.rules:
+    def _placed(self, start: Repaired, target: Target, move: placing.Move) -> Repaired:
+        unsafe = self._request.unsafe
+        placed = placing.place(start, target, move, unsafe=unsafe, left_out=self._left_out)
+        self._notes += [note for note in dict.fromkeys(placed.notes) if note not in self._notes]
+        if not placed.applied:
             return start
-        search = Search(
-            self._job.runtimes,
-            target,
-            [other for other in self._predicted if other != target],
-            unsafe=self._request.unsafe,
-            is_ignored=partial(self._ignores, rule),
-            left_out=self._left_out,
-        )
-        state = move(search, start.model, start.linter.subject(target).plan)
-        self._notes += [note for note in dict.fromkeys(search.notes) if note not in self._notes]
-        if not state.applied:
-            return start
-        counts = Counter(each.change for each in state.applied)
-        self._changes += [replace(change, code=rule.code, count=n) for change, n in counts.items()]
-        claims = [each.claim for each in state.applied]
-        for each in state.applied:
+        counts, code = Counter(each.change for each in placed.applied), placing.placement_rule(target).code
+        self._changes += [replace(change, code=code, count=n) for change, n in counts.items()]
+        for each in placed.applied:
+            self._claims.append(each.claim)
+            self._searched_for.append(each.claim)
             if each.fixer is dequantize.FIXER:
                 self._dequantized |= each.claim.tensors
-        self._claims += claims
-        self._searched_for += claims
-        linter = self._lint(state.model.copy())
-        linter.subject(target).adopt(state.plan)
-        return self._repaired(Repaired(state.model, linter), unsafe=self._request.unsafe)
-
-    def _ignores(self, rule: Rule, node: Node) -> bool:
-        return self._settings.ignores(rule, [node.name])
+        return self._repaired(placed.result, unsafe=unsafe)
 
     def _simplified(self, start: Repaired) -> Repaired:
         try:
@@ -324,9 +301,12 @@ class _Fix:
         ]
         steps += self._steps[-1:]
         gained = [plan.target for plan in report.plans if plan.after.is_better_than(plan.before)]
+        # Only a fused op says what its lengths and positions must be.
+        is_unfused = any(change.fixer == unfuse_attention.FIXER.name for change in self._changes)
+        inputs_from = Facts(self._pinned) if is_unfused and self._pinned else None
         verifier = Verifier(
             self._job.runtimes,
-            Models(original, steps, facts, file, self._examined.faults, gained),
+            Models(original, steps, facts, file, self._examined.faults, gained, inputs_from),
             self._settings.targets,
             self._is_original_right_on,
             user_feeds(final.model, self._settings),

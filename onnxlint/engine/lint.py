@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from onnxlint.config.settings import Settings
 from onnxlint.diagnosis.experiment import Experiment
@@ -10,6 +11,7 @@ from onnxlint.engine.places import Places, identity_of
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence, Finding, Fix, Safety, Severity
 from onnxlint.model.model import Model
+from onnxlint.placement.search import State
 from onnxlint.rules import Problem, Rule, Subject, require_problems
 from onnxlint.rules.sessions import result_is_nan, results_differ, session_fails
 from onnxlint.runtime.runtimes import Runtimes
@@ -70,8 +72,14 @@ class Linter:
                 self.settings.budget,
                 target in self.with_sessions,
                 self._experiments,
+                partial(self._foresee, target),
             )
         return self._subjects[target]
+
+    def _foresee(self, target: Target, unsafe: bool) -> State | None:
+        from onnxlint.engine.placing import foresee  # it lints in turn
+
+        return foresee(self, target, unsafe=unsafe)
 
     def find(
         self, rules: Iterable[Rule] | None = None, targets: Sequence[Target] | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
+from onnxlint.facts.caches import may_have_cache
 from onnxlint.facts.cost import usual_size
 from onnxlint.fixers.pin_dims import pin
 from onnxlint.model.dims import InputDim, Pins, input_dims
@@ -65,6 +66,9 @@ def what_ifs(runtimes: Runtimes, plan: Plan, *, singly: bool = True) -> list[Wha
     if not dims or not any(_sees_dynamic(plan, node) for node in plan.own_refusals):
         return []
     sizes = written.demands.fitting({dim: usual_size(written, dim) for dim in dims})
+    if may_have_cache(written):  # a mask must span it
+        free = {dim: sizes[dim] for dim in written.relations.fewest(dims, sizes)}
+        sizes |= {dim: size for dim, (size, _) in written.relations.derived(free).items()}
     together = _what_if(runtimes, plan, sizes)
     if together and not together.freed:
         return []

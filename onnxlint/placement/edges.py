@@ -41,6 +41,8 @@ def worthwhile_edges(plan: Plan, also_taken: Collection[Node]) -> Edges:
     if not stuck or not support.refuses_unknown_rank:
         return Edges()
     heavy = [node for node in nodes if _is_heavy(plan, node)]
+    if not heavy:
+        return Edges()  # there is no main part
     head = _reached(stuck - _reached(heavy, _readers), _producers)
     tail = _reached(stuck - head - _reached(heavy, _producers), _readers)
     best, fewest = Edges(), support.count_partitions(plan, also_taken)

@@ -7,6 +7,7 @@ optimized it, counts as a gain.
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from onnxlint.facts import Facts
@@ -27,7 +28,7 @@ from onnxlint.target import Target
 from onnxlint.verify.claims import Claim
 
 _MOST_GROWTH = 1.1
-_MOST_GROWTH_FOR_ONE_PARTITION = 1.5
+_MOST_GROWTH_FOR_MORE_SHARE = 1.5  # a fused kernel needs fewer tensors than its parts
 _NEGLIGIBLE = 2**16  # operations or bytes; in a toy graph, one more node would be over any percentage
 _MOST_ROUNDS = 4
 _MOST_REPEATS = 8
@@ -205,7 +206,8 @@ class Search:
         if state.plan.failures or (state.plan.view.approximate and not start.plan.view.approximate):
             return False
         new, old = state.plan.placement, start.plan.placement
-        growth = _MOST_GROWTH_FOR_ONE_PARTITION if new.is_whole else _MOST_GROWTH
+        gains_share = new.compute_share > old.compute_share + CLEAR_SHARE
+        growth = _MOST_GROWTH_FOR_MORE_SHARE if gains_share else _MOST_GROWTH
         for name, after, before in (
             ("compute", new.compute, old.compute),
             ("peak memory", new.peak_bytes, old.peak_bytes),
@@ -224,6 +226,16 @@ class Search:
                 self.notes.append(f"left out a rewrite for {self._target} that would be worse for {other}")
                 return False
         return True
+
+
+def has_moves(plan: Plan, *, unsafe: bool) -> bool:
+    """Whether a search has anything to try, and with `unsafe`, anything unsafe. It makes no further plan."""
+    patches, edges = choose_moves(plan, unsafe=unsafe, is_ignored=lambda node: False)
+    passes = passes_for(plan, plan.target.release, unsafe=unsafe)
+    repairs = chain(patches, *(each.repairs(plan.view.written) for each in passes))
+    if unsafe:
+        return any(repair.safety is Safety.UNSAFE for repair in repairs)
+    return bool(any(repairs) or edges.head or edges.tail or onto_cpu.small_partitions(plan))
 
 
 def _repeats_last_change(before: _Edited, after: _Edited) -> bool:

@@ -1,5 +1,6 @@
 """What a rule gets to look at. Everything costly is worked out when a rule first asks for it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +9,7 @@ from onnxlint.diagnosis.budget import why_not_run
 from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
+from onnxlint.placement.search import State
 from onnxlint.providers.plan import FailureKind, Plan
 from onnxlint.providers.support import support_of
 from onnxlint.reports import Diagnosis
@@ -43,6 +45,8 @@ class Subject(Context):
     """Whether a real session backs the rules. Without `probe` it is on the CPU."""
     experiments: dict[Target, Experiment] = field(default_factory=dict)
     """Shared by the targets of one model, since providers of one release have the same control."""
+    after_fix: Callable[[bool], State | None] = lambda unsafe: None
+    """What `fix` will make of the model, with or without `--unsafe-fixes`. It makes several plans."""
 
     @cached_property
     def plan(self) -> Plan:

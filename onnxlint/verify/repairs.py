@@ -77,6 +77,8 @@ class Models:
     faults: Faults = Faults()
     rewritten_for: Collection[Target] = ()
     """The targets whose provider was predicted to take nodes of the result, and to gain by the changes."""
+    inputs_from: Facts | None = None
+    """A model with the same inputs as the result, which shows better what values they may have."""
 
 
 class Verifier:
@@ -96,6 +98,7 @@ class Verifier:
         self._original, self._fixed = _measurable(models.original), _measurable(models.fixed)
         self._steps, self._file = models.steps, models.file
         self._rewritten_for = models.rewritten_for
+        self._inputs_from = _measurable(models.inputs_from) if models.inputs_from else self._fixed
         self._runs_as_it_is = self._fixed is models.fixed
         self._claims = [claim for step in models.steps for claim in step.claims]
         self._baseline = {name: size for claim in self._claims for name, size in claim.baseline.items()}
@@ -165,7 +168,7 @@ class Verifier:
     def _candidates(self) -> list[Feeds]:
         if self._user_feeds is not None:
             return [self._user_feeds]
-        made_up = candidate_feeds(self._fixed, self._baseline)
+        made_up = candidate_feeds(self._inputs_from, self._baseline)
         return made_up if self._baseline else [*self._faults.feeds, *made_up]
 
     @cached_property

@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from onnxlint.facts import Facts
 from onnxlint.findings import PARTITIONS, Extent, Safety, Severity
 from onnxlint.fixers import (
     Repair,
@@ -9,17 +8,13 @@ from onnxlint.fixers import (
     drop_nan_guard,
     equivalents,
     lower_rank,
-    pin_dims,
     split_partition,
     take_branch,
     unfuse_attention,
 )
-from onnxlint.model.dims import pinned_dims
-from onnxlint.model.fixed_inputs import fixed_inputs
 from onnxlint.model.graph import Node
-from onnxlint.placement.search import Search, State
+from onnxlint.placement.search import State, has_moves
 from onnxlint.providers.plan import Plan
-from onnxlint.providers.support import support_of
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
 from onnxlint.text import listing, plural
@@ -50,10 +45,11 @@ def check(subject: Subject) -> Iterator[Problem]:
     plan, provider = subject.plan, subject.target.provider.title
     if plan.failures or plan.placement.is_whole or not plan.refusals:
         return
-    start = _as_fix_starts(subject)
-    safe = _searched(subject, start, unsafe=False)
-    if safe.applied and safe.plan.placement.is_better_than(plan.placement):
+    best = plan
+    safe = subject.after_fix(False) if has_moves(plan, unsafe=False) else None
+    if safe and _gains(safe, best):
         yield _gain(subject, safe, Safety.SAFE)
+        best = safe.plan
     if quantized := [node for node in plan.refusals if node.op_type in dequantize.QUANTIZED_OPS]:
         yield Problem(
             f"{plural(len(quantized), 'quantized node')} cannot run on {provider}",
@@ -62,27 +58,14 @@ def check(subject: Subject) -> Iterator[Problem]:
             advice="ship the float or float16 model",
             repair=Repair(dequantize.FIXER, "try to return them to float", None, safety=Safety.UNSAFE),
         )
-    elif not safe.plan.placement.is_whole:
-        unsafe = _searched(subject, start, unsafe=True)
-        if all(unsafe.plan.placement.is_better_than(other.placement) for other in (plan, safe.plan)):
+    elif not best.placement.is_whole and has_moves(plan, unsafe=True):
+        unsafe = subject.after_fix(True)
+        if unsafe and _gains(unsafe, best):
             yield _gain(subject, unsafe, Safety.UNSAFE)
 
 
-def _as_fix_starts(subject: Subject) -> State:
-    """`check` only sets the pinned sizes on the inputs, and `fix` also folds what follows from them."""
-    model = subject.facts.model
-    if not pinned_dims(model.proto.graph) and not fixed_inputs(model):
-        return State(model, subject.plan)
-    model = pin_dims.following_sizes(model)
-    return State(model, support_of(subject.target).plan(subject.runtimes, Facts(model), subject.target))
-
-
-def _searched(subject: Subject, start: State, *, unsafe: bool) -> State:
-    search = Search(subject.runtimes, subject.target, unsafe=unsafe)
-    improved = search.improve(start.model, start.plan)
-    plan = improved.plan.about(Facts(improved.model)) if improved.applied else start.plan
-    final = search.drop_small_partitions(improved.model, plan)
-    return State(final.model, final.plan, improved.applied + final.applied)
+def _gains(state: State, over: Plan) -> bool:
+    return bool(state.applied) and state.plan.placement.is_better_than(over.placement)
 
 
 def _gain(subject: Subject, state: State, safety: Safety) -> Problem:

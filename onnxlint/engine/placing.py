@@ -1,0 +1,89 @@
+"""The part of `fix` that improves a provider's plan, which `check` also runs to say what that will give."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from onnxlint.config.settings import Settings
+from onnxlint.engine.lint import Linter
+from onnxlint.engine.repair import NoConvergence, Repaired, repair
+from onnxlint.fixers import pin_dims
+from onnxlint.model.dims import Pins, pinned_dims
+from onnxlint.model.fixed_inputs import fixed_inputs
+from onnxlint.model.graph import Node, free_unused_indexes
+from onnxlint.model.model import Model
+from onnxlint.placement.search import Applied, Search, State
+from onnxlint.providers.plan import Plan
+from onnxlint.rules import Rule
+from onnxlint.rules.providers import cpu_fallback, needless_fallback
+from onnxlint.runtime.runtimes import Runtimes
+from onnxlint.target import Target
+
+Move = Callable[[Search, Model, Plan], State]
+MOVES: tuple[Move, ...] = (Search.improve, Search.drop_small_partitions)
+"""Rewrites first; then what is still not worth a partition. The repairs that each calls for follow it."""
+
+
+class Placed(NamedTuple):
+    result: Repaired
+    """Before those repairs."""
+    applied: tuple[Applied, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def lint(runtimes: Runtimes, settings: Settings, model: Model) -> Linter:
+    """For a model that is pinned already."""
+    free_unused_indexes(model)
+    return Linter(model, replace(settings, pins=Pins()), runtimes)
+
+
+def placement_rule(target: Target) -> Rule:
+    [rule] = [rule for rule in (needless_fallback.RULE, cpu_fallback.RULE) if rule.is_for(target.provider)]
+    return rule
+
+
+def place(
+    start: Repaired, target: Target, move: Move, *, unsafe: bool, left_out: frozenset[str] = frozenset()
+) -> Placed:
+    subject, settings, rule = start.linter.subject(target), start.linter.settings, placement_rule(target)
+    if rule not in settings.rules:
+        return Placed(start)
+
+    def is_ignored(node: Node) -> bool:
+        return settings.ignores(rule, [node.name])
+
+    others = [other for other in settings.targets if other.provider.is_predicted and other != target]
+    search = Search(subject.runtimes, target, others, unsafe=unsafe, is_ignored=is_ignored, left_out=left_out)
+    state, notes = move(search, start.model, subject.plan), tuple(search.notes)
+    if not state.applied:
+        return Placed(start, notes=notes)
+    del search  # it holds the index of a whole graph
+    linter = lint(subject.runtimes, settings, state.model.copy())
+    linter.subject(target).adopt(state.plan)
+    return Placed(Repaired(state.model, linter), state.applied, notes)
+
+
+def foresee(linter: Linter, target: Target, *, unsafe: bool) -> State | None:
+    """What `fix` will make of the linted model for this target, if verification refutes nothing."""
+    subject, model = linter.subject(target), linter.facts.model
+    relint = partial(lint, subject.runtimes, replace(linter.settings, targets=(target,)))
+    # `check` only sets the pinned sizes on the inputs, and `fix` also folds what follows from them.
+    is_pinned = bool(pinned_dims(model.proto.graph) or fixed_inputs(model))
+    if is_pinned:
+        model = pin_dims.following_sizes(model)
+    first = relint(model.copy())
+    if not is_pinned:
+        first.subject(target).adopt(subject.plan)
+    applied: tuple[Applied, ...] = ()
+    try:
+        result = repair(model, relint, unsafe=False, linter=first)
+        if unsafe:
+            result = repair(result.model, relint, unsafe=True, linter=result.linter)
+        for move in MOVES:
+            placed = place(result, target, move, unsafe=unsafe)
+            applied += placed.applied
+            result = repair(placed.result.model, relint, unsafe=unsafe, linter=placed.result.linter)
+    except NoConvergence:
+        return None
+    return State(result.model, result.linter.subject(target).plan, applied)
