@@ -101,5 +101,7 @@ def _reason(relations: Relations, equation: Equation, sizes: Sizes) -> str:
 def _describe(relations: Relations, derived: dict[InputDim, tuple[int, Equation]]) -> str:
     clauses = []
     for dim, (size, equation) in derived.items():
-        clauses.append(f"{quote(dim.name)} is {size} ({relations.describe(equation)})")
+        is_named_after_formula = not dim.name.isidentifier() and equation.node is None
+        reason = "" if is_named_after_formula else f" ({relations.describe(equation)})"
+        clauses.append(f"{quote(dim.name)} is {size}{reason}")
     return f"it follows that {listing(clauses, limit=3)}"

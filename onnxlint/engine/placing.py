@@ -23,6 +23,7 @@ from onnxlint.target import Target
 Move = Callable[[Search, Model, Plan], State]
 MOVES: tuple[Move, ...] = (Search.improve, Search.drop_small_partitions)
 """Rewrites first; then what is still not worth a partition. The repairs that each calls for follow it."""
+_FORESEEN_ROUNDS = 2
 
 
 class Placed(NamedTuple):
@@ -65,7 +66,10 @@ def place(
 
 
 def foresee(linter: Linter, target: Target, *, unsafe: bool) -> State | None:
-    """What `fix` will make of the linted model for this target, if verification refutes nothing."""
+    """What `fix` will make of the linted model for this target, if verification refutes nothing.
+
+    None where other repairs for the provider take many rounds: a check must not take as long as a fix.
+    """
     subject, model = linter.subject(target), linter.facts.model
     relint = partial(lint, subject.runtimes, replace(linter.settings, targets=(target,)))
     # `check` only sets the pinned sizes on the inputs, and `fix` also folds what follows from them.
@@ -75,15 +79,21 @@ def foresee(linter: Linter, target: Target, *, unsafe: bool) -> State | None:
     first = relint(model.copy())
     if not is_pinned:
         first.subject(target).adopt(subject.plan)
+
+    def repaired(start: Repaired, *, unsafe: bool) -> Repaired:
+        return repair(
+            start.model, relint, unsafe=unsafe, linter=start.linter, most_planned_rounds=_FORESEEN_ROUNDS
+        )
+
     applied: tuple[Applied, ...] = ()
     try:
-        result = repair(model, relint, unsafe=False, linter=first)
+        result = repaired(Repaired(model, first), unsafe=False)
         if unsafe:
-            result = repair(result.model, relint, unsafe=True, linter=result.linter)
+            result = repaired(result, unsafe=True)
         for move in MOVES:
             placed = place(result, target, move, unsafe=unsafe)
             applied += placed.applied
-            result = repair(placed.result.model, relint, unsafe=unsafe, linter=placed.result.linter)
+            result = repaired(placed.result, unsafe=unsafe)
     except NoConvergence:
         return None
     return State(result.model, result.linter.subject(target).plan, applied)

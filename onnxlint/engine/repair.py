@@ -35,7 +35,12 @@ class Repaired:
 
 
 def repair(
-    model: Model, lint: Callable[[Model], Linter], *, unsafe: bool, linter: Linter | None = None
+    model: Model,
+    lint: Callable[[Model], Linter],
+    *,
+    unsafe: bool,
+    linter: Linter | None = None,
+    most_planned_rounds: int = MAX_PLANNED_ROUNDS,
 ) -> Repaired:
     """`model` itself is never changed. A `linter` of a copy of it saves linting again, and is used up."""
     result = Repaired(model, linter or lint(model.copy()))
@@ -60,7 +65,7 @@ def repair(
         state = hashlib.sha256(work.proto.SerializeToString(deterministic=True)).digest()
         if not chosen[0][0].rule.is_general:
             planned_rounds += 1
-        if state in states or planned_rounds > MAX_PLANNED_ROUNDS:
+        if state in states or planned_rounds > most_planned_rounds:
             break
         states.add(state)
         result.model, result.linter = work, lint(work.copy())

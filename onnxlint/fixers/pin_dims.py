@@ -6,6 +6,7 @@ from onnx import TypeProto, numpy_helper
 
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
+from onnxlint.facts.caches import may_have_cache
 from onnxlint.facts.cost import usual_size
 from onnxlint.facts.types import shape_of
 from onnxlint.fixers import BuiltInFixer, Repair, take_branch
@@ -62,6 +63,8 @@ def suggestion(dims: Iterable[InputDim], sizes: Mapping[InputDim, int] | None = 
 
 def fewest_pins(facts: Facts, dims: Sequence[InputDim]) -> Repair:
     """The suggestion for these dims, without those that follow from the others."""
+    if may_have_cache(facts) and facts.caches:  # a decoder gains only once all are pinned
+        dims = input_dims(facts.model.proto.graph)
     if len(dims) < 2:
         return suggestion(dims)
     example = {dim: usual_size(facts, dim) for dim in dims}

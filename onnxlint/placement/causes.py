@@ -95,7 +95,10 @@ def _what_if(runtimes: Runtimes, plan: Plan, sizes: dict[InputDim, int]) -> What
     if after.view.approximate and not plan.view.approximate:
         return None
     still = {(node.op_type, after.view.name(node)) for node in after.refusals}
-    freed = [node for node in plan.own_refusals if (node.op_type, plan.view.name(node)) not in still]
+    freed = []
+    for node, refusal in plan.own_refusals.items():
+        if refusal.kind is not RefusalKind.IN_SUBGRAPH and (node.op_type, plan.view.name(node)) not in still:
+            freed.append(node)
     return WhatIf(sizes, freed, plan, len(after.partitions))
 
 

@@ -228,14 +228,13 @@ class Search:
         return True
 
 
-def has_moves(plan: Plan, *, unsafe: bool) -> bool:
-    """Whether a search has anything to try, and with `unsafe`, anything unsafe. It makes no further plan."""
+def first_moves(plan: Plan, *, unsafe: bool) -> tuple[list[Repair], bool]:
+    """The rewrites that a search would start with, and whether it would keep edges on the CPU."""
     patches, edges = choose_moves(plan, unsafe=unsafe, is_ignored=lambda node: False)
     passes = passes_for(plan, plan.target.release, unsafe=unsafe)
-    repairs = chain(patches, *(each.repairs(plan.view.written) for each in passes))
-    if unsafe:
-        return any(repair.safety is Safety.UNSAFE for repair in repairs)
-    return bool(any(repairs) or edges.head or edges.tail or onto_cpu.small_partitions(plan))
+    repairs = chain(*(each.repairs(plan.view.written) for each in passes), patches)
+    allowed = [repair for repair in repairs if unsafe or repair.safety is Safety.SAFE]
+    return allowed, bool(edges.head or edges.tail)
 
 
 def _repeats_last_change(before: _Edited, after: _Edited) -> bool:

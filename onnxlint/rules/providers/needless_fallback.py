@@ -12,8 +12,9 @@ from onnxlint.fixers import (
     take_branch,
     unfuse_attention,
 )
+from onnxlint.model.dims import input_dims
 from onnxlint.model.graph import Node
-from onnxlint.placement.search import State, has_moves
+from onnxlint.placement.search import State, first_moves
 from onnxlint.providers.plan import Plan
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
@@ -23,8 +24,9 @@ EXPLANATION = explain(
     finds="""
     Nodes stay on the CPU that the provider would take in another form.
 
-    The figures come from the search that `fix` makes, so they are what it delivers. Only quantized nodes get
-    no figure, since that would take the memory of the whole model in float.
+    The figures come from the search that `fix` makes, so they are what it delivers. There are none where that
+    would take too long for a check: for quantized nodes, for over 5,000 nodes, or for over 1,000 with dynamic
+    dims.
     """,
     why="""
     Each partition costs a copy to the provider and back, and a model in many pieces can be slower than on the
@@ -38,6 +40,8 @@ EXPLANATION = explain(
     """,
 )
 
+_MOST_NODES = 5000
+_MOST_DYNAMIC_NODES = 1000  # such a graph takes many more plans
 _SUPPORTING = (compute_once.FIXER, split_partition.FIXER)
 
 
@@ -45,12 +49,20 @@ def check(subject: Subject) -> Iterator[Problem]:
     plan, provider = subject.plan, subject.target.provider.title
     if plan.failures or plan.placement.is_whole or not plan.refusals:
         return
+    quantized = [node for node in plan.refusals if node.op_type in dequantize.QUANTIZED_OPS]
+    repairs, has_edges = first_moves(plan, unsafe=not quantized)
+    most_nodes = _MOST_DYNAMIC_NODES if input_dims(subject.facts.model.proto.graph) else _MOST_NODES
     best = plan
-    safe = subject.after_fix(False) if has_moves(plan, unsafe=False) else None
-    if safe and _gains(safe, best):
-        yield _gain(subject, safe, Safety.SAFE)
-        best = safe.plan
-    if quantized := [node for node in plan.refusals if node.op_type in dequantize.QUANTIZED_OPS]:
+    for safety in (Safety.SAFE, Safety.UNSAFE):
+        own = [repair for repair in repairs if repair.safety is safety]
+        if len(plan.view.facts.nodes) > most_nodes:
+            yield from _untried(subject, own)
+        elif (own or (has_edges and safety is Safety.SAFE)) and not best.placement.is_whole:
+            state = subject.after_fix(safety is Safety.UNSAFE)
+            if state and _gains(state, best):
+                yield _gain(subject, state, safety)
+                best = state.plan
+    if quantized:
         yield Problem(
             f"{plural(len(quantized), 'quantized node')} cannot run on {provider}",
             plan.view.original(quantized[0]),
@@ -58,10 +70,24 @@ def check(subject: Subject) -> Iterator[Problem]:
             advice="ship the float or float16 model",
             repair=Repair(dequantize.FIXER, "try to return them to float", None, safety=Safety.UNSAFE),
         )
-    elif not best.placement.is_whole and has_moves(plan, unsafe=True):
-        unsafe = subject.after_fix(True)
-        if unsafe and _gains(unsafe, best):
-            yield _gain(subject, unsafe, Safety.UNSAFE)
+
+
+def _untried(subject: Subject, repairs: list[Repair]) -> Iterator[Problem]:
+    nodes = [node for repair in repairs for node in repair.nodes]
+    if nodes:
+        plan, provider = subject.plan, subject.target.provider.title
+        summary = listing(dict.fromkeys(repair.summary for repair in repairs))
+        yield Problem(
+            f"{_counted(nodes)} may run on {provider} in another form",
+            nodes[0],
+            because=f"{provider} gets {_spread(plan)}; the model is too large for `check` to try the forms",
+            repair=Repair(repairs[0].fixer, f"try to {summary}", None, safety=repairs[0].safety),
+            extent=Extent(PARTITIONS, len(plan.partitions)),
+        )
+
+
+def _counted(nodes: list[Node]) -> str:
+    return f"{plural(len(nodes), 'node')} ({listing(dict.fromkeys(node.op_type for node in nodes))})"
 
 
 def _gains(state: State, over: Plan) -> bool:
@@ -78,8 +104,7 @@ def _gain(subject: Subject, state: State, safety: Safety) -> Problem:
         nodes = [*nodes, *filter(None, tests)]
     message = f"light nodes on {provider} cost partitions of their own"
     if nodes:
-        kinds = listing(dict.fromkeys(node.op_type for node in nodes))
-        message = f"{plural(len(nodes), 'node')} ({kinds}) could run on {provider} in another form"
+        message = f"{_counted(nodes)} could run on {provider} in another form"
     elif main[0].fixer not in _SUPPORTING:
         message = f"more of the model could run on {provider} in another form"
     summary = listing(dict.fromkeys(each.change.summary for each in main))
