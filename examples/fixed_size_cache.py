@@ -51,7 +51,7 @@ def generate(session, prompt, count, padding=CACHE_LENGTH, other_inputs=None):
 
 
 def main(folder, text):
-    from tokenizers import Tokenizer
+    from transformers import AutoTokenizer  # it comes with Optimum
 
     step = folder / "step.onnx"
     report = pin_one_step(folder / "model.onnx", step)
@@ -60,9 +60,9 @@ def main(folder, text):
     print(f"partitions: {report.plans[0].before.partitions} before, {report.plans[0].after.partitions} after")
     has_coreml = "CoreMLExecutionProvider" in onnxruntime.get_available_providers()
     providers = [("CoreMLExecutionProvider", COREML)] if has_coreml else ["CPUExecutionProvider"]
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = AutoTokenizer.from_pretrained(folder)
     session = onnxruntime.InferenceSession(step, providers=providers)
-    print(text + tokenizer.decode(generate(session, tokenizer.encode(text).ids, 20)))
+    print(text + tokenizer.decode(generate(session, tokenizer.encode(text), 20)))
 
 
 if __name__ == "__main__":
