@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from onnxlint.errors import ModelError
-from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.cost import require_foldable, usual_size
+from onnxlint.facts import Facts
+from onnxlint.facts.cost import require_foldable, stored_bytes, usual_size
 from onnxlint.model.dims import input_dims
 from onnxlint.model.graph import Node
-from onnxlint.model.model import all_tensors
 from onnxlint.runtime.session import Feeds
 from onnxlint.text import size
 
@@ -23,7 +22,7 @@ _ENDLESS = 2**31 - 1  # exporters give a `while` loop the largest count
 
 
 def why_not_load(facts: Facts) -> str | None:
-    if (weights := _weight_bytes(facts)) > _WEIGHTS_TO_LOAD:
+    if (weights := stored_bytes(facts.model)) > _WEIGHTS_TO_LOAD:
         return _over(f"it has {size(weights)} of weights", size(_WEIGHTS_TO_LOAD))
     if len(facts.nodes) > _NODES_TO_LOAD:
         return (
@@ -38,7 +37,7 @@ def why_not_load(facts: Facts) -> str | None:
 
 def why_not_run(facts: Facts, feeds: Feeds | None) -> str | None:
     """`feeds` are the user's own inputs."""
-    if (weights := _weight_bytes(facts)) > _WEIGHTS_TO_RUN:
+    if (weights := stored_bytes(facts.model)) > _WEIGHTS_TO_RUN:
         return _over(f"it has {size(weights)} of weights", size(_WEIGHTS_TO_RUN))
     trips = {node: _trips(facts, node) for node in facts.nodes_of("Loop", "Scan")}
     for loop, count in trips.items():
@@ -58,13 +57,6 @@ def why_not_run(facts: Facts, feeds: Feeds | None) -> str | None:
 
 def _over(estimate: str, limit: str) -> str:
     return f"{estimate}, and without --probe the limit is {limit}"
-
-
-def _weight_bytes(facts: Facts) -> int:
-    total = 0
-    for tensor in all_tensors(facts.model.proto):
-        total += dtypes.bytes_of(dtypes.name_of(tensor.data_type), math.prod(tensor.dims)) or 0
-    return total
 
 
 def _trips(facts: Facts, loop: Node) -> int | None:

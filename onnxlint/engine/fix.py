@@ -1,9 +1,10 @@
 """`fix`: copy, rewrite, lint again until stable, verify, write."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 
@@ -28,9 +29,10 @@ from onnxlint.model.read import TEXT_FORMATS, read_model
 from onnxlint.model.save import draft, file_bytes
 from onnxlint.providers.support import support_of
 from onnxlint.registry import may_repair
-from onnxlint.reports import Change, CheckReport, FixReport, PlanChange
+from onnxlint.reports import Change, CheckReport, FixReport, Placement, PlanChange
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded
+from onnxlint.runtime.meanwhile import meanwhile
 from onnxlint.target import Target
 from onnxlint.text import plural, quote
 from onnxlint.verify.claims import Claim
@@ -77,7 +79,6 @@ class _Fix:
         self.refuted_rewrites: dict[str, str] = {}
         """The same, from this attempt."""
         self._settings = job.settings(original)
-        self._before = self._lint(original)
         self._predicted = [target for target in self._settings.targets if target.provider.is_predicted]
         self._changes: list[Change] = []
         self._claims: list[Claim] = []
@@ -92,6 +93,11 @@ class _Fix:
         self._pinned: Model | None = None
         self._examined = Examined(original)
         self._examined_targets: list[Target] = []
+        self._placements_before: dict[Target, Callable[[], Placement]] = {}
+
+    @cached_property
+    def _before(self) -> Linter:
+        return self._lint(self._original)
 
     def run(self) -> FixReport:
         try:
@@ -167,6 +173,9 @@ class _Fix:
 
     def _rewrite(self) -> Repaired:
         model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
+        for target in self._predicted if model is not self._original else ():
+            work = partial(placing.placement_of, self._original, target)
+            self._placements_before[target] = meanwhile(self._job.runtimes, model, work)
         if shapes := describe_pins(self._original, model):
             self._changes.append(Change(pin_dims.FIXER.name, f"pin {shapes}"))
         for name in sorted(fixed_inputs(model).keys() - fixed_inputs(self._original).keys()):
@@ -260,13 +269,13 @@ class _Fix:
         return None
 
     def _plans(self, after: Linter) -> tuple[PlanChange, ...]:
-        plans = [
-            (self._before.subject(target).plan, after.subject(target).plan) for target in self._predicted
-        ]
-        return tuple(
-            PlanChange(new.target, old.placement, new.placement, support_of(new.target).alternative(new))
-            for old, new in plans
-        )
+        changes = []
+        for target in self._predicted:
+            started = self._placements_before.get(target)
+            old = started() if started else self._before.subject(target).plan.placement
+            new = after.subject(target).plan
+            changes.append(PlanChange(target, old, new.placement, support_of(target).alternative(new)))
+        return tuple(changes)
 
     def _prove_and_write(self, report: FixReport, final: Repaired) -> FixReport:
         is_changed, output = final.model is not self._original, self._request.output

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from onnxlint.config.settings import Settings
 from onnxlint.engine.lint import Linter
 from onnxlint.engine.repair import NoConvergence, Repaired, repair
+from onnxlint.facts import Facts
 from onnxlint.fixers import pin_dims
 from onnxlint.model.dims import Pins, pinned_dims
 from onnxlint.model.fixed_inputs import fixed_inputs
@@ -15,6 +16,8 @@ from onnxlint.model.graph import Node, free_unused_indexes
 from onnxlint.model.model import Model
 from onnxlint.placement.search import Applied, Search, State
 from onnxlint.providers.plan import Plan
+from onnxlint.providers.support import support_of
+from onnxlint.reports import Placement
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import cpu_fallback, needless_fallback
 from onnxlint.runtime.runtimes import Runtimes
@@ -37,6 +40,10 @@ def lint(runtimes: Runtimes, settings: Settings, model: Model) -> Linter:
     """For a model that is pinned already."""
     free_unused_indexes(model)
     return Linter(model, replace(settings, pins=Pins()), runtimes)
+
+
+def placement_of(model: Model, target: Target, runtimes: Runtimes) -> Placement:
+    return support_of(target).plan(runtimes, Facts(model), target).placement
 
 
 def placement_rule(target: Target) -> Rule:

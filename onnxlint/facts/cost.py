@@ -11,6 +11,7 @@ from onnxlint.facts import dtypes
 from onnxlint.facts.expressions import size_at
 from onnxlint.model.dims import InputDim
 from onnxlint.model.graph import Node, Value
+from onnxlint.model.model import Model, all_tensors
 
 if TYPE_CHECKING:
     from onnxlint.facts import Facts
@@ -233,3 +234,11 @@ def require_foldable(facts: Facts) -> None:
                     f"{node} takes the model's computed constants past {MAX_FOLDED:,} elements; no "
                     "session is tried"
                 )
+
+
+def stored_bytes(model: Model) -> int:
+    """Of all its weights and constants."""
+    total = 0
+    for tensor in all_tensors(model.proto):
+        total += dtypes.bytes_of(dtypes.name_of(tensor.data_type), math.prod(tensor.dims)) or 0
+    return total

@@ -185,7 +185,7 @@ def _keep_in_order(container: Any, kept: list[Any]) -> None:
 
 def names_read(node: NodeProto) -> list[str]:
     """The node's inputs, and every name that its subgraphs read or return."""
-    names = list(node.input)
+    names = node.input[:]
     for graph in subgraphs(node):
         names += [info.name for info in graph.output]
         names += [name for inner in graph.node for name in names_read(inner)]
@@ -213,7 +213,7 @@ def _producers_first(nodes: list[NodeProto]) -> list[NodeProto]:
 
 def _names_in(body: Body) -> Iterable[str]:
     for node in body.node:
-        yield from (node.name, *node.input, *node.output)
+        yield from (node.name, *node.input[:], *node.output[:])
     yield from (info.name for info in body.value_info)
     if isinstance(body, GraphProto):
         yield from (info.name for info in (*body.input, *body.output))

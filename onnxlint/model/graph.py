@@ -185,9 +185,14 @@ def index_model(model: Model) -> Scope:
     return _Indexer(model).scope(model.proto.graph, opsets, None, "", {})
 
 
+def is_large(model: Model) -> bool:
+    """Whether it takes seconds to index or load the graph, whatever its weights."""
+    return len(model.proto.graph.node) > _LARGE_GRAPH
+
+
 def free_unused_indexes(model: Model) -> None:
     """An index is full of cycles, so that of a large graph stays long after its last use."""
-    if len(model.proto.graph.node) > _LARGE_GRAPH:
+    if is_large(model):
         gc.collect()
 
 
@@ -250,7 +255,7 @@ class _Indexer:
 
     def _connect(self, node: Node, bound: dict[str, AttributeProto]) -> None:
         node.inputs = [
-            _look_up(node.scope, name, self._captured) if name else None for name in node.proto.input
+            _look_up(node.scope, name, self._captured) if name else None for name in node.proto.input[:]
         ]
         for position, value in enumerate(node.inputs):
             if value:
@@ -299,7 +304,8 @@ def _define_inputs(scope: Scope) -> None:
 
 def _define_node(scope: Scope, proto: NodeProto, bound: dict[str, AttributeProto]) -> Node:
     attributes = {}
-    for attribute in proto.attribute:
+    # A list of protobuf's is iterated much faster as a slice.
+    for attribute in proto.attribute[:]:
         if not attribute.ref_attr_name:
             attributes[attribute.name] = attribute
         elif attribute.ref_attr_name in bound:
@@ -307,7 +313,7 @@ def _define_node(scope: Scope, proto: NodeProto, bound: dict[str, AttributeProto
             resolved.CopyFrom(bound[attribute.ref_attr_name])
             resolved.name = attribute.name
     node = Node(proto, scope, proto.op_type, _domain(proto.domain), attributes)
-    node.outputs = [Value(name, scope, node) if name else None for name in proto.output]
+    node.outputs = [Value(name, scope, node) if name else None for name in proto.output[:]]
     for value in filter(None, node.outputs):
         scope.values.setdefault(value.name, value)
     return node
@@ -333,12 +339,22 @@ def _look_up(scope: Scope, name: str, captured: set[tuple[Node, Value]]) -> Valu
     return value
 
 
+def _is_in_order(nodes: list[Node]) -> bool:
+    later = set(nodes)
+    for node in nodes:
+        for value in (*node.inputs, *node.captures):
+            if value and value.producer in later:
+                return False
+        later.remove(node)
+    return True
+
+
 def _in_dependency_order(nodes: list[Node]) -> list[Node]:
     """The file's order where that works. Nodes on a cycle come last."""
+    if _is_in_order(nodes):
+        return nodes
     position = {node: index for index, node in enumerate(nodes)}
     needs = [{position[v.producer] for v in node.reads() if v.producer in position} for node in nodes]
-    if all(need < index for index, needed in enumerate(needs) for need in needed):
-        return nodes
     needed_by: list[list[int]] = [[] for _ in nodes]
     for index, needed in enumerate(needs):
         for need in needed:

@@ -24,10 +24,10 @@ class Model:
 
 
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
+    for attribute in node.attribute[:]:
         if attribute.HasField("g"):
             yield attribute.g
-        yield from attribute.graphs
+        yield from attribute.graphs[:]
 
 
 def nested(body: Body) -> Iterator[Body]:
@@ -58,7 +58,7 @@ def all_tensors(proto: ModelProto) -> Iterator[TensorProto]:
             for sparse in body.sparse_initializer:
                 yield from (sparse.values, sparse.indices)
         for node in body.node:
-            for attribute in node.attribute:
+            for attribute in node.attribute[:]:
                 if attribute.HasField("t"):
                     yield attribute.t
-                yield from attribute.tensors
+                yield from attribute.tensors[:]

@@ -127,7 +127,10 @@ def scratch_beside(output: Path) -> Iterator[Path]:
     """A temporary folder from which a file can be renamed to `output`."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=output.parent) as scratch:
+        # On Windows, a session that is no longer waited for may still have a file in it open.
+        with tempfile.TemporaryDirectory(
+            prefix=TEMPORARY, dir=output.parent, ignore_cleanup_errors=True
+        ) as scratch:
             yield Path(scratch)
     except OSError as error:
         raise ModelError(f"cannot write {quote(str(output))}: {error.strerror or error}") from error

@@ -4,9 +4,10 @@ import inspect
 import shutil
 import sys
 from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from onnxlint import releases
 from onnxlint.errors import SetupError
@@ -16,6 +17,8 @@ from onnxlint.runtime.worker import Answer, Worker
 from onnxlint.store.folders import cache_folder
 from onnxlint.target import Target
 from onnxlint.text import quote
+
+T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 300.0
 _START_TIMEOUT = 120.0
@@ -47,6 +50,8 @@ class Runtimes:
         self.installed = releases.installed()
         self.start_failures: dict[Target, str | None] = {}
         """Of each provider that was tried on a trivial model; None where it ran."""
+        self._background: tuple[ThreadPoolExecutor, Runtimes] | None = None
+        self._is_closed = False
         self._workers: dict[Path, Worker] = {}
         self._builds: dict[Path, Build] = {}
         self._unavailable: dict[tuple[str, Release], SetupError] = {}
@@ -58,8 +63,21 @@ class Runtimes:
         self.close()
 
     def close(self) -> None:
-        for worker in self._workers.values():
+        if self._background:
+            thread, others = self._background
+            self._background, others._is_closed = None, True
+            thread.shutdown(wait=False, cancel_futures=True)
+            others.close()
+        for worker in list(self._workers.values()):
             worker.close()
+
+    def in_background(self, work: "Callable[[Runtimes], T]") -> Future[T]:
+        """Do `work` in a thread that has workers of its own, after what was given to it before."""
+        if self._background is None:
+            others = Runtimes(offline=self.offline, timeout=self.timeout, notify=self.notify)
+            self._background = ThreadPoolExecutor(1), others
+        thread, others = self._background
+        return thread.submit(work, others)
 
     def warm_up(self) -> None:
         self._worker(Path(sys.executable)).warm_up()
@@ -132,6 +150,8 @@ class Runtimes:
         raise self._unavailable[build, target.release]
 
     def _worker(self, python: Path) -> Worker:
+        if self._is_closed:
+            raise CancelledError
         worker = self._workers.pop(python, None) or _new_worker(python)
         self._workers[python] = worker
         if len(self._workers) > _MAX_WORKERS:

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,8 @@ class Worker:
         except BaseException:
             self.close()
             raise
+        if self._process is not process:
+            raise CancelledError  # another thread has closed it, and it must not start again
         if answer.status in ("crash", "hang"):
             self.close()
         # An earlier job may have damaged the heap, or never ended; blame this one only if it fails alone.
@@ -72,9 +75,9 @@ class Worker:
         return answer
 
     def close(self) -> None:
-        if self._process:
-            self._process.end()
-            self._process = None
+        process, self._process = self._process, None
+        if process:
+            process.end()
 
 
 class _Process:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from onnxlint.reports import Speed, Trial
 from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.inputs import candidate_feeds
 from onnxlint.runtime.instrument import is_random, measurable
+from onnxlint.runtime.meanwhile import meanwhile
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
@@ -100,6 +101,7 @@ class Verifier:
         self._rewritten_for = models.rewritten_for
         self._inputs_from = _measurable(models.inputs_from) if models.inputs_from else self._fixed
         self._runs_as_it_is = self._fixed is models.fixed
+        self._source = models.file if models.file and self._runs_as_it_is else self._fixed.model
         self._claims = [claim for step in models.steps for claim in step.claims]
         self._baseline = {name: size for claim in self._claims for name, size in claim.baseline.items()}
         self._cures_non_finite = any(claim.cures_non_finite for claim in self._claims)
@@ -108,6 +110,8 @@ class Verifier:
         self.refuted: Refuted | None = None
         """Once verified: how the changes themselves were shown wrong, if they were."""
         self._results: dict[Target, SessionResult] = {}
+        self._started: dict[Target, Callable[[], SessionResult]] = {}
+        """Runs on the inputs of the plain one."""
 
     def verify(self) -> list[Trial]:
         """Stops at the first failure."""
@@ -117,6 +121,10 @@ class Verifier:
         assert plain.target
         if not plain.result.ok:
             return [*not_run, self._failure(plain.target, plain.target, plain.result)]
+        for target in targets:
+            if target.is_cpu and target not in self._results:
+                work = partial(run_session, model=self._source, target=target, feeds=plain.result.feeds)
+                self._started[target] = meanwhile(self._runtimes, self._fixed.model, work)
         try:
             withstood = _describe(self._check_steps(plain))
         except Refuted as error:
@@ -208,9 +216,13 @@ class Verifier:
         """The file itself, as the user will open it. Without `feeds`, on the candidates that it accepts."""
         if target in self._results and (self._control or not self._results[target].loaded or feeds is None):
             return self._results[target]
-        source = self._file if self._file and self._runs_as_it_is else self._fixed.model
-        enough = self._runs if feeds is None else None
-        result = run_session(self._runtimes, source, target, feeds or self._candidates, enough=enough)
+        if target in self._started:
+            result = self._started[target]()
+        else:
+            enough = self._runs if feeds is None else None
+            result = run_session(
+                self._runtimes, self._source, target, feeds or self._candidates, enough=enough
+            )
         if result.ok and self._file and not self._runs_as_it_is:
             opened = run_session(self._runtimes, self._file, target)
             result = result if opened.ok else opened

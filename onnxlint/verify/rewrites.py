@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from onnxlint.facts import Facts
 from onnxlint.facts.origins import SELECTING_OPS
 from onnxlint.runtime.instrument import exposing
+from onnxlint.runtime.meanwhile import meanwhile
+from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, Outputs, SessionResult
 from onnxlint.verify.alone import Sides
 from onnxlint.verify.at_places import PlaceCheck, Reach, Refuted, Tally
@@ -15,7 +18,7 @@ from onnxlint.verify.hard_inputs import affordable_sets, with_hard_sizes, with_h
 from onnxlint.verify.hard_values import Attempt
 from onnxlint.verify.lost_infinity import without_lost_infinity
 from onnxlint.verify.places import Places
-from onnxlint.verify.running import position_of, select
+from onnxlint.verify.running import Runner, position_of, select
 
 _MOST_CASES = 16
 # ONNX Runtime's memory plan takes axes of one name for equal. Whether that fails is luck, in any graph.
@@ -55,17 +58,18 @@ class RewriteCheck:
         worst = control.feeds[differences.index(difference)]
         feeds = [worst, *(each for each in control.feeds if each is not worst)]
         sizes = with_hard_sizes(self._new, baseline, self._cases) if self._sides.are_alike else []
+        # An unsafe repair that names its nodes and its bound may move values. The model must still run.
+        must_run = all(claim.is_safe or (claim.tensors and claim.bound) for claim in self._claims)
+        attempts = self._hard_attempts(control, sizes) if must_run else []
+        hard_runs = meanwhile(self._sides.old.runtimes, self._new.model, partial(self._run_both, attempts))
         places = PlaceCheck(self._sides, self._claims, self._cases, "sample" if matches else self._reach)
         if self._claims or not matches or not is_telling(control.outputs):
             places.check(self._old, self._new, feeds, sizes)
         if not matches and not self._is_explained(difference, places.tally, control):
             raise Refuted(f"the outputs differ from the original's: {difference}")
-        if self._is_safe:
-            return Evidence(self._on_hard_inputs(control, sizes), places.tally)
-        # An unsafe repair that names its nodes and its bound may move values. The model must still run.
-        if all(claim.is_safe or (claim.tensors and claim.bound) for claim in self._claims):
-            self._on_hard_inputs(control, sizes)
-        return Evidence(0, places.tally)
+        runs = hard_runs()
+        accepted = self._on_hard_inputs(control, attempts, *runs) if runs else 0
+        return Evidence(accepted if self._is_safe else 0, places.tally)
 
     def _is_explained(self, difference: Difference, tally: Tally, control: SessionResult) -> bool:
         """Whether what was allowed at the places can have grown into this difference."""
@@ -90,23 +94,36 @@ class RewriteCheck:
         outputs = [select(run, control.outputs[0]) for run in result.outputs]
         return not compare(outputs, control.outputs, free=self._sides.free).is_within(self._tolerance / 10)
 
-    def _on_hard_inputs(self, control: SessionResult, sizes: list[Attempt]) -> int:
-        """Returns how many sets the original accepted."""
+    def _hard_attempts(self, control: SessionResult, sizes: list[Attempt]) -> list[Attempt]:
         smallest = min(control.feeds, key=_elements)
         is_moderate = not (self._sides.are_alike and self._is_safe)
         count = affordable_sets(self._new)
         values = with_hard_values(self._old, smallest, self._cases, count, is_moderate=is_moderate)
-        attempts = without_lost_infinity([*sizes, *values], self._old.nodes, self._sides.old.target)
+        return without_lost_infinity([*sizes, *values], self._old.nodes, self._sides.old.target)
+
+    def _run_both(
+        self, attempts: list[Attempt], runtimes: Runtimes
+    ) -> tuple[SessionResult, SessionResult] | None:
+        """The old model, and the new one on the sets that the old one accepts. None if it accepts none."""
+        old, new = Runner(runtimes, self._sides.old.target), Runner(runtimes, self._sides.new.target)
         sets = [attempt.feeds for attempt in attempts]
-        wanted = self._sides.old.accepted(self._old.model, sets) if sets else None
+        wanted = old.accepted(self._old.model, sets) if sets else None
         if wanted is None or not wanted.ok:
-            return 0
+            return None
+        return wanted, new.run(self._new.model, wanted.feeds)
+
+    def _on_hard_inputs(
+        self, control: SessionResult, attempts: list[Attempt], wanted: SessionResult, got: SessionResult
+    ) -> int:
+        """Returns how many sets the original accepted."""
+        sets = [attempt.feeds for attempt in attempts]
         # On hard inputs an output may be all but 0. Rounding is then still that of its usual size.
         usual = control.outputs[0]
         slack = {name: self._tolerance * usual_size(usual[name]) for name in usual if is_numeric(usual[name])}
         done = 0
         while done < len(wanted.feeds):
-            got = self._sides.new.run(self._new.model, wanted.feeds[done:])
+            if done:
+                got = self._sides.new.run(self._new.model, wanted.feeds[done:])
             for outputs in got.outputs:
                 attempt = attempts[position_of(wanted.feeds[done], sets)]
                 free = "not finite" if attempt.may_overflow else self._sides.free

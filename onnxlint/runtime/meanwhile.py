@@ -1,0 +1,31 @@
+"""Let a second worker load a large graph while the caller goes on."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TypeVar
+
+from onnxlint.facts.cost import stored_bytes
+from onnxlint.model.graph import is_large
+from onnxlint.model.model import Model
+from onnxlint.runtime.runtimes import Runtimes
+
+T = TypeVar("T")
+
+_MOST_WEIGHTS = 500 * 10**6  # both workers hold them
+
+
+def meanwhile(runtimes: Runtimes, model: Model, work: Callable[[Runtimes], T]) -> Callable[[], T]:
+    """Returns a function that gives the result of `work`, which runs sessions of `model` or its like.
+
+    `work` may run in another thread, so it must share no `Facts` with the caller. Where a second worker
+    would not pay, it runs when its result is first asked for.
+    """
+    if not is_large(model) or stored_bytes(model) > _MOST_WEIGHTS:
+        return cache(partial(work, runtimes))
+    future = runtimes.in_background(work)
+
+    def result() -> T:
+        is_still_queued = future.cancel()
+        return work(runtimes) if is_still_queued else future.result()
+
+    return cache(result)
