@@ -21,7 +21,7 @@ import onnx
 import onnxruntime
 from fixed_size_cache import CACHE_LENGTH, generate
 from measuring import measure
-from published import CACHE
+from published import CACHE, EXPORTERS, python_with
 
 MODELS = (
     "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -29,27 +29,19 @@ MODELS = (
     "openai/whisper-tiny",
     "google/flan-t5-small",
 )
-EXPORTERS = (
-    "torch==2.13.0",
-    "transformers==4.57.6",
-    "optimum-onnx[onnxruntime]",
-    "onnxscript",
-    "sentencepiece",
-)
 TARGET = ("--ep", "coreml", "--ep-option", "ModelFormat=MLProgram", "--ort", "1.29", "--isolated")
 SIZES = {"batch_size": 1, "sequence_length": 1, "past_sequence_length": CACHE_LENGTH}
 PROGRAM = Path(sys.executable).with_name("onnxlint")
 
 
 def exported(name):
-    folder, environment = CACHE / "decoders" / name.split("/")[1], CACHE / "exporters"
+    folder = CACHE / "decoders" / name.split("/")[1]
     if not (folder / "tokenizer.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        uv = [sys.executable, "-m", "uv", "--quiet"]
-        subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, environment], check=True)
-        subprocess.run([*uv, "pip", "install", "--python", environment, *EXPORTERS], check=True)
         script = Path(__file__).with_name("export_decoders.py")
-        subprocess.run([environment / "bin" / "python", script, name, folder], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [python_with("exporters", *EXPORTERS), script, name, folder], check=True, stdout=sys.stderr
+        )
     return folder
 
 

@@ -11,6 +11,21 @@ from urllib.request import urlopen
 
 MODELS = json.loads((Path(__file__).parent / "published.json").read_text(encoding="utf-8"))
 CACHE = Path(os.environ.get("MODEL_CACHE", Path.home() / ".cache" / "onnxlint-models"))
+EXPORTERS = (
+    "torch==2.13.0",
+    "transformers==4.57.6",
+    "optimum-onnx[onnxruntime]",
+    "onnxscript",
+    "sentencepiece",
+)
+
+
+def python_with(name: str, *requirements: str) -> Path:
+    """The interpreter of an environment in the cache."""
+    environment, uv = CACHE / name, [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, environment], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", environment, *requirements], check=True)
+    return environment / "bin" / "python"
 
 
 def path_of(name: str) -> Path:

@@ -5,12 +5,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from onnxlint.api import check, check_many, doctor, fix, partitions, probe, reduce, split
+    from onnxlint.api import check, check_many, compare, doctor, fix, partitions, probe, reduce, split
     from onnxlint.errors import ConfigError, ModelError, OnnxlintError, SetupError, UsageError
     from onnxlint.findings import Evidence, Finding, Safety, Severity
     from onnxlint.pipeline import Pipeline
     from onnxlint.reports import (
         CheckReport,
+        CompareReport,
         DoctorReport,
         FixReport,
         PartitionReport,
@@ -25,6 +26,7 @@ _LIGHT_MODULES = ("errors", "findings", "releases", "reports", "target", "text")
 __version__ = "0.1.0"
 __all__ = [
     "CheckReport",
+    "CompareReport",
     "ConfigError",
     "DoctorReport",
     "Evidence",
@@ -44,6 +46,7 @@ __all__ = [
     "UsageError",
     "check",
     "check_many",
+    "compare",
     "doctor",
     "fix",
     "partitions",

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, Unpack
 
 from onnxlint.config.options import Options, StrPath, as_list
 from onnxlint.engine.check import check_model
+from onnxlint.engine.compare import compare_models
 from onnxlint.engine.doctor import examine
 from onnxlint.engine.files import expand
 from onnxlint.engine.fix import FixRequest, fix_model
@@ -24,6 +25,7 @@ from onnxlint.model.adapters import like, to_model
 from onnxlint.model.read import read_model
 from onnxlint.reports import (
     CheckReport,
+    CompareReport,
     DoctorReport,
     FixReport,
     PartitionReport,
@@ -94,6 +96,8 @@ def fix(
     unsafe_fixes: bool = False,
     simplify: bool = False,
     diff: bool = False,
+    precision: Literal["float16"] | None = None,
+    tolerance: float | None = None,
     **options: Unpack[Options],
 ) -> FixReport:
     """Repair and verify. The input is never changed, and a file is written only to `output`.
@@ -101,7 +105,9 @@ def fix(
     The report's `model` is the result, as the kind of object that was given. For a path it is a
     ModelProto, or None when `output` has it. If the fix fails, `failure` says why and there is no result.
     """
-    request = FixRequest(None if output is None else Path(output), True, unsafe_fixes, simplify, diff)
+    request = FixRequest(
+        None if output is None else Path(output), True, unsafe_fixes, simplify, diff, precision, tolerance
+    )
     with Job(options) as job:
         report = fix_model(job, to_model(model), request)
     result: Any = None
@@ -110,6 +116,21 @@ def fix(
     elif report.output and not isinstance(model, str | PathLike):
         result = like(model, read_model(report.output))
     return replace(report, model=result)
+
+
+def compare(
+    reference: ModelLike,
+    model: ModelLike,
+    *,
+    tolerance: float | None = None,
+    locate: bool = True,
+    **options: Unpack[Options],
+) -> CompareReport:
+    """Whether the model agrees with the reference on one target and, with `locate`, where they part."""
+    with Job(options) as job:
+        if len(job.resolver.settings(None).targets) > 1:
+            raise UsageError("compare() takes one provider and one release at a time")
+        return compare_models(job, to_model(reference), to_model(model), tolerance, locate=locate)[0]
 
 
 def probe(

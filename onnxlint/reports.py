@@ -236,6 +236,23 @@ class PlanChange:
 
 
 @dataclass(frozen=True)
+class KeptInFloat32:
+    reason: str
+    nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The result of a conversion to float16, or of a repair of one."""
+
+    half_share: float
+    """Of the estimated compute, in nodes with float16 types."""
+    casts: int
+    kept: tuple[KeptInFloat32, ...]
+    has_real_inputs: bool
+
+
+@dataclass(frozen=True)
 class FixReport:
     path: str
     remaining: CheckReport
@@ -254,6 +271,7 @@ class FixReport:
     """For a model that was given as an object, the result as the same kind of object."""
     speeds: tuple[Speed, ...] = ()
     """One for each target with a provider other than the CPU."""
+    precision: Precision | None = None
 
     @property
     def verified(self) -> bool:
@@ -263,6 +281,74 @@ class FixReport:
     @property
     def ok(self) -> bool:
         return self.failure is None and self.remaining.ok
+
+
+@dataclass(frozen=True)
+class OutputComparison:
+    """Over all samples. A figure is None where it has no meaning, as for NaN or another shape."""
+
+    name: str
+    agrees: bool
+    error: float
+    """What the tolerance limits."""
+    largest_difference: float | None
+    cosine: float | None
+    sqnr: float | None
+    """In decibels."""
+    top1: float | None
+    """The share of rows whose largest element is in the same place; of integers, the share that are equal."""
+    mismatch: str | None = None
+
+
+@dataclass(frozen=True)
+class TensorComparison:
+    """On the worst sample. The errors are norms of the difference, to that of the reference's tensor."""
+
+    node: str
+    op_type: str
+    tensor: str
+    reference_tensor: str
+    error: float
+    added: float | None
+    """The error when its node gets the reference's own values."""
+
+
+@dataclass(frozen=True)
+class FirstFault:
+    tensor: TensorComparison
+    is_sudden: bool
+    """False where the error builds up over many nodes, and only passes the tolerance here."""
+    because: str
+
+
+@dataclass(frozen=True)
+class CompareReport:
+    path: str
+    reference: str
+    target: Target
+    ran_on: Target
+    is_simulated: bool
+    """Whether the target's float16 was simulated on the CPU."""
+    tolerance: float
+    samples: int
+    has_real_inputs: bool
+    outputs: tuple[OutputComparison, ...]
+    tensors: tuple[TensorComparison, ...] = ()
+    """Those that both models have, from the inputs to the outputs."""
+    first_fault: FirstFault | None = None
+    worst_sample: int = 0
+    failure: str | None = None
+    """How the model fails, where the reference runs."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ranked(self) -> list[TensorComparison]:
+        """By the error that each node adds."""
+        return sorted((tensor for tensor in self.tensors if tensor.added), key=lambda t: -(t.added or 0))
+
+    @property
+    def ok(self) -> bool:
+        return self.failure is None and all(output.agrees for output in self.outputs)
 
 
 @dataclass(frozen=True)

@@ -68,3 +68,10 @@ def size(count: int) -> str:
     """'1.5 MB' for a number of bytes."""
     step = min((len(str(count)) - 1) // 3, 3)
     return f"{count / 1000**step:.{1 if step else 0}f} {('B', 'kB', 'MB', 'GB')[step]}"
+
+
+def percent(share: float) -> str:
+    """With two digits, however small."""
+    if share >= 0.1:
+        return f"{share:,.0%}"
+    return f"{100 * share:.2g}%" if share >= 1e-6 or not share else f"{share:.0e}"

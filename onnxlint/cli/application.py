@@ -10,13 +10,13 @@ from typing import Annotated
 
 import typer
 
-from onnxlint.cli import catalogue, check, fix, partitions, probe, split
+from onnxlint.cli import catalogue, check, compare, fix, partitions, probe, split
 from onnxlint.cli.running import complain
 from onnxlint.errors import OnnxlintError, refused_by_system
 
 _OVERVIEW = """Tells what ONNX Runtime and its execution providers will do with a model, and repairs it.
 
-Exit code 0: nothing at or above --fail-on. 1: findings, or a fix that failed.
+Exit code 0: nothing at or above --fail-on. 1: findings, a fix that failed, or models that differ.
 2: the job could not be done.
 """
 app = typer.Typer(
@@ -29,6 +29,7 @@ app = typer.Typer(
 _COMMANDS: dict[Callable[..., None], str] = {
     check.check: "Find what will go wrong on the target, and why.",
     fix.fix: "Repair a model, prove the result with real sessions, and write it.",
+    compare.compare: "Say whether two models agree, and where they part.",
     partitions.partitions: "Show which nodes the provider takes, and why not the others.",
     split.split: "Cut a model into stages, and prove that the chain equals it.",
     probe.probe: "Create and run real sessions at every optimization level, and find why any of them fails.",

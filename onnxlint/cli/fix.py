@@ -1,6 +1,7 @@
 """onnxlint fix"""
 
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,10 @@ from onnxlint.cli.running import attempt, leave, report_each
 from onnxlint.config.options import Options
 from onnxlint.errors import UsageError
 from onnxlint.reports import FixReport
+
+
+class Precision(StrEnum):
+    FLOAT16 = "float16"
 
 
 @with_shared_flags
@@ -29,6 +34,14 @@ def fix(
     diff: Annotated[
         bool, typer.Option("--diff", help="Show the changes; write only with -o or --in-place.")
     ] = False,
+    precision: Annotated[
+        Precision | None,
+        typer.Option(case_sensitive=False, help="Convert, keeping float32 only where it is needed."),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="How far float16 may move an output. Default: 0.01."),
+    ] = None,
     output_format: FormatFlag = Format.TEXT,
     *,
     options: Options,
@@ -46,11 +59,17 @@ def fix(
         model = read_model(path)
         default = _default_output(path, in_place=in_place, diff=diff)
         report = fix_model(
-            job, model, FixRequest(output or default, output is not None, unsafe, simplify, diff)
+            job,
+            model,
+            FixRequest(output or default, output is not None, unsafe, simplify, diff, precision, tolerance),
         )
         # A command that a remaining finding suggests repeats this one.
         switches = {"--in-place": in_place, "--unsafe-fixes": unsafe, "--simplify": simplify, "--diff": diff}
         flags = [*report.remaining.flags, *(flag for flag, is_given in switches.items() if is_given)]
+        if precision:
+            flags += ["--precision", precision]
+        if tolerance is not None:
+            flags += ["--tolerance", f"{tolerance:g}"]
         if output:
             flags += ["-o", str(output)]
         return [replace(report, remaining=replace(report.remaining, flags=tuple(flags)))]

@@ -86,7 +86,12 @@ _SHARED = {
     "dims": _flag(_MANY, "--dim", "NAME=N", "Set a dynamic input dim; repeatable."),
     "shapes": _flag(_MANY, "--shape", "INPUT=1x3x224x224", "Set whole shapes; INPUT may have * and ?."),
     "values": _flag(_MANY, "--value", "INPUT=VALUE", "Fix an input, such as use_cache_branch=true."),
-    "inputs": _flag(Path | None, "--inputs", "FILE.npz", "Real inputs for runs. Default: seeded ones."),
+    "inputs": _flag(
+        Path | None,
+        "--inputs",
+        "PATH",
+        "Real inputs: an .npz file, or a folder of samples. Default: seeded ones.",
+    ),
     "select": _flag(_MANY, "--select", "RULES", "Run only these rules: codes, prefixes or names."),
     "ignore": _flag(_MANY, "--ignore", "RULES", "Do not run these rules."),
     "fail_on": _flag(Severity | None, "--fail-on", None, "The least severity that gives exit code 1."),

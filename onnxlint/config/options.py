@@ -26,7 +26,7 @@ class Options(TypedDict, total=False):
     dims: Mapping[str, int]
     shapes: Mapping[str, str | Sequence[int]]
     values: Mapping[str, Any]
-    inputs: StrPath | Mapping[str, Any]
+    inputs: StrPath | Mapping[str, Any] | Sequence[Mapping[str, Any]]
     select: str | Sequence[str]
     ignore: str | Sequence[str]
     fail_on: Literal["error", "warning", "info"]

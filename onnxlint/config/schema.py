@@ -60,7 +60,7 @@ class Layer(_Table):
         {}, description="Whole shapes for inputs, by name or pattern."
     )
     values: dict[str, bool | int | float | list[Any]] = Field({}, description="Fixed values for inputs.")
-    inputs: str | None = Field(None, description="An .npz file of real inputs.")
+    inputs: str | None = Field(None, description="Real inputs: an .npz file, or a folder of samples.")
     static: bool | None = Field(None, description="Whether `check` uses the rules alone, with no session.")
     select: list[str] | None = Field(None, description="The rules to run; all by default.")
     ignore: list[str] = Field([], description="Rules not to run.")

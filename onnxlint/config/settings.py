@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,7 @@ class Settings:
     targets: tuple[Target, ...] = ()
     rules: tuple[Rule, ...] = ()
     pins: Pins = field(default_factory=Pins)
-    inputs: Path | Mapping[str, Any] | None = None
+    inputs: Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
     severities: Mapping[Rule, Severity] = field(default_factory=dict)
     fail_on: Severity = Severity.ERROR
     ignored_nodes: tuple[tuple[str, Rule], ...] = ()
@@ -105,7 +106,7 @@ class Resolver:
                 options.get("values", {}),
                 self.optional_pins,
             ),
-            inputs=inputs if inputs is None or isinstance(inputs, Mapping) else Path(inputs),
+            inputs=Path(inputs) if isinstance(inputs, str | PathLike) else inputs,
             fail_on=fail_on,
             ignored_rules=settings.ignored_rules | _named(as_list(options.get("ignore"))),
             static=options.get("static", settings.static),

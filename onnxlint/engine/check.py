@@ -8,7 +8,7 @@ from onnxlint.config.options import flags_to_repeat
 from onnxlint.config.settings import Settings
 from onnxlint.engine.backing import backing, start_sessions
 from onnxlint.engine.files import is_script
-from onnxlint.engine.job import Job, label, user_feeds
+from onnxlint.engine.job import Job, label, user_samples
 from onnxlint.engine.lint import Linter, to_findings
 from onnxlint.engine.probe import save_optimized_graphs
 from onnxlint.engine.scripts import check_script
@@ -33,19 +33,19 @@ def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | 
         save_optimized_graphs(job, pinned, settings.targets, save_as)
     skipped: dict[Target, str] = {}
     if probe:
-        linter = Linter(pinned, settings, job.runtimes, probe=True, feeds=user_feeds(pinned, settings))
+        linter = Linter(pinned, settings, job.runtimes, probe=True, samples=user_samples(pinned, settings))
     elif settings.static:
         linter = Linter(pinned, settings, job.runtimes)
     else:
-        linter = Linter(pinned, settings, job.runtimes, feeds=_fitting_feeds(job, pinned, settings))
+        linter = Linter(pinned, settings, job.runtimes, samples=_fitting_samples(job, pinned, settings))
         skipped = start_sessions(job, linter)
     report = report_on(job, linter)
     return replace(report, backing=tuple(backing(linter, t, skipped.get(t)) for t in settings.targets))
 
 
-def _fitting_feeds(job: Job, model: Model, settings: Settings) -> Feeds | None:
+def _fitting_samples(job: Job, model: Model, settings: Settings) -> list[Feeds] | None:
     try:
-        return user_feeds(model, settings)
+        return user_samples(model, settings)
     except UsageError as error:
         if "inputs" in job.options:
             raise
@@ -66,6 +66,8 @@ def check_file(job: Job, path: Path, *, probe: bool, save_as: Path | None) -> Ch
         files = [(model.folder / location).absolute() for location in locations]
         if isinstance(inputs := job.settings(model).inputs, Path):
             files.append(inputs)
+            if inputs.is_dir():
+                job.is_repeatable = False  # its files may come and go
         if any(tensors.names_outside(model, location) for location in locations):
             job.is_repeatable = False  # the cache would have to read that file
     # What another interpreter answers may change unseen.

@@ -12,8 +12,9 @@ from onnxlint.engine import placing, workarounds
 from onnxlint.engine.backing import as_run_here, stand_ins
 from onnxlint.engine.check import report_on
 from onnxlint.engine.controls import without_saturation
-from onnxlint.engine.job import Job, label, user_feeds
+from onnxlint.engine.job import Job, label, user_feeds, user_samples
 from onnxlint.engine.lint import Linter, to_findings
+from onnxlint.engine.precision import HalfFault, PrecisionFix, half_faults
 from onnxlint.engine.repair import NoConvergence, Repaired, repair
 from onnxlint.engine.workarounds import Examination, Examined
 from onnxlint.errors import UsageError
@@ -27,15 +28,18 @@ from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.model.read import TEXT_FORMATS, read_model
 from onnxlint.model.save import draft, file_bytes
+from onnxlint.precision.trial import has_half_types
 from onnxlint.providers.support import support_of
 from onnxlint.registry import may_repair
 from onnxlint.reports import Change, CheckReport, FixReport, Placement, PlanChange
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded
 from onnxlint.runtime.meanwhile import meanwhile
+from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
 from onnxlint.text import plural, quote
 from onnxlint.verify.claims import Claim
+from onnxlint.verify.compare import HALF_PRECISION, require_tolerance
 from onnxlint.verify.repairs import InputsRefused, Models, Step, Verifier
 
 _MOST_ATTEMPTS = 4
@@ -49,6 +53,14 @@ class FixRequest:
     unsafe: bool = False
     simplify: bool = False
     diff: bool = False
+    precision: str | None = None
+    tolerance: float | None = None
+    """For a conversion to float16, or a repair of one."""
+
+    def __post_init__(self) -> None:
+        require_tolerance(self.tolerance)
+        if self.precision not in (None, "float16"):
+            raise UsageError(f"the precision to convert to is float16, not {quote(str(self.precision))}")
 
 
 def fix_model(job: Job, original: Model, request: FixRequest) -> FixReport:
@@ -155,6 +167,12 @@ class _Fix:
         if self._examined.unrepaired and not _errors_in(remaining):
             shown = to_findings(self._examined.unrepaired, self._settings)
             remaining = replace(remaining, findings=(*shown, *remaining.findings))
+        samples = user_samples(final.model, self._settings)
+        faults = [] if _errors_in(remaining) else half_faults(final.linter, samples)
+        curable = [fault for fault in faults if fault.found.problem.repair and self._request.unsafe]
+        if not curable:
+            shown = to_findings([fault.found for fault in faults], self._settings)
+            remaining = replace(remaining, findings=(*shown, *remaining.findings))
         report = FixReport(label(self._original), remaining, tuple(self._changes), notes=tuple(self._notes))
         if errors := _errors_in(remaining):
             return replace(report, failure=f"{plural(len(errors), 'error')} cannot be repaired")
@@ -166,7 +184,26 @@ class _Fix:
                 return replace(report, failure=worse)
         else:
             report = replace(report, trials=tuple(self._examined.trials))
-        return self._prove_and_write(report, final)
+        if curable or self._request.precision:
+            return self._with_precision(report, final, curable, samples)
+        return self._prove_and_write(report, final, self._request.output)
+
+    def _with_precision(
+        self, report: FixReport, final: Repaired, faults: Sequence[HalfFault], samples: Sequence[Feeds] | None
+    ) -> FixReport:
+        """The other changes are verified first, while they can still be compared closely."""
+        report, request = self._prove_and_write(report, final, None), self._request
+        if report.failure:
+            return report
+        ran = [trial for trial in report.trials if trial.status == "passed" and report.changes]
+        report = replace(report, trials=tuple(replace(t, detail=f"before float16: {t.detail}") for t in ran))
+        tolerance = HALF_PRECISION if request.tolerance is None else request.tolerance
+        stage = PrecisionFix(
+            self._job, self._settings, self._original, samples, tolerance, request.output, request.diff
+        )
+        if request.precision and not (faults and has_half_types(final.linter.facts)):
+            return stage.convert(report, final.linter.facts)
+        return stage.repair(report, faults[0], final.linter)
 
     def _lint(self, model: Model) -> Linter:
         return placing.lint(self._job.runtimes, self._settings, model)
@@ -277,8 +314,8 @@ class _Fix:
             changes.append(PlanChange(target, old, new.placement, support_of(target).alternative(new)))
         return tuple(changes)
 
-    def _prove_and_write(self, report: FixReport, final: Repaired) -> FixReport:
-        is_changed, output = final.model is not self._original, self._request.output
+    def _prove_and_write(self, report: FixReport, final: Repaired, output: Path | None) -> FixReport:
+        is_changed = final.model is not self._original
         if output is None or not (is_changed or self._request.write_unchanged):
             output = None
         with ExitStack() as stack:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -84,18 +84,26 @@ class Job:
         return replace(pins, dims=dims, shapes=shapes, values=values)
 
     def share_pins_among(self, paths: Iterable[Path]) -> None:
+        from onnxlint.model.read import read_model
+
+        def readable() -> Iterator[Model]:
+            for path in paths:
+                with suppress(ModelError):
+                    yield read_model(path)
+
+        self.share_pins_among_models(readable())
+
+    def share_pins_among_models(self, models: Iterable[Model]) -> None:
         """With several models, a dim, shape or value is a mistake only if none of them has it."""
         from onnxlint.engine.pins import found_in
-        from onnxlint.model.read import read_model
 
         options = self.options
         wanted = {*options.get("dims", {}), *options.get("shapes", {}), *options.get("values", {})}
         found: set[str] = set()
-        for path in paths:
+        for model in models if wanted else ():
+            found |= found_in(model, wanted)
             if found == wanted:
                 break
-            with suppress(ModelError):
-                found |= found_in(read_model(path), wanted)
         self.resolver.optional_pins = frozenset(found)
 
 
@@ -103,7 +111,13 @@ def label(model: Model) -> str:
     return str(model.path) if model.path else "<model>"
 
 
-def user_feeds(model: Model, settings: Settings) -> Feeds | None:
-    from onnxlint.runtime.inputs import load_feeds
+def user_samples(model: Model, settings: Settings) -> list[Feeds] | None:
+    from onnxlint.runtime.inputs import load_samples
 
-    return None if settings.inputs is None else load_feeds(settings.inputs, model.proto.graph)
+    return None if settings.inputs is None else load_samples(settings.inputs, model.proto.graph)
+
+
+def user_feeds(model: Model, settings: Settings) -> Feeds | None:
+    """The first sample."""
+    samples = user_samples(model, settings)
+    return samples[0] if samples else None

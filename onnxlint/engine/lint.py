@@ -46,7 +46,7 @@ class Linter:
         runtimes: Runtimes,
         *,
         probe: bool = False,
-        feeds: Feeds | None = None,
+        samples: Sequence[Feeds] | None = None,
     ) -> None:
         self.facts = Facts(model)
         self.settings = settings
@@ -57,7 +57,7 @@ class Linter:
         silenced = settings.ignored_rules.difference(settings.rules, SESSION_RULES)
         self._silenced = [] if probe else sorted(silenced, key=lambda rule: rule.code)
         self._experiments: dict[Target, Experiment] = {}
-        self._runtimes, self._probe, self._feeds = runtimes, probe, feeds
+        self._runtimes, self._probe, self._samples = runtimes, probe, samples
         self._subjects: dict[Target, Subject] = {}
         self._problems: dict[tuple[Rule, Target | None], list[Problem]] = {}
 
@@ -68,11 +68,12 @@ class Linter:
                 self._runtimes,
                 self.facts,
                 self._probe,
-                self._feeds,
+                self._samples[0] if self._samples else None,
                 self.settings.budget,
                 target in self.with_sessions,
                 self._experiments,
                 partial(self._foresee, target),
+                self._samples,
             )
         return self._subjects[target]
 

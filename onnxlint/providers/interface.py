@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from onnxlint.platforms import PLATFORMS, Platform, this_platform
 from onnxlint.providers.options import Option, Unread
+from onnxlint.runtime.arithmetic import HalfArithmetic
 from onnxlint.runtime.packages import Package
 from onnxlint.runtime.setup import SessionSetup
 from onnxlint.text import quote
@@ -43,6 +44,8 @@ class Provider:
     """The Python package of its plugin library, which scripts import to register it."""
     depends_on_environment: bool = False
     """Whether its findings may change while the model and the packages stay, so that none is cached."""
+    computes_in_half: bool = False
+    """Whether it really rounds the tensors of a float16 model, under some options at least."""
 
     @property
     def is_predicted(self) -> bool:
@@ -63,6 +66,10 @@ class Provider:
     def session_setup(self, target: Target) -> SessionSetup:
         """How a real session is given this provider."""
         return SessionSetup(self.name, self.without_caches(dict(target.options)))
+
+    def half_arithmetic(self, target: Target) -> HalfArithmetic | None:
+        """How it computes float16. None if it mostly does so in float32, as the CPU does."""
+        return HalfArithmetic() if self.computes_in_half else None
 
     def without_caches(self, options: Mapping[str, str]) -> dict[str, str]:
         caches = {key for key, option in self.options.items() if option.is_cache}

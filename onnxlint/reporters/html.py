@@ -1,4 +1,4 @@
-"""`partitions` as one page that needs no network. Names reach it only as JSON, and are set as text."""
+"""Reports as one page that needs no network. Names reach its script only as JSON, and are set as text."""
 
 import base64
 import hashlib
@@ -6,8 +6,9 @@ import json
 from collections.abc import Sequence
 from importlib import resources
 
+from onnxlint.reporters.comparison_page import section
 from onnxlint.reporters.json import plain
-from onnxlint.reports import PartitionReport
+from onnxlint.reports import CompareReport, PartitionReport
 
 
 def document(reports: Sequence[object]) -> str:
@@ -21,7 +22,11 @@ def document(reports: Sequence[object]) -> str:
             else {}
         )
         for report in reports
+        if not isinstance(report, CompareReport)
     ]
+    sections = "".join(section(report) for report in reports if isinstance(report, CompareReport))
+    command = "compare" if sections else "partitions"
+    needs_script = "<noscript>This page needs JavaScript.</noscript>" if entries else ""
     data = json.dumps(entries, separators=(",", ":")).replace("<", "\\u003c")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return f"""<!doctype html>
@@ -30,10 +35,10 @@ def document(reports: Sequence[object]) -> str:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
-<title>onnxlint partitions</title>
+<title>onnxlint {command}</title>
 <style>{style}</style>
 <body>
-<noscript>This page needs JavaScript.</noscript>
+{sections}{needs_script}
 <script type="application/json" id="data">{data}</script>
 <script>{script}</script>
 </body>

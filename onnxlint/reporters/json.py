@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxlint.findings import Finding
-from onnxlint.reports import CheckReport, FixReport, Unreadable
+from onnxlint.reports import CheckReport, CompareReport, FixReport, Unreadable
 from onnxlint.target import Target
 
 SCHEMA_VERSION = 1
@@ -52,6 +52,8 @@ def plain(item: Any) -> Any:
                 if f.name not in ("model", "remaining")
             }
             return own | {"verified": item.verified, "findings": plain(item.remaining.findings)}
+        case CompareReport():
+            return {f.name: plain(getattr(item, f.name)) for f in fields(item)} | {"agrees": item.ok}
         case dict():
             return {key: plain(value) for key, value in item.items()}
         case list() | tuple():

@@ -15,6 +15,7 @@ from onnxlint.reports import (
     FixReport,
     PartitionReport,
     Placement,
+    Precision,
     Speed,
     SplitReport,
     Trial,
@@ -220,6 +221,8 @@ def fix(out: Terminal, report: FixReport) -> None:
     for change, count in _by_kind(report.changes):
         unsafe = "" if change.safety is Safety.SAFE else " [unsafe]"
         out.field(change.code or "change", change.summary + and_more(count) + unsafe)
+    if report.precision:
+        _precision(out, report.precision)
     for note in report.notes:
         out.field("note", note)
     out.field("size", _growth(report))
@@ -233,6 +236,15 @@ def fix(out: Terminal, report: FixReport) -> None:
         out.field("wrote", f"{report.output}, {_proof(report)}", "good")
     elif report.changes:
         out.field("result", f"{_proof(report)}; nothing was written", "good")
+
+
+def _precision(out: Terminal, precision: Precision) -> None:
+    if precision.casts or precision.half_share:
+        share = f"{precision.half_share:.1%} of the compute"
+        out.field("float16", f"{share}, with {plural(precision.casts, 'Cast')} to and from float32")
+    for number, kept in enumerate(precision.kept):
+        nodes = listing(map(quote, kept.nodes), limit=3)
+        out.field("" if number else "float32", f"for {kept.reason}: {nodes}")
 
 
 def _by_kind(changes: Sequence[Change]) -> list[tuple[Change, int]]:

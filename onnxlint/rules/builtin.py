@@ -28,7 +28,7 @@ from onnxlint.rules.kernels import (
     version_too_new,
     wrong_values,
 )
-from onnxlint.rules.numerics import half_epsilon, half_overflow, nan_through_gate
+from onnxlint.rules.numerics import half_epsilon, half_fault, half_not_proven, half_overflow, nan_through_gate
 from onnxlint.rules.openvino import miscomputed, not_converted
 from onnxlint.rules.optimizer import (
     bias_before_scale,
@@ -177,6 +177,8 @@ RULES: tuple[Rule, ...] = (
     nan_through_gate.RULE,
     half_overflow.RULE,
     half_epsilon.RULE,
+    half_fault.RULE,
+    half_not_proven.RULE,
     relu_before_clip.RULE,
     relu_before_quantize.RULE,
     clip_before_quantize.RULE,

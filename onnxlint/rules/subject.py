@@ -1,6 +1,6 @@
 """What a rule gets to look at. Everything costly is worked out when a rule first asks for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from onnxlint.diagnosis.experiment import Experiment
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.placement.search import State
+from onnxlint.precision.trial import HalfTrial, computes_in_half, try_in_half
 from onnxlint.providers.plan import FailureKind, Plan
 from onnxlint.providers.support import support_of
 from onnxlint.reports import Diagnosis
@@ -17,6 +18,7 @@ from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult
 from onnxlint.target import Target
+from onnxlint.verify.half_runs import NotRun
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Subject(Context):
     probe: bool = False
     """Whether to run the model whatever its size, and on the provider itself."""
     feeds: Feeds | None = None
-    """The user's own inputs."""
+    """The user's own inputs: the first of `samples`."""
     budget: Budget = Budget()
     has_session: bool = False
     """Whether a real session backs the rules. Without `probe` it is on the CPU."""
@@ -47,6 +49,7 @@ class Subject(Context):
     """Shared by the targets of one model, since providers of one release have the same control."""
     after_fix: Callable[[bool], State | None] = lambda unsafe: None
     """What `fix` will make of the model, with or without `--unsafe-fixes`. It makes several plans."""
+    samples: Sequence[Feeds] | None = None
 
     @cached_property
     def plan(self) -> Plan:
@@ -115,3 +118,18 @@ class Subject(Context):
     def diagnosis(self) -> Diagnosis | None:
         """The cause of what went wrong in the session behind the rules."""
         return diagnose(self.experiment, self.probed_target) if self.has_session else None
+
+    @cached_property
+    def half_trial(self) -> HalfTrial | str | None:
+        """The model in the target's float16, or why that was not run. None where there is nothing to run."""
+        if not (self.has_session and computes_in_half(self.facts, self.target)):
+            return None
+        if not self.experiment.observe(self.target.on_cpu()).session.loaded:
+            return None
+        if not self.probe and self.samples is None and (reason := why_not_run(self.facts, None)):
+            return reason
+        plan = self.plan if self.target.provider.is_predicted else None
+        try:
+            return try_in_half(self.runtimes, self.facts, self.target, plan, self.samples)
+        except NotRun as error:
+            return f"on the CPU, {error}"

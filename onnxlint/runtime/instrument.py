@@ -38,15 +38,19 @@ def measurable(model: Model) -> Model:
     if not has_odd_types and not is_random(model):
         return model
     copy = model.copy()
-    for node in all_nodes(copy.proto):
+    seed_random_ops(copy)
+    if has_odd_types:
+        _carry_odd_types(copy)
+    return copy
+
+
+def seed_random_ops(model: Model) -> None:
+    for node in all_nodes(model.proto):
         if _draws_numbers(node) and not any(attribute.name == "seed" for attribute in node.attribute):
             seed = zlib.crc32("".join(node.output).encode()) % 2**20
             node.attribute.append(
                 helper.make_attribute("seed", seed if node.op_type == "Dropout" else float(seed))
             )
-    if has_odd_types:
-        _carry_odd_types(copy)
-    return copy
 
 
 def _carry_odd_types(model: Model) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.model.tensors import Array
 from onnxlint.runtime.session import Outputs
@@ -15,6 +16,7 @@ from onnxlint.text import quote
 # What reordered arithmetic may change, relative to a value plus the usual size of its tensor.
 _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2, "float": 1e-4, "double": 1e-10}
 HALF_PRECISION = _TOLERANCES["float16"]
+QUANTIZED = _TOLERANCES["bfloat16"]  # it has 8 bits too
 
 Free = Literal["nothing", "NaN", "not finite"]
 """The wanted values that any other may stand for."""
@@ -49,6 +51,12 @@ def worst_of(differences: Iterable[Difference]) -> Difference:
     return max(differences, key=lambda difference: difference.badness, default=Difference())
 
 
+def require_tolerance(tolerance: float | None) -> None:
+    """One that the user gave."""
+    if tolerance is not None and not 0 <= tolerance < float("inf"):
+        raise UsageError(f"the tolerance is a share of a value, such as 0.01, not {tolerance}")
+
+
 def tolerance_of(facts: Facts) -> float:
     """The tolerance for the least precise float type that the model computes in."""
     used = {facts.types.dtype(value) for node in facts.nodes for value in node.outputs}
@@ -68,7 +76,7 @@ def tolerance_when_optimized(facts: Facts, target: Target) -> float:
         for node in facts.nodes_of("MatMul", "Gemm")
     )
     tolerance = tolerance_on(target, tolerance_of(facts))
-    return max(tolerance, _TOLERANCES["bfloat16"]) if is_fused else tolerance
+    return max(tolerance, QUANTIZED) if is_fused else tolerance
 
 
 def compare(

@@ -50,7 +50,7 @@ def freedoms(facts: Facts, ranges: Mapping[str, Range], *, is_moderate: bool) ->
 
 def steering(facts: Facts) -> set[Value]:
     """The tensors whose values end up as sizes, indices or the count of a loop. They stay as they are."""
-    return _upstream(value for node in facts.nodes for value in _steering_operands(facts, node))
+    return made_from(value for node in facts.nodes for value in _steering_operands(facts, node))
 
 
 def _moderate(facts: Facts) -> set[Value]:
@@ -67,7 +67,7 @@ def _moderate(facts: Facts) -> set[Value]:
         source, result = node.input(0), facts.types.dtype(node.output())
         if source and facts.types.dtype(source) in dtypes.FLOATS and result not in (*dtypes.FLOATS, "bool"):
             sources.append(source)
-    return _upstream(sources)
+    return made_from(sources)
 
 
 def _masks(facts: Facts) -> set[Value]:
@@ -104,7 +104,8 @@ def _steering_operands(facts: Facts, node: Node) -> Iterator[Value]:
             yield value
 
 
-def _upstream(start: Iterable[Value]) -> set[Value]:
+def made_from(start: Iterable[Value]) -> set[Value]:
+    """These tensors, and those whose values they are computed from."""
     found: set[Value] = set()
     pending = list(start)
     while pending:

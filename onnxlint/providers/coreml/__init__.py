@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from onnxlint.providers.coreml import options
 from onnxlint.providers.interface import Provider
 from onnxlint.providers.options import Unread
+from onnxlint.runtime.arithmetic import HalfArithmetic
 from onnxlint.runtime.setup import SessionSetup
 from onnxlint.target import Target
 
@@ -31,6 +32,18 @@ class CoreML(Provider):
             return SessionSetup(self.name, why_impossible=why)
         return SessionSetup(self.name, {"flags": flags})
 
+    def half_arithmetic(self, target: Target) -> HalfArithmetic | None:
+        """An MLProgram computes in its own types. A NeuralNetwork is float16 except on the CPU."""
+        chosen = options.in_force(target)
+        if chosen.get("ModelFormat") == "MLProgram":
+            return HalfArithmetic()
+        if chosen.get("MLComputeUnits") == "CPUOnly":
+            return None
+        advice = (
+            "ModelFormat=MLProgram computes a float32 model in float32, and so does MLComputeUnits=CPUOnly"
+        )
+        return HalfArithmetic(lowers_float32=True, advice=advice)
+
     def unread_options(self, target: Target) -> Iterable[Unread]:
         return options.unread(target)
 
@@ -49,4 +62,5 @@ PROVIDER = CoreML(
     options=options.OPTIONS,
     rejects_unknown_options=True,
     platforms=("macos-arm64", "macos-x86_64"),
+    computes_in_half=True,
 )

@@ -46,4 +46,5 @@ PROVIDER = Provider(
     options=_OPTIONS,
     rejects_unknown_options=True,
     platforms=("linux-x86_64", "windows-x86_64", "linux-arm64"),
+    computes_in_half=True,
 )

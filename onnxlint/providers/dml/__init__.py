@@ -31,4 +31,5 @@ PROVIDER = Provider(
     aliases=("directml",),
     options=_OPTIONS,
     platforms=("windows-x86_64", "windows-arm64"),
+    computes_in_half=True,
 )

@@ -4,6 +4,7 @@ from onnxlint.platforms import is_arm, this_platform
 from onnxlint.providers.interface import Provider
 from onnxlint.providers.options import free_options
 from onnxlint.releases import Release
+from onnxlint.runtime.arithmetic import HalfArithmetic
 from onnxlint.runtime.packages import Package
 from onnxlint.runtime.setup import Library, SessionSetup
 from onnxlint.target import Target
@@ -32,6 +33,16 @@ class QNN(Provider):
         library = Library(_MODULE, options=chip, options_from_module=from_module)
         return SessionSetup(self.name, options, library=library)
 
+    def half_arithmetic(self, target: Target) -> HalfArithmetic | None:
+        backend = target.option("backend_type") or target.option("backend_path", "htp")
+        if "cpu" in backend.lower():
+            return None
+        if "htp" in backend.lower() and target.option("enable_htp_fp16_precision", "1") == "1":
+            return HalfArithmetic(
+                lowers_float32=True, advice="run that part on the CPU; `onnxlint split --at` cuts it out"
+            )
+        return HalfArithmetic()
+
 
 PROVIDER = QNN(
     "qnn",
@@ -41,4 +52,5 @@ PROVIDER = QNN(
     platforms=("windows-arm64", "linux-arm64", "windows-x86_64", "linux-x86_64"),
     package=Package("onnxruntime-qnn", "2.7.0", Release(24, 2)),
     module=_MODULE,
+    computes_in_half=True,
 )

@@ -40,10 +40,12 @@ PROVIDER = TensorRT(
     options=_OPTIONS,
     rejects_unknown_options=True,
     platforms=("linux-x86_64", "windows-x86_64", "linux-arm64"),
+    computes_in_half=True,
 )
 RTX = TensorRT(
     "nvtensorrtrtx",
     "NvTensorRTRTXExecutionProvider",
     "NvTensorRTRTX",
     platforms=("windows-x86_64", "linux-x86_64"),
+    computes_in_half=True,
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 from onnxlint.providers.interface import Provider
 from onnxlint.providers.options import Option, free_options
 from onnxlint.releases import Release, span
+from onnxlint.runtime.arithmetic import HalfArithmetic
 from onnxlint.runtime.packages import Package
 from onnxlint.runtime.setup import Library, SessionSetup
 from onnxlint.target import Target
@@ -43,6 +44,9 @@ class WebGPU(Provider):
             reads_placement_from_log=target.release in _RECORD_OMITS_ITS_NODES,
         )
 
+    def half_arithmetic(self, target: Target) -> HalfArithmetic:
+        return HalfArithmetic(sums_in_half=True)
+
     def why_no_device(self, failure: str) -> str | None:
         return _NO_VULKAN if re.search(r"(?i)adapter|vulkan|finds no device", failure) else None
 
@@ -65,4 +69,5 @@ PROVIDER = WebGPU(
     options=_OPTIONS,
     package=Package("onnxruntime-ep-webgpu", "0.4.0", Release(24, 4)),
     module=_MODULE,
+    computes_in_half=True,
 )

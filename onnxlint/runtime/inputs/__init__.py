@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from onnxlint.facts import Facts
 from onnxlint.model.dims import input_dims
-from onnxlint.runtime.inputs.given import load_feeds
+from onnxlint.runtime.inputs.given import load_feeds, load_samples
 from onnxlint.runtime.inputs.sizes import Preference, by_axis, fitting_sizes
 from onnxlint.runtime.inputs.values import NoInputs, feeds_at
 from onnxlint.runtime.session import Feeds
 
-__all__ = ["NoInputs", "candidate", "candidate_feeds", "load_feeds"]
+__all__ = ["NoInputs", "candidate", "candidate_feeds", "load_feeds", "load_samples"]
 
 # Each with whether numbers may be negative. The later ones are for models that refuse the earlier ones.
 _ATTEMPTS = (
