@@ -82,12 +82,13 @@ def whisper(path):
     for text in SENTENCES:
         heard = processor(spoken(text, path.with_suffix(".wav")), sampling_rate=16000, return_tensors="np")
         tokens = np.array([processor.tokenizer(text).input_ids])
-        samples.append({"input_features": heard.input_features, "decoder_input_ids": tokens})
+        prompt = {"decoder_input_ids": tokens, "decoder_attention_mask": np.ones_like(tokens)}
+        samples.append({"input_features": heard.input_features, **prompt})
     model = transformers.WhisperForConditionalGeneration.from_pretrained(name, use_cache=False)
     # The usual way to build the mask cannot be traced.
     masks = transformers.masking_utils.ALL_MASK_ATTENTION_FUNCTIONS
     masks.register("sdpa", sdpa_mask_without_vmap)
-    return export(model, samples, path, ["decoder_input_ids"])
+    return export(model, samples, path, prompt)
 
 
 def piper(path):

@@ -43,7 +43,8 @@ onnx.save(convert_float_to_float16(onnx.load(sys.argv[1]), keep_io_types=True), 
 AUTOCAST = """
 import sys, onnx
 from modelopt.onnx.autocast import convert_to_mixed_precision
-onnx.save(convert_to_mixed_precision(sys.argv[1], keep_io_types=True, calibration_data=sys.argv[3]), sys.argv[2])
+half = convert_to_mixed_precision(sys.argv[1], keep_io_types=True, calibration_data=sys.argv[3])
+onnx.save(half, sys.argv[2])
 """
 
 

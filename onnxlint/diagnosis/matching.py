@@ -21,7 +21,7 @@ def matched_tensors(first: Facts, second: Facts) -> dict[Value, Value]:
     one, other = _Graph(first), _Graph(second)
     pairs = _Pairs()
     for name, value in first.graph.values.items():
-        if name in one.varying and name in other.varying:
+        if one.is_telling(value) and other.is_telling(second.graph.values.get(name)):
             pairs.add(one.core(value), other.core(second.graph.values[name]))
     _match_by_weights(one, other, pairs)
     for _ in range(2):
@@ -65,6 +65,13 @@ class _Graph:
 
     def is_varying(self, value: Value | None) -> bool:
         return value is not None and value.name in self.varying
+
+    def is_telling(self, value: Value | None) -> bool:
+        """Not weights, whose differences show in the nodes that read them."""
+        if value is None or self.is_varying(value):
+            return value is not None
+        node = self.core(value).producer
+        return bool(node and node.inputs) and self.facts.cost.elements(value) <= SMALL
 
     def _only_rounds(self, node: Node) -> bool:
         if node.is_op("Cast"):

@@ -10,19 +10,24 @@ from onnxlint.errors import ModelError, SetupError
 from onnxlint.model import tensors
 from onnxlint.model.model import Model
 from onnxlint.platforms import this_platform
+from onnxlint.precision.trial import computes_in_half
 from onnxlint.releases import NEWEST
 from onnxlint.reports import Backing, Trial
+from onnxlint.rules import Rule
+from onnxlint.rules.numerics import half_fault, half_not_proven
 from onnxlint.rules.sessions.relevance import why_failure_says_nothing
 from onnxlint.runtime.instrument import measurable
 from onnxlint.runtime.session import create_ahead
 from onnxlint.target import Target
 from onnxlint.text import listing, quote
 
+_HALF_RULES = (half_fault.RULE, half_not_proven.RULE)
+
 
 def start_sessions(job: Job, linter: Linter) -> dict[Target, str]:
     """Have the worker create the first session while the rules run. Returns why a target gets none."""
     settings = linter.settings
-    if not any(rule in settings.rules for rule in SESSION_RULES):
+    if not (_is_selected(linter, SESSION_RULES) or _needs_half_runs(linter)):
         return {}
     chosen = _oldest_and_newest(settings.targets)
     if reason := _why_data_is_out_of_reach(linter.facts.model) or why_not_load(linter.facts):
@@ -42,6 +47,15 @@ def start_sessions(job: Job, linter: Linter) -> dict[Target, str]:
         return dict.fromkeys(chosen, str(error))
     linter.with_sessions = usable
     return skipped
+
+
+def _is_selected(linter: Linter, rules: Sequence[Rule]) -> bool:
+    return any(rule in linter.settings.rules for rule in rules)
+
+
+def _needs_half_runs(linter: Linter) -> bool:
+    targets = linter.settings.targets
+    return _is_selected(linter, _HALF_RULES) and any(computes_in_half(linter.facts, t) for t in targets)
 
 
 def _why_data_is_out_of_reach(model: Model) -> str | None:

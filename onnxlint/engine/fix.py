@@ -168,7 +168,9 @@ class _Fix:
             shown = to_findings(self._examined.unrepaired, self._settings)
             remaining = replace(remaining, findings=(*shown, *remaining.findings))
         samples = user_samples(final.model, self._settings)
-        faults = [] if _errors_in(remaining) else half_faults(final.linter, samples)
+        faults = (
+            [] if _errors_in(remaining) else half_faults(final.linter, samples, unsafe=self._request.unsafe)
+        )
         curable = [fault for fault in faults if fault.found.problem.repair and self._request.unsafe]
         if not curable:
             shown = to_findings([fault.found for fault in faults], self._settings)

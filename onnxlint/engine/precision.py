@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from onnxlint.config.settings import Settings
+from onnxlint.diagnosis.budget import why_not_run
 from onnxlint.engine import placing
 from onnxlint.engine.check import report_on
 from onnxlint.engine.job import Job, label
@@ -43,7 +44,7 @@ from onnxlint.target import Target
 from onnxlint.text import listing, percent, plural
 from onnxlint.verify.drift import drift_of
 from onnxlint.verify.half_runs import HalfRuns, NotRun
-from onnxlint.verify.running import RAN_ON_CPU
+from onnxlint.verify.running import RAN_ON_CPU, run_apart
 
 _MADE_UP = "the ranges are from made-up inputs, and real ones may overflow; give some with --inputs"
 _REAL_SESSION_MARGIN = 3  # its kernels round in other places than the simulation does
@@ -55,13 +56,19 @@ class HalfFault:
     trial: HalfTrial
 
 
-def half_faults(linter: Linter, samples: Sequence[Feeds] | None) -> list[HalfFault]:
+def half_faults(linter: Linter, samples: Sequence[Feeds] | None, *, unsafe: bool) -> list[HalfFault]:
     """What `check` would report with its session, for the newest release of each provider."""
     rule, faults = half_fault.RULE, []
     for target in _newest(linter.settings.targets) if rule in linter.settings.rules else ():
         subject = replace(linter.subject(target), samples=samples)
-        is_worth_trying = samples is not None or has_half_types(linter.facts)
-        if not (computes_in_half(linter.facts, target) and is_worth_trying):
+        if not computes_in_half(linter.facts, target):
+            continue
+        # Without inputs, a float32 model could only get a warning.
+        if (
+            samples is None
+            and not has_half_types(linter.facts)
+            and (not unsafe or why_not_run(linter.facts, None))
+        ):
             continue
         plan = linter.subject(target).plan if target.provider.is_predicted else None
         try:
@@ -222,10 +229,10 @@ class PrecisionFix:
         if reason := why_unavailable(self.job.runtimes, target):
             return Trial(target, "not run", reason)
         model = measurable(stored)
-        is_as_written = model is stored and stored.path is not None
-        result = run_session(
-            self.job.runtimes, stored.path if stored.path and is_as_written else model, target, runs.samples
-        )
+        if model is stored and stored.path:  # the file itself, as the user will open it
+            result = run_session(self.job.runtimes, stored.path, target, runs.samples)
+        else:
+            result = run_apart(self.job.runtimes, model, target, runs.samples)
         if result.uses_provider is False:
             return Trial(target, "not run", RAN_ON_CPU)
         if not result.ok:

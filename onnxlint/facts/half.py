@@ -131,6 +131,6 @@ def is_product(node: Node) -> bool:
 
 
 def half_share(facts: Facts) -> float:
-    """Of the estimated compute."""
-    compute, half = facts.cost.compute, half_nodes(facts)
-    return sum(compute[node] for node in half) / max(sum(compute.values()), 1)
+    """Of the estimated compute, without the Casts."""
+    compute = {node: count for node, count in facts.cost.compute.items() if not node.is_op("Cast")}
+    return sum(compute.get(node, 0) for node in half_nodes(facts)) / max(sum(compute.values()), 1)

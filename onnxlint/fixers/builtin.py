@@ -32,10 +32,12 @@ from onnxlint.fixers import (
     rewrite_for_provider,
     set_precision,
     simplify,
+    skip_quantization,
     split_partition,
     take_branch,
     unfuse_attention,
     unfuse_rotary,
+    unsigned_weights,
     widen_integer_op,
 )
 
@@ -71,9 +73,11 @@ FIXERS = (
     rewrite_for_provider.FIXER,
     set_precision.FIXER,
     simplify.FIXER,
+    skip_quantization.FIXER,
     split_partition.FIXER,
     take_branch.FIXER,
     unfuse_attention.FIXER,
     unfuse_rotary.FIXER,
+    unsigned_weights.FIXER,
     widen_integer_op.FIXER,
 )

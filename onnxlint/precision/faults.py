@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -84,7 +83,6 @@ def first_fault(runs: HalfRuns, half: HalfNodes, drift: Drift) -> Fault | None:
     """
     worst = runs.only(drift.sample)
 
-    @cache
     def error(count: int) -> float:
         return worst.drift(dict(islice(half.items(), count))).error if count else 0.0
 

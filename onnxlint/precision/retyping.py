@@ -19,7 +19,7 @@ from onnxlint.precision import needs
 from onnxlint.precision.casts import better_in_float32
 from onnxlint.precision.needs import ROOMY, Reasons
 from onnxlint.precision.rescaling import with_products_rescaled
-from onnxlint.precision.sensitive import SENSITIVE, sensitive_nodes
+from onnxlint.precision.sensitive import MARGIN, SENSITIVE, cheap_margin, sensitive_nodes
 from onnxlint.providers.refusals import RefusalKind
 from onnxlint.providers.support import support_of
 from onnxlint.target import Target
@@ -53,9 +53,11 @@ def converted(runs: HalfRuns, targets: Sequence[Target], tolerance: float) -> Re
 
     half = without(movable, kept)
     kept |= dict.fromkeys(sensitive_nodes(runs, half, movable, tolerance, tidied), SENSITIVE)
+    kept |= dict.fromkeys(cheap_margin(runs, without(half, kept), tolerance, tidied), MARGIN)
     kept |= dict.fromkeys(better_in_float32(facts, without(half, kept)), _FEWER_CASTS)
     half = without(half, kept)
-    return Retyped(retyped(facts, half, "float16"), len(half), kept, rescaled)
+    changed = [node for node in half if not node.is_op("Cast")]
+    return Retyped(retyped(facts, half, "float16"), len(changed), kept, rescaled)
 
 
 def _float32_by_need(runs: HalfRuns, targets: Sequence[Target]) -> tuple[HalfNodes, Reasons, Ranges]:
@@ -82,12 +84,13 @@ def _without_kernel(facts: Facts, half: HalfNodes, targets: Sequence[Target]) ->
     if not predicted:
         return {}
     trial = Facts(retyped(facts, half, "float16", is_trial=True))
-    twins = {(node.op_type, node.scope.path, node.name): node for node in trial.nodes}
+    by_number = {node.proto.name: node for node in trial.nodes}
+    twins = {node: by_number.get(str(number)) for number, node in enumerate(facts.nodes)}
     reasons = {}
     for target in predicted:
         support = support_of(target)
         for node in half:
-            twin = twins.get((node.op_type, node.scope.path, node.name))
+            twin = twins[node]
             refusal = support.refusal(trial, twin, target) if twin else None
             if refusal and (support.has_kernel_table or refusal.kind & _FOR_THE_TYPE):
                 reasons[node] = f"no float16 kernel on {target.provider_title}"
@@ -95,9 +98,11 @@ def _without_kernel(facts: Facts, half: HalfNodes, targets: Sequence[Target]) ->
 
 
 def retyped(facts: Facts, nodes: HalfNodes, dtype: str, *, is_trial: bool = False) -> Model:
-    """A trial has the types, and its weights are not read."""
+    """In a trial the weights are not read, and each node is named by its number."""
     copy = Facts(facts.model.copy())
     twins = dict(zip(facts.nodes, copy.nodes, strict=True))
+    for number, node in enumerate(copy.nodes if is_trial else ()):
+        node.proto.name = str(number)
     chosen = {twins[node]: slots for node, slots in nodes.items()}
     apply_repairs(copy.model, [set_precision.retype(copy, chosen, dtype, stores_weights=not is_trial)])
     import_standard_ops(copy.model)

@@ -8,6 +8,7 @@ from onnxlint.model.graph import Node
 from onnxlint.verify.half_runs import HalfRuns
 
 SENSITIVE = "rounding that the outputs cannot bear"
+MARGIN = "a margin for other inputs, where that is cheap"
 
 # An estimate and not the clock limits the runs, so that the result is the same everywhere.
 _OPERATIONS = 1e12
@@ -15,6 +16,8 @@ _OPERATIONS_FOR_A_NODE = 2e6
 _FEWEST_SPLITS, _MOST_SPLITS = 8, 60
 _MOST_ROUNDS = 4
 _NEGLIGIBLE = 1 / 4  # of the tolerance
+_CLEAR_GAIN = 0.8
+_NOISE = 1.1
 _WORST = 10  # NaN is no worse than any other useless result
 
 
@@ -51,6 +54,21 @@ def sensitive_nodes(
                 too_few = middle
         chosen += _nodes_of(parts[:enough])
     return chosen
+
+
+def cheap_margin(
+    runs: HalfRuns, half: HalfNodes, tolerance: float, tidied: Callable[[HalfNodes], HalfNodes]
+) -> list[Node]:
+    """Other inputs may be further off than the samples. So aim at half the tolerance, with light nodes alone."""
+    error = runs.drift(tidied(half)).error
+    if not tolerance / 2 < error <= tolerance:
+        return []
+    light = without(half, filter(is_product, half))
+    least = runs.drift(without(half, light)).error
+    if least > _CLEAR_GAIN * error:
+        return []
+    chosen = sensitive_nodes(runs, half, light, max(tolerance / 2, _NOISE * least), tidied)
+    return chosen if runs.drift(tidied(without(half, chosen))).error < error else []
 
 
 def _parts(runs: HalfRuns, half: HalfNodes, nodes: Sequence[Node], tolerance: float) -> list[_Part]:

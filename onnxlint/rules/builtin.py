@@ -96,6 +96,7 @@ from onnxlint.rules.providers import (
 )
 from onnxlint.rules.qnn import borders, dynamic_dim, erratic_padding, volume_ops
 from onnxlint.rules.qnn import empty_tensor as qnn_empty_tensor
+from onnxlint.rules.quantized import quantized_indices, saturation, shared_scale
 from onnxlint.rules.scripts import (
     custom_ops_not_registered,
     plugin_not_registered,
@@ -179,6 +180,9 @@ RULES: tuple[Rule, ...] = (
     half_epsilon.RULE,
     half_fault.RULE,
     half_not_proven.RULE,
+    shared_scale.RULE,
+    quantized_indices.RULE,
+    saturation.RULE,
     relu_before_clip.RULE,
     relu_before_quantize.RULE,
     clip_before_quantize.RULE,

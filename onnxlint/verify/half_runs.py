@@ -3,22 +3,24 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from onnxlint.facts import Facts
 from onnxlint.facts.half import HalfNodes
 from onnxlint.facts.ranges import Range
-from onnxlint.model.graph import Value, index_model
+from onnxlint.model.graph import Node, Value, index_model
 from onnxlint.model.model import Model
 from onnxlint.runtime.arithmetic import HalfArithmetic
 from onnxlint.runtime.gauges import add_gauges
 from onnxlint.runtime.instrument import measurable
 from onnxlint.runtime.runtimes import Runtimes
-from onnxlint.runtime.session import Feeds, Outputs, SessionResult, run_session
+from onnxlint.runtime.session import Feeds, Outputs, SessionResult
 from onnxlint.runtime.true_half import in_true_half
 from onnxlint.target import Target
 from onnxlint.verify.drift import Drift, drift_of
+from onnxlint.verify.running import run_apart
 
 Ranges = dict[Value, Range]
 
@@ -47,10 +49,20 @@ class HalfRuns:
             raise NotRun(str(result))
         return replace(self, samples=result.feeds, wanted=result.outputs)
 
+    @cached_property
+    def _drifts(self) -> dict[frozenset[Node], Drift]:
+        return {}
+
     def only(self, sample: int) -> "HalfRuns":
         return replace(self, samples=[self.samples[sample]], wanted=[self.wanted[sample]])
 
     def drift(self, half: HalfNodes) -> Drift:
+        nodes = frozenset(half)
+        if nodes not in self._drifts:
+            self._drifts[nodes] = self._drift(half)
+        return self._drifts[nodes]
+
+    def _drift(self, half: HalfNodes) -> Drift:
         self.runtimes.progress(f"running {len(half):,} nodes in true float16")
         result = self._run(in_true_half(self.facts, half, self.arithmetic), self.samples)
         if not result.ok:
@@ -102,7 +114,7 @@ class HalfRuns:
 
     def _run(self, model: Model, samples: Sequence[Feeds], enough: int | None = None) -> SessionResult:
         target = self.target.on_cpu().at_level("disable")
-        return run_session(self.runtimes, measurable(model), target, samples, enough=enough)
+        return run_apart(self.runtimes, measurable(model), target, samples, enough)
 
 
 def magnitude(found: Range | None) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from onnxlint.errors import SetupError
 from onnxlint.model.model import Model
+from onnxlint.runtime.instrument import is_random
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, Outputs, SessionResult, run_reference, run_session
 from onnxlint.target import Target
@@ -61,6 +62,22 @@ def find_control(
             return Control(target, result)
         failures.append(result)
     return max(failures, key=lambda failure: failure.loaded, default=None)
+
+
+def run_apart(
+    runtimes: Runtimes, model: Model, target: Target, samples: Sequence[Feeds], enough: int | None = None
+) -> SessionResult:
+    """So that no result depends on the other samples, as the numbers that a session draws do."""
+    result = run_session(runtimes, model, target, samples, enough=enough)
+    if not result.ok or not is_random(model):
+        return result
+    outputs = result.outputs[:1]
+    for feeds in result.feeds[1:]:
+        alone = run_session(runtimes, model, target, [feeds])
+        if not alone.ok:
+            return alone
+        outputs += alone.outputs
+    return replace(result, outputs=outputs)
 
 
 def select(values: Outputs, names: Iterable[str]) -> Outputs:

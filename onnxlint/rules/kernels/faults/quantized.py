@@ -80,8 +80,8 @@ def _blocks(facts: Facts, node: Node) -> str | None:
 
 
 @fault("MatMulInteger", "QLinearMatMul", wrong=EVERY_RELEASE, repair=quantized.with_unsigned_weights)
-def _saturated_pairs(facts: Facts, node: Node) -> Sometimes | None:
-    """Most int8 weights have a few such pairs, and get by. This is for those that are full of them."""
+def saturated_pairs(facts: Facts, node: Node) -> Sometimes | None:
+    """For weights that are full of such pairs. QNT003 estimates the harm to others."""
     weights = node.input(1 if node.op_type == "MatMulInteger" else 3)
     if (facts.types.dtype(node.input(0)), facts.types.dtype(weights)) != ("uint8", "int8"):
         return None
