@@ -30,6 +30,7 @@ _BUILT_IN = {
     "openvino": "onnxlint.providers.openvino:PROVIDER",
     "qnn": "onnxlint.providers.qnn:PROVIDER",
     "webgpu": "onnxlint.providers.webgpu:PROVIDER",
+    "wasm": "onnxlint.providers.web:WASM",
     "tvm": "onnxlint.providers.tvm:PROVIDER",
     "stvm": "onnxlint.providers.tvm:STVM",
 }
@@ -72,8 +73,18 @@ def all_providers() -> tuple[Provider, ...]:
     return tuple(found.values())
 
 
+def with_builds() -> list[Provider]:
+    """All providers, and what they are in other distributions."""
+    return [each for provider in all_providers() for each in (provider, *provider.builds.values())]
+
+
+def python_providers() -> list[Provider]:
+    return [provider for provider in all_providers() if provider.is_in_python]
+
+
 def _words_for(provider: Provider) -> list[str]:
-    return [provider.key, *provider.aliases, provider.name.lower().removesuffix("executionprovider")]
+    own = [provider.name.lower().removesuffix("executionprovider")] if provider.is_in_python else []
+    return [provider.key, *provider.aliases, *own]
 
 
 def _fault_in(provider: Provider, taken: set[str]) -> str | None:

@@ -33,6 +33,8 @@ class Target:
     python: Path | None = None
     """The user's own interpreter; None means the installed release or a cached one."""
     platform: Platform = _USUAL
+    build: str | None = None
+    """One of the provider's `builds`."""
 
     def __post_init__(self) -> None:
         if self.platform == _USUAL:
@@ -40,7 +42,8 @@ class Target:
 
     @property
     def provider(self) -> "Provider":
-        return provider_of(self.ep)
+        provider = provider_of(self.ep)
+        return provider.builds[self.build] if self.build else provider
 
     @property
     def provider_name(self) -> str:
@@ -62,7 +65,12 @@ class Target:
 
     def on_cpu(self) -> "Target":
         """The session that can always be had: on this machine's CPU."""
-        return replace(self, ep="cpu", options=(), platform=this_platform())
+        return replace(self, ep="cpu", options=(), platform=this_platform(), build=None)
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """The same for targets with one provider and its options, whatever their release."""
+        return self.ep, self.build, self.options
 
     def here(self) -> "Target":
         """What a real session for this target is."""

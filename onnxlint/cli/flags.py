@@ -67,6 +67,9 @@ _SHARED = {
         autocompletion=lambda: [provider.key for provider in all_providers()],
     ),
     "ep_options": _flag(_MANY, "--ep-option", "KEY=VALUE", "Provider option, such as ModelFormat=MLProgram."),
+    "build": _flag(
+        _MANY, "--build", "NAME", "For the browser, the page's import: web or web/webgpu; repeatable."
+    ),
     "ort": _flag(str | None, "--ort", "RELEASE", "1.18, 1.18.1 or '>=1.18'. Default: the installed release."),
     "platform": _flag(
         _MANY,
@@ -76,6 +79,7 @@ _SHARED = {
         autocompletion=lambda: list(PLATFORMS),
     ),
     "python": _flag(str | None, "--python", "PATH", "Use the ONNX Runtime of this interpreter."),
+    "browser": _flag(str | None, "--browser", "PATH", "Chromium or Chrome. Default: the one on the PATH."),
     "opt_level": _flag(Level | None, "--opt-level", None, "The session's optimization level. Default: all."),
     "disabled_optimizers": _flag(
         _MANY, "--disable-optimizer", "NAME", "An optimizer that the session disables."

@@ -17,9 +17,11 @@ class Options(TypedDict, total=False):
 
     ep: str | Sequence[str]
     ep_options: Mapping[str, str | int]
+    build: str | Sequence[str]
     ort: str
     platform: str | Sequence[str]
     python: StrPath
+    browser: StrPath
     opt_level: OptLevel
     disabled_optimizers: Sequence[str]
     custom_op_libraries: Sequence[StrPath]
@@ -65,6 +67,8 @@ def flags_to_repeat(options: Options) -> tuple[str, ...]:
         flags += ["--opt-level", "all"]
     if "timeout" in options:
         flags += ["--timeout", f"{options['timeout']:g}"]
+    if "browser" in options:
+        flags += ["--browser", fspath(options["browser"])]
     if options.get("offline"):
         flags.append("--offline")
     return tuple(flags)

@@ -38,6 +38,7 @@ class _Table(BaseModel):
 class TargetTable(_Table):
     ep: str = Field("cpu", description="The execution provider.")
     options: dict[str, str | int] = Field({}, description="The provider's options, by ONNX Runtime's names.")
+    build: str | None = Field(None, description="For the browser, the page's import: web or web/webgpu.")
     ort: Annotated[str | None, BeforeValidator(_no_float)] = Field(None, description="A release, or a range.")
     platform: Platform | None = Field(
         None, description="The system and processor. Default: where the provider lives, else this machine."
@@ -84,6 +85,7 @@ class Config(Layer):
 
     exclude: list[str] = Field([], description="Files and folders that `check` passes over.")
     respect_gitignore: bool = Field(True, description="Whether .gitignore files apply in folders.")
+    browser: str | None = Field(None, description="Chromium or Chrome, for sessions of onnxruntime-web.")
     baseline: str | None = Field(None, description="A file of accepted findings.")
     overrides: list[Override] = Field([], description="Settings for some models only; later ones win.")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,6 +72,10 @@ class Resolver:
                     targets_of([spec for spec in specs if not spec.python], runtimes)
             except UsageError as error:
                 raise ConfigError(f"{self._file.path}: {error}") from error
+        if "browser" in options:
+            runtimes.browser = fspath(options["browser"])
+        elif self._config and self._config.browser:
+            runtimes.browser = self._program(self._config.browser)
         self.settings(None)
 
     @property
@@ -141,10 +145,16 @@ class Resolver:
     def _spec(self, table: TargetTable) -> TargetSpec:
         libraries = tuple(map(self._beside_file, table.custom_op_libraries))
         session = SessionSettings(table.opt_level, tuple(table.disabled_optimizers), libraries)
-        python = table.python and self._beside_file(table.python)
-        python_name = str(python) if python and python.exists() else table.python
+        python_name = table.python and self._program(table.python)
         options = {key: str(value) for key, value in table.options.items()}
-        return TargetSpec(find_provider(table.ep), options, table.ort, python_name, session, table.platform)
+        return TargetSpec(
+            find_provider(table.ep), options, table.ort, python_name, session, table.platform, table.build
+        )
+
+    def _program(self, name: str) -> str:
+        """A path from the file's folder, or else a command."""
+        path = self._beside_file(name)
+        return str(path) if path.exists() else name
 
     def _beside_file(self, relative: str) -> Path:
         assert self._file

@@ -8,7 +8,7 @@ from typing import get_args
 from onnxlint import releases
 from onnxlint.config.options import Options, as_list
 from onnxlint.errors import UsageError
-from onnxlint.known_providers import find_provider
+from onnxlint.known_providers import all_providers, find_provider
 from onnxlint.ort import wheels
 from onnxlint.platforms import PLATFORMS, Platform
 from onnxlint.providers import cpu
@@ -29,19 +29,36 @@ class TargetSpec:
     python: str | None = None
     session: SessionSettings = field(default_factory=SessionSettings)
     platform: Platform | None = None
+    build: str | None = None
+
+    @property
+    def built(self) -> Provider:
+        """The provider as it is in this build."""
+        if self.build and self.build not in self.provider.builds:
+            builds = listing(self.provider.builds, last="or")
+            if not builds:
+                raise UsageError(f"{self.provider.title} has no builds; one goes with --ep {_with_builds()}")
+            raise UsageError(f"the build is {builds}, not {quote(self.build)}")
+        return self.provider.builds[self.build] if self.build else self.provider
+
+
+def _with_builds() -> str:
+    return listing((provider.key for provider in all_providers() if provider.builds), last="or")
 
 
 def overridden(specs: Sequence[TargetSpec], options: Options) -> list[TargetSpec]:
     """`ep` picks from the configured targets, or adds one. Every other option applies to them all."""
     if names := as_list(options.get("ep")):
         specs = _picked(specs, names)
+    if builds := as_list(options.get("build")):
+        specs = _in_builds(specs, builds)
     given = {key: str(value) for key, value in options.get("ep_options", {}).items()}
-    providers = [spec.provider for spec in specs]
+    providers = [spec.built for spec in specs]
     takers = {key: _takers(key, providers) for key in given}
     platforms = [_platform(name) for name in as_list(options.get("platform"))]
     changed = []
     for spec in specs:
-        own = {key: value for key, value in given.items() if spec.provider in takers[key]}
+        own = {key: value for key, value in given.items() if spec.built in takers[key]}
         new = replace(spec, options={**spec.options, **own}, session=_session(spec.session, options))
         if "ort" in options or "python" in options:
             new = replace(new, ort=options.get("ort"), python=str(options.get("python", "")) or None)
@@ -55,6 +72,19 @@ def _picked(specs: Sequence[TargetSpec], names: Sequence[str]) -> list[TargetSpe
         configured = [spec for spec in specs if spec.provider is provider]
         picked += configured or [TargetSpec(provider)]
     return picked
+
+
+def _in_builds(specs: Sequence[TargetSpec], builds: Sequence[str]) -> list[TargetSpec]:
+    """Providers without builds stay as they are, unless there are no others."""
+    has_takers = any(spec.provider.builds for spec in specs)
+    changed = []
+    for spec in specs:
+        changed += (
+            [replace(spec, build=build) for build in builds]
+            if spec.provider.builds or not has_takers
+            else [spec]
+        )
+    return changed
 
 
 def _platform(name: str) -> Platform:
@@ -100,10 +130,14 @@ def targets_of(specs: Sequence[TargetSpec], runtimes: Runtimes) -> tuple[Target,
         chosen = [_release_of(python, spec, runtimes)] if python else _releases(spec, runtimes)
         options = tuple(spec.options.items())
         targets += [
-            Target(spec.provider.key, release, options, session, python, platform) for release in chosen
+            Target(spec.provider.key, release, options, session, python, platform, spec.build)
+            for release in chosen
         ]
         if platform not in spec.provider.platforms:
             runtimes.notify(f"{spec.provider.title} does not exist on {platform}")
+    for target in targets:
+        for caveat in target.provider.caveats(target):
+            runtimes.notify(caveat)
     return tuple(dict.fromkeys(targets))
 
 
@@ -115,9 +149,7 @@ def _release_of(python: Path, spec: TargetSpec, runtimes: Runtimes) -> Release:
 
 
 def _releases(spec: TargetSpec, runtimes: Runtimes) -> list[Release]:
-    package, present = spec.provider.package, runtimes.installed
-    if package:
-        present = package.default_release(present)
+    present = spec.built.default_release(runtimes.installed)
     platform = spec.platform or spec.provider.default_platform
     chosen = releases.select(spec.ort, present)
     published = [release for release in chosen if wheels.has_wheel(release, platform)]
@@ -133,8 +165,8 @@ def _releases(spec: TargetSpec, runtimes: Runtimes) -> list[Release]:
 
 def _require_valid(spec: TargetSpec) -> None:
     for key, value in spec.options.items():
-        _takers(key, [spec.provider])
-        option = spec.provider.options.get(key)
+        _takers(key, [spec.built])
+        option = spec.built.options.get(key)
         if option and option.values and value not in option.values:
             raise UsageError(f"{key} is {listing(option.values, limit=10, last='or')}, not {quote(value)}")
     for path in spec.session.custom_op_libraries:

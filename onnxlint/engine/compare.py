@@ -98,7 +98,7 @@ class _Comparison:
         self._runtimes, self._target = job.runtimes, target
         self._notes: list[str] = []
         self._first = self._reference(one)
-        self._second = self._on_target(two, why_unavailable(job.runtimes, target))
+        self._second = self._on_target(two, why_unavailable(job.runtimes, target, two.model))
         self._tolerance = self._usual_tolerance() if tolerance is None else tolerance
 
     def _reference(self, facts: Facts) -> _Setup:
@@ -116,7 +116,7 @@ class _Comparison:
 
     def _on_target(self, facts: Facts, why_not: str | None) -> _Setup:
         target, arithmetic = self._target, self._target.provider.half_arithmetic(self._target)
-        if target.is_cpu and has_half_types(facts):
+        if target.provider.is_cpu and has_half_types(facts):
             self._notes.append(_CPU_HIDES)
         if why_not is None or target.is_cpu:
             return _Setup(facts, measurable(facts.model), target)

@@ -11,7 +11,7 @@ from pathlib import Path
 from onnxlint.engine import placing, workarounds
 from onnxlint.engine.backing import as_run_here, stand_ins
 from onnxlint.engine.check import report_on
-from onnxlint.engine.controls import without_saturation
+from onnxlint.engine.controls import CHANGE_THE_INTERFACE, with_interface_of, without_saturation
 from onnxlint.engine.job import Job, label, user_feeds, user_samples
 from onnxlint.engine.lint import Linter, to_findings
 from onnxlint.engine.precision import HalfFault, PrecisionFix, half_faults
@@ -340,13 +340,11 @@ class _Fix:
         if file and file.suffix.lower() in TEXT_FORMATS:
             # ONNX Runtime opens no text, so it gets what the text is read as.
             facts, file = Facts(read_model(file)), None
-        control = pin_dims.with_inputs_fixed(self._original, self._settings.pins)
-        control = without_saturation(control, self._dequantized)
+        control = self._as_control(
+            pin_dims.with_inputs_fixed(self._original, self._settings.pins), final.model
+        )
         original = self._before.facts if control is self._original else Facts(control)
-        steps = [
-            replace(step, model=without_saturation(step.model, self._dequantized))
-            for step in self._steps[:-1]
-        ]
+        steps = [replace(step, model=self._as_control(step.model, final.model)) for step in self._steps[:-1]]
         steps += self._steps[-1:]
         gained = [plan.target for plan in report.plans if plan.after.is_better_than(plan.before)]
         # Only a fused op says what its lengths and positions must be.
@@ -365,6 +363,11 @@ class _Fix:
             self.refuted_rewrites = {claim.summary: str(verifier.refuted) for claim in suspects}
         report = replace(report, trials=tuple(trials))
         return replace(report, speeds=verifier.speeds()) if report.verified else report
+
+    def _as_control(self, model: Model, result: Model) -> Model:
+        if any(change.fixer in CHANGE_THE_INTERFACE for change in self._changes):
+            model = with_interface_of(model, result)
+        return without_saturation(model, self._dequantized)
 
     def _is_original_right_on(self, target: Target) -> bool:
         for found in self._before.find(self._repaired_rules, [target]):

@@ -13,7 +13,7 @@ from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.placement.causes import ranked_causes
 from onnxlint.providers.kept_on_cpu import ADDED_BY_FIX
-from onnxlint.providers.observed import best_plan, why_placement_is_unseen
+from onnxlint.providers.observed import best_plan
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
 from onnxlint.reports import PartitionReport, PlacedNode, Stage
@@ -36,7 +36,7 @@ def partition_model(job: Job, model: Model) -> list[PartitionReport]:
 
 
 def partitioned_targets(targets: Sequence[Target]) -> list[Target]:
-    chosen = [target for target in targets if not target.is_cpu]
+    chosen = [target for target in targets if not target.provider.is_cpu]
     if not chosen:
         raise UsageError(
             "the CPU runs the whole graph; name the provider to partition for, as in --ep coreml"
@@ -67,7 +67,7 @@ def _report(job: Job, plan: Plan) -> PartitionReport:
         failure=_first_failure(plan),
         approximate=plan.view.approximate,
         evidence=plan.evidence,
-        not_run=why_placement_is_unseen(job.runtimes, plan.target),
+        not_run=plan.not_run,
     )
 
 

@@ -82,7 +82,7 @@ def half_faults(linter: Linter, samples: Sequence[Feeds] | None, *, unsafe: bool
 
 
 def _newest(targets: Sequence[Target]) -> list[Target]:
-    by_provider = {(t.ep, t.options): t for t in sorted(targets, key=lambda target: target.release)}
+    by_provider = {t.kind: t for t in sorted(targets, key=lambda target: target.release)}
     return list(by_provider.values())
 
 
@@ -226,7 +226,7 @@ class PrecisionFix:
         return Trial(runs.target.on_cpu().at_level("disable"), status, detail)  # type: ignore[arg-type]
 
     def _in_session(self, runs: HalfRuns, stored: Model, target: Target) -> Trial:
-        if reason := why_unavailable(self.job.runtimes, target):
+        if reason := why_unavailable(self.job.runtimes, target, stored):
             return Trial(target, "not run", reason)
         model = measurable(stored)
         if model is stored and stored.path:  # the file itself, as the user will open it

@@ -40,7 +40,7 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
     diagnoses: list[Diagnosis] = []
     for target in targets:
         row = [target.at_level(level) for level in levels[: levels.index(target.session.opt_level) + 1]]
-        if reason := why_unavailable(job.runtimes, target):
+        if reason := why_unavailable(job.runtimes, target, pinned):
             cells += [Cell(each, "unavailable", reason) for each in row]
             continue
         if refused := failure_to_open(job.runtimes, model, target):

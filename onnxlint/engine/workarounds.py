@@ -68,7 +68,7 @@ def ends_of(targets: Sequence[Target]) -> list[Target]:
     """For each provider, the oldest and the newest release."""
     by_provider: dict[object, list[Target]] = {}
     for target in sorted(targets, key=lambda target: target.release):
-        by_provider.setdefault((target.ep, target.options), []).append(target)
+        by_provider.setdefault(target.kind, []).append(target)
     return list(dict.fromkeys(end for own in by_provider.values() for end in (own[0], own[-1])))
 
 

@@ -8,7 +8,7 @@ import onnx.defs
 from onnx import FunctionProto, TensorProto
 
 from onnxlint.facts import Facts, dtypes
-from onnxlint.facts.kernels import binding_of
+from onnxlint.facts.kernels import binding_of, has_kernel
 from onnxlint.facts.schemas import find_signature
 from onnxlint.findings import Safety
 from onnxlint.fixers import Bound, BuiltInFixer, Repair, opset_spelling, safe_if
@@ -22,7 +22,7 @@ from onnxlint.model.model import all_tensors
 from onnxlint.ort.kernels import runs_on_cpu
 from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
 from onnxlint.providers import inlining
-from onnxlint.releases import Release
+from onnxlint.releases import NEWEST, Release
 
 _EXPLANATION = """\
 Convert the model to another opset or IR version, in its subgraphs and functions too.
@@ -135,6 +135,13 @@ def by_definition(facts: Facts, node: Node) -> Repair | None:
     if any(entry.version > node.scope.opsets[""] for entry in body.opset_import if not entry.domain):
         return None
     return _inlined(node, body)
+
+
+def as_runtime_inlines(facts: Facts, node: Node) -> Repair | None:
+    """For a function op that has no CPU kernel, so that every session runs its definition anyway."""
+    body = inlining.function_body(facts, node)
+    is_inlined = not has_kernel(node, facts.types, NEWEST)
+    return _inlined(node, body) if body and is_inlined and not node.body else None
 
 
 def _inlined(node: Node, body: FunctionProto) -> Repair:

@@ -12,8 +12,8 @@ from onnxlint.model.graph import Node
 _EXPLANATION = """\
 Write out an attribute that ONNX lets a node leave implicit, for a runtime that does not.
 
-Missing `pads` and `auto_pad` become explicit pads, and the `start` and `end` of a Shape are brought
-inside the rank. The node computes what it did before.
+Missing `pads` and `auto_pad` become explicit pads, a convolution gets its `kernel_shape`, and the `start`
+and `end` of a Shape are brought inside the rank. The node computes what it did before.
 
 Precondition: the ranks, and the sizes that SAME padding depends on, follow from the model's inputs. SAME
 stays where ONNX Runtime and the standard read it differently: on a dilated pool, or with strides that skip
@@ -66,6 +66,17 @@ def write_pads(facts: Facts, node: Node) -> Repair | None:
         editor.set_attribute(node, "pads", pads)
 
     return Repair(FIXER, f"write out the pads of {node}", apply, [node])
+
+
+def write_kernel_shape(facts: Facts, node: Node) -> Repair | None:
+    kernel = kernel_of(facts, node)
+    if kernel is None:
+        return None
+
+    def apply(editor: Editor) -> None:
+        editor.set_attribute(node, "kernel_shape", kernel)
+
+    return Repair(FIXER, f"write out the kernel_shape of {node}", apply, [node])
 
 
 def clamp_shape_range(facts: Facts, node: Node) -> Repair | None:

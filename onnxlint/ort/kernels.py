@@ -81,10 +81,16 @@ def matches_kernel(
 
 
 def runs_on_cpu(
-    domain: str, op_type: str, since: int, bound: Binding, release: Release, platform: Platform = USUAL
+    domain: str,
+    op_type: str,
+    since: int,
+    bound: Binding,
+    release: Release,
+    platform: Platform = USUAL,
+    table: str = "cpu",
 ) -> bool:
     """With the Casts that ONNX Runtime puts around a float16 node."""
     return any(
-        matches_kernel(domain, op_type, since, types, release, platform=platform)
+        matches_kernel(domain, op_type, since, types, release, table, platform)
         for types in (bound, as_float(bound))
     )

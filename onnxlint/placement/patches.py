@@ -159,6 +159,7 @@ class Patcher:
                 and not is_copy
                 and (
                     self._support.refusal(facts, node, target)
+                    or self._support.fails_on(facts, node)
                     or self._cpu.lacking(facts, node)
                     or node in facts.types.errors
                 )

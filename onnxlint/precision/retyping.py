@@ -53,7 +53,9 @@ def converted(runs: HalfRuns, targets: Sequence[Target], tolerance: float) -> Re
 
     half = without(movable, kept)
     kept |= dict.fromkeys(sensitive_nodes(runs, half, movable, tolerance, tidied), SENSITIVE)
-    kept |= dict.fromkeys(cheap_margin(runs, without(half, kept), tolerance, tidied), MARGIN)
+    margin = cheap_margin(runs, tidied(without(half, kept)), tolerance)
+    if margin and runs.drift(tidied(without(half, [*kept, *margin]))).error <= tolerance:
+        kept |= dict.fromkeys(margin, MARGIN)
     kept |= dict.fromkeys(better_in_float32(facts, without(half, kept)), _FEWER_CASTS)
     half = without(half, kept)
     changed = [node for node in half if not node.is_op("Cast")]

@@ -17,7 +17,6 @@ _FEWEST_SPLITS, _MOST_SPLITS = 8, 60
 _MOST_ROUNDS = 4
 _NEGLIGIBLE = 1 / 4  # of the tolerance
 _CLEAR_GAIN = 0.8
-_NOISE = 1.1
 _WORST = 10  # NaN is no worse than any other useless result
 
 
@@ -56,19 +55,15 @@ def sensitive_nodes(
     return chosen
 
 
-def cheap_margin(
-    runs: HalfRuns, half: HalfNodes, tolerance: float, tidied: Callable[[HalfNodes], HalfNodes]
-) -> list[Node]:
-    """Other inputs may be further off than the samples. So aim at half the tolerance, with light nodes alone."""
-    error = runs.drift(tidied(half)).error
-    if not tolerance / 2 < error <= tolerance:
-        return []
+def cheap_margin(runs: HalfRuns, half: HalfNodes, tolerance: float) -> list[Node]:
+    """Other inputs may be further off than the samples. Light nodes cost little in float32, so near the
+    tolerance they may use only a small part of it.
+    """
+    error = runs.drift(half).error
     light = without(half, filter(is_product, half))
-    least = runs.drift(without(half, light)).error
-    if least > _CLEAR_GAIN * error:
+    if error <= tolerance / 2 or runs.drift(without(half, light)).error > _CLEAR_GAIN * error:
         return []
-    chosen = sensitive_nodes(runs, half, light, max(tolerance / 2, _NOISE * least), tidied)
-    return chosen if runs.drift(tidied(without(half, chosen))).error < error else []
+    return sensitive_nodes(runs, light, light, _NEGLIGIBLE * tolerance)
 
 
 def _parts(runs: HalfRuns, half: HalfNodes, nodes: Sequence[Node], tolerance: float) -> list[_Part]:

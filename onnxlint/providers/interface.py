@@ -14,8 +14,12 @@ from onnxlint.runtime.setup import SessionSetup
 from onnxlint.text import quote
 
 if TYPE_CHECKING:
+    from onnxlint.model.model import Model
+    from onnxlint.providers.refusals import Observed
     from onnxlint.providers.support import Support
+    from onnxlint.releases import Release
     from onnxlint.reports import Examination
+    from onnxlint.runtime.hosts import Host
     from onnxlint.runtime.runtimes import Runtimes
     from onnxlint.target import Target
 
@@ -46,6 +50,16 @@ class Provider:
     """Whether its findings may change while the model and the packages stay, so that none is cached."""
     computes_in_half: bool = False
     """Whether it really rounds the tensors of a float16 model, under some options at least."""
+    builds: Mapping[str, Provider] = field(default_factory=dict)
+    """What it is in other distributions of ONNX Runtime, by their name for `--build`. They share its key."""
+    is_cpu: bool = False
+    """Whether all that it runs are ONNX Runtime's CPU kernels."""
+    cpu_kernels: str = "cpu"
+    """The table in `ort/data/` of the CPU kernels that come with it."""
+    is_in_python: bool = True
+    """If not, `host` runs its sessions."""
+    explains_refusals: bool = False
+    """Whether `observed_refusals` answers, so that `fix` can search against the real provider."""
 
     @property
     def is_predicted(self) -> bool:
@@ -62,6 +76,22 @@ class Provider:
     def describe_options(self, target: Target) -> list[str]:
         """What follows the title, in brackets."""
         return [f"{key}={value}" for key, value in target.options]
+
+    def default_release(self, installed: Release | None) -> Release | None:
+        """For a target without `--ort`."""
+        return self.package.default_release(installed) if self.package else installed
+
+    def caveats(self, target: Target) -> list[str]:
+        """What the user should know about how well this target is known."""
+        return []
+
+    def host(self, runtimes: Runtimes, target: Target) -> Host:
+        """Only for a provider that is not in Python."""
+        raise NotImplementedError(f"{self.title} has no host")
+
+    def observed_refusals(self, runtimes: Runtimes, model: Model, target: Target) -> Observed:
+        """Ask the real thing which nodes it does not take, and why. Raises SetupError if it is not there."""
+        raise NotImplementedError(f"{self.title} gives no reasons")
 
     def session_setup(self, target: Target) -> SessionSetup:
         """How a real session is given this provider."""

@@ -12,25 +12,29 @@ from onnxlint.facts.schemas import find_signature, signature_of
 from onnxlint.model.graph import Node
 from onnxlint.ort.kernels import Binding, kernels_for, matches_kernel, tabled_releases
 from onnxlint.ort.versions import OLDEST_OPSET, highest_opset
-from onnxlint.providers.host_nodes import kept_on_host
+from onnxlint.providers.host_nodes import kept_on_host, reads_on_host
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.refusals import BY_DESIGN, Refusal, RefusalKind
-from onnxlint.providers.support import Support
+from onnxlint.providers.support import Support, support_of
 from onnxlint.target import Target
 from onnxlint.text import listing
 
 
 class KernelSupport(Support):
-    """Reads the table in `ort/data/` that has the provider's key."""
-
     has_kernel_table = True
+    table: str | None = None
+    """Its name in `ort/data/`, where that is not the provider's key."""
 
     def limit(self, node: Node) -> str | None:
         """Why the provider refuses a node although a kernel matches it."""
         return None
 
+    def reads_on_host(self, node: Node, position: int) -> bool:
+        """Whether its kernel reads this input from the host's memory."""
+        return reads_on_host(node, position)
+
     def refusal(self, facts: Facts, node: Node, target: Target) -> Refusal | None:
-        if has_kernel(node, facts.types, target.release, target.ep):
+        if has_kernel(node, facts.types, target.release, _table(target)):
             reason = self.limit(node)
             return Refusal(RefusalKind.OPERANDS, reason) if reason else None
         if reason := _why_not_these_types(facts, node, target):
@@ -43,12 +47,12 @@ class KernelSupport(Support):
         return Refusal(RefusalKind.OP, f"{title} has no {node.op_type}")
 
     def kept_on_cpu(self, facts: Facts, refused: Container[Node]) -> dict[Node, Refusal]:
-        return dict.fromkeys(kept_on_host(facts, refused), BY_DESIGN)
+        return dict.fromkeys(kept_on_host(facts, refused, self.reads_on_host), BY_DESIGN)
 
     def accepts_types(self, node: Node, bound: Binding, target: Target) -> bool:
         signature = signature_of(node)
         return signature is not None and matches_kernel(
-            node.domain, node.op_type, signature.since, bound, target.release, target.ep
+            node.domain, node.op_type, signature.since, bound, target.release, _table(target)
         )
 
     def better_opsets(self, plan: Plan, opset: int) -> Sequence[int]:
@@ -64,7 +68,7 @@ class KernelSupport(Support):
         return [] if best == opset else [best]
 
     def caveats(self, target: Target) -> list[str]:
-        first, last = tabled_releases(target.ep)
+        first, last = tabled_releases(_table(target))
         nearest = min(max(target.release.minor, first), last)
         if nearest == target.release.minor:
             return []
@@ -77,7 +81,7 @@ def _why_not_these_types(facts: Facts, node: Node, target: Target) -> str | None
     signature = signature_of(node)
     if signature is None:
         return None
-    kernels = kernels_for(node.domain, node.op_type, signature.since, target.release, target.ep)
+    kernels = kernels_for(node.domain, node.op_type, signature.since, target.release, _table(target))
     if not kernels:
         return None
     title = target.provider.title
@@ -97,5 +101,11 @@ def _has_kernel_at(facts: Facts, node: Node, opset: int, target: Target) -> bool
     signature = None if node.domain else find_signature("", node.op_type, opset)
     bound = binding_of(node, facts.types)
     return signature is not None and matches_kernel(
-        "", node.op_type, signature.since, bound, target.release, target.ep
+        "", node.op_type, signature.since, bound, target.release, _table(target)
     )
+
+
+def _table(target: Target) -> str:
+    support = support_of(target)
+    assert isinstance(support, KernelSupport)
+    return support.table or target.ep

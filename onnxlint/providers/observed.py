@@ -32,7 +32,7 @@ def best_plan(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
             f"onnxlint cannot predict what {target.provider.title} takes, and cannot ask it: {reason}; "
             "name an environment that has it with --python"
         )
-    return predicted
+    return replace(predicted, not_run=reason)
 
 
 def why_placement_is_unseen(runtimes: Runtimes, target: Target) -> str | None:

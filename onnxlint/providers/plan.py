@@ -74,6 +74,10 @@ class Plan:
     evidence: Evidence = Evidence.PREDICTED
     counts_fallbacks: bool = False
     """Whether each node on the CPU costs copies of its own, whatever the partitions."""
+    not_run: str | None = None
+    """For a prediction that stands in for the real provider, why that was not asked."""
+    source: str | None = None
+    """What was observed, where that was not a session of the provider."""
 
     @property
     def outcome(self) -> Outcome:

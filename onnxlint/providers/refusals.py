@@ -1,6 +1,6 @@
 """Why a provider does not take a node."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from enum import Flag, auto
 
@@ -45,3 +45,13 @@ class Refusal:
 BY_DESIGN = Refusal(
     RefusalKind.BY_DESIGN, "it is shape arithmetic, which ONNX Runtime keeps on the CPU by design"
 )
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What a real provider said of a model."""
+
+    reasons: Mapping[str, str]
+    """By the name of each node that it refuses."""
+    source: str | None = None
+    """What was asked in place of a session. The reasons then are the whole placement."""

@@ -51,6 +51,10 @@ class Support(ABC):
     def _refusals(self, facts: Facts, target: Target) -> dict[Node, Refusal]:
         return {node: refused for node in facts.nodes if (refused := self.refusal(facts, node, target))}
 
+    def fails_on(self, facts: Facts, node: Node) -> bool:
+        """Whether it takes the node and is known to get it wrong, so that no rewrite may make such a node."""
+        return False
+
     def count_partitions(self, plan: Plan, also_taken: Container[Node]) -> int:
         """How many there would be if it took these nodes too."""
         return count_waves(plan, also_taken)

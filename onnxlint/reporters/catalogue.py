@@ -17,7 +17,7 @@ def entry(rule: Rule) -> dict[str, Any]:
         "name": rule.name,
         "severity": rule.severity,
         "evidence": rule.evidence,
-        "providers": [provider.key for provider in rule.providers()],
+        "providers": list(dict.fromkeys(provider.key for provider in rule.providers())),
         "fixers": [fixer.name for fixer in rule.fixers],
         "summary": summary(rule.explanation),
         "explanation": rule.explanation,

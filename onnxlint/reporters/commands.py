@@ -27,6 +27,8 @@ def target_flags(targets: tuple[Target, ...], *, is_explicit: bool = False) -> l
         session = target.session
         if is_explicit or not target.is_cpu:
             flags.append(("--ep", target.ep))
+        if target.build:
+            flags.append(("--build", target.build))
         flags += [("--ep-option", f"{key}={value}") for key, value in target.options]
         if session.opt_level != "all":
             flags.append(("--opt-level", session.opt_level))
@@ -42,7 +44,7 @@ def _in_one_command(targets: tuple[Target, ...]) -> tuple[Target, ...]:
     """Flags give each provider one set of options, and all of them the same session and releases."""
     by_setup: dict[object, list[Target]] = {}
     for target in targets:
-        by_setup.setdefault((target.ep, target.options, target.session, target.python), []).append(target)
+        by_setup.setdefault((target.kind, target.session, target.python), []).append(target)
     chosen: dict[str, list[Target]] = {}
     for group in by_setup.values():
         first = next(iter(chosen.values()), group)

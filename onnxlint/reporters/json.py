@@ -31,6 +31,7 @@ def plain(item: Any) -> Any:
                 "opt_level": session.opt_level,
                 "disabled_optimizers": list(session.disabled_optimizers),
                 "platform": item.platform,
+                "build": item.build,
             }
         case Unreadable():
             return {"path": item.path, "error": item.error, "findings": []}

@@ -7,7 +7,7 @@ from typing import Literal
 from onnxlint.errors import PluginError
 from onnxlint.findings import Evidence, Extent, Severity
 from onnxlint.fixers import Fixer, Repair
-from onnxlint.known_providers import all_providers, find_provider
+from onnxlint.known_providers import find_provider, with_builds
 from onnxlint.model.graph import Node
 from onnxlint.providers.interface import Provider
 from onnxlint.rules.subject import Context, Subject
@@ -96,7 +96,7 @@ class Rule:
     def providers(self) -> list[Provider]:
         """Those that it is for; none if it is general."""
         if self.for_providers:
-            return [provider for provider in all_providers() if self.for_providers(provider)]
+            return [provider for provider in with_builds() if self.for_providers(provider)]
         return [find_provider(name) for name in self.eps]
 
 

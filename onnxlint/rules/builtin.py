@@ -136,6 +136,16 @@ from onnxlint.rules.types import (
     subgraph_type_mismatch,
     type_not_allowed,
 )
+from onnxlint.rules.web import (
+    early_upload,
+    interface_type,
+    kernel_fails,
+    kernel_miscomputes,
+    needs_shader_f16,
+    not_in_build,
+    stale_shape,
+    too_large,
+)
 from onnxlint.rules.webgpu import empty_tensor as webgpu_empty_tensor
 from onnxlint.rules.webgpu import not_implemented
 
@@ -276,4 +286,12 @@ RULES: tuple[Rule, ...] = (
     refused_annotation.RULE,
     not_implemented.RULE,
     webgpu_empty_tensor.RULE,
+    kernel_fails.RULE,
+    kernel_miscomputes.RULE,
+    not_in_build.RULE,
+    stale_shape.RULE,
+    interface_type.RULE,
+    too_large.RULE,
+    needs_shader_f16.RULE,
+    early_upload.RULE,
 )

@@ -66,7 +66,7 @@ class Subject(Context):
 
     def is_on_cpu(self, node: Node) -> bool | None:
         """Whether the CPU provider gets this node of the user's graph; None where that is not known."""
-        if self.target.is_cpu:
+        if self.target.provider.is_cpu:
             return True
         return node not in self._taken if self.target.provider.is_predicted else None
 
@@ -77,7 +77,9 @@ class Subject(Context):
     @cached_property
     def probed_target(self) -> Target:
         """With `probe`, the target itself if its provider is available. Else the CPU of the same release."""
-        if self.target.is_cpu or (self.probe and not why_unavailable(self.runtimes, self.target)):
+        if self.target.is_cpu or (
+            self.probe and not why_unavailable(self.runtimes, self.target, self.facts.model)
+        ):
             return self.target
         return self.target.on_cpu()
 

@@ -15,8 +15,10 @@ from onnxlint.target import SessionSettings, Target
 _SMALLEST = '<ir_version: 7, opset_import: ["" : 13]> g (float[1] x) => (float[1] y) { y = Relu(x) }'
 
 
-def why_unavailable(runtimes: Runtimes, target: Target) -> str | None:
-    """What keeps the provider from running any model in the target's environment."""
+def why_unavailable(runtimes: Runtimes, target: Target, model: Model | None = None) -> str | None:
+    """What keeps the provider from running any model in the target's environment, or this one."""
+    if not target.provider.is_in_python:
+        return runtimes.host_of(target).why_unavailable(model)
     setup = target.provider.session_setup(target)
     try:
         if not _is_listed(runtimes, target, setup):

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 from onnxlint import releases
 from onnxlint.errors import SetupError
 from onnxlint.releases import Release
+from onnxlint.runtime.hosts import Host
 from onnxlint.runtime.provision import interpreter_in, provision
 from onnxlint.runtime.worker import Answer, Worker
 from onnxlint.store.folders import cache_folder
@@ -50,6 +51,9 @@ class Runtimes:
         self.installed = releases.installed()
         self.start_failures: dict[Target, str | None] = {}
         """Of each provider that was tried on a trivial model; None where it ran."""
+        self.browser: str | None = None
+        """The one that the user has named."""
+        self._hosts: dict[tuple[object, Release], Host] = {}
         self._background: tuple[ThreadPoolExecutor, Runtimes] | None = None
         self._is_closed = False
         self._workers: dict[Path, Worker] = {}
@@ -70,6 +74,15 @@ class Runtimes:
             others.close()
         for worker in list(self._workers.values()):
             worker.close()
+        for host in list(self._hosts.values()):
+            host.close()
+
+    def host_of(self, target: Target) -> Host:
+        """For a provider that is not in Python."""
+        key = target.provider, target.release
+        if key not in self._hosts:
+            self._hosts[key] = target.provider.host(self, target)
+        return self._hosts[key]
 
     def in_background(self, work: "Callable[[Runtimes], T]") -> Future[T]:
         """Do `work` in a thread that has workers of its own, after what was given to it before."""
@@ -84,6 +97,8 @@ class Runtimes:
 
     def ask(self, target: Target, job: str, **arguments: Any) -> Answer:
         """Run a job in the target's environment. Raises SetupError if that cannot be had."""
+        if not target.provider.is_in_python:
+            return self.host_of(target).ask(job, self.timeout, **arguments)
         python = self.python_of(target)
         self.build_of(python)  # a broken environment must not pass for a broken model
         return self._worker(python).ask(job, self.timeout, **arguments)

@@ -156,7 +156,14 @@ def _target(plain: dict[str, Any]) -> Target:
         tuple(map(Path, session["custom_op_libraries"])),
     )
     options = tuple(map(tuple, plain["options"]))
-    return Target(plain["ep"], Release(*plain["release"]), options, settings, platform=plain["platform"])
+    return Target(
+        plain["ep"],
+        Release(*plain["release"]),
+        options,
+        settings,
+        platform=plain["platform"],
+        build=plain["build"],
+    )
 
 
 def _place(plain: list[Any]) -> Place:

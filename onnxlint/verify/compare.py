@@ -65,7 +65,7 @@ def tolerance_of(facts: Facts) -> float:
 
 def tolerance_on(target: Target, tolerance: float) -> float:
     """Other providers may compute in half precision, whatever the model's types."""
-    return tolerance if target.is_cpu else max(tolerance, HALF_PRECISION)
+    return tolerance if target.provider.is_cpu else max(tolerance, HALF_PRECISION)
 
 
 def tolerance_when_optimized(facts: Facts, target: Target) -> float:

@@ -144,7 +144,7 @@ class Verifier:
 
     def speeds(self) -> tuple[Speed, ...]:
         """Once verified. Of the releases of a provider, only the newest is timed."""
-        newest = {(target.ep, target.options): target for target in self._targets if not target.is_cpu}
+        newest = {target.kind: target for target in self._targets if not target.is_cpu}
         speeds = []
         for target in newest.values():
             result = self._results.get(target)
@@ -161,7 +161,7 @@ class Verifier:
     def _runnable(self, not_run: list[Trial]) -> list[Target]:
         runnable = []
         for target in dict.fromkeys(t for asked in self._targets for t in (asked.on_cpu(), asked)):
-            if reason := why_unavailable(self._runtimes, target):
+            if reason := why_unavailable(self._runtimes, target, self._fixed.model):
                 not_run.append(Trial(target, "not run", reason))
             else:
                 runnable.append(target)

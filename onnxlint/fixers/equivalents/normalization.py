@@ -30,7 +30,7 @@ def _affine(site: Site, name: str, scale: int, shape: list[int] | None = None) -
 
 @EQUIVALENTS.add("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 @form("ReduceMean and arithmetic")
-def _layer_norm(site: Site) -> str:
+def layer_norm(site: Site) -> str:
     """Precondition: float32 or float16 of a known rank, and statistics that nothing reads."""
     axes = list(range(site.axis(-1), site.rank))
     with site.in_float32() as narrowed:

@@ -50,7 +50,7 @@ def transposed_with_plain_pads(site: Site) -> str:
     require(
         axes and len(extras) == rank and len(wanted) >= rank, "a known kernel, and attributes of its rank"
     )
-    crops = [_crops(*each) for each in zip(axes, extras, wanted[-rank:], strict=True)]
+    crops = [crops_of(*each) for each in zip(axes, extras, wanted[-rank:], strict=True)]
     pads = [crop[0] for crop in crops] + [crop[1] for crop in crops]
     plain = dict.fromkeys(("auto_pad", "output_padding", "output_shape"))
     if min(pads) >= 0:
@@ -63,7 +63,7 @@ def transposed_with_plain_pads(site: Site) -> str:
     return site.op("Add", result, site.reshape(site.inputs[2], [-1, *[1] * rank])) if site.has(2) else result
 
 
-def _crops(axis: Axis, extra: int, wanted: int | None) -> tuple[int, int]:
+def crops_of(axis: Axis, extra: int, wanted: int | None) -> tuple[int, int]:
     """What each end loses of the full result. It gains zeros where that is negative."""
     if wanted is None and not axis.is_same:
         return axis.given_pads[0], axis.given_pads[1] - extra

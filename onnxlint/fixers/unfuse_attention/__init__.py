@@ -7,6 +7,7 @@ from onnxlint.fixers import BuiltInFixer, Repair
 from onnxlint.fixers.forms import Form
 from onnxlint.fixers.site import CONTRIB
 from onnxlint.fixers.unfuse_attention import grouped, multi_head, rotary, standard
+from onnxlint.model.graph import Node
 from onnxlint.releases import Release
 
 _EXPLANATION = """\
@@ -30,6 +31,11 @@ FUSED_OPS = ("Attention", "MultiHeadAttention", "GroupQueryAttention", "RotaryEm
 
 def unfuse(facts: Facts, release: Release) -> list[Repair]:
     """One repair for each node of the main graph that can be taken apart."""
+    fused = (node for node in facts.graph.nodes if node.op_type in FUSED_OPS)
+    return [repair for node in fused if (repair := unfuse_node(facts, node, release))]
+
+
+def unfuse_node(facts: Facts, node: Node, release: Release) -> Repair | None:
     forms: dict[tuple[str, str], Form] = {
         ("", "Attention"): standard.attention(release),
         ("", "RotaryEmbedding"): rotary.standard,
@@ -38,10 +44,8 @@ def unfuse(facts: Facts, release: Release) -> list[Repair]:
         (CONTRIB, "MultiHeadAttention"): multi_head.attention,
         (CONTRIB, "GroupQueryAttention"): grouped.attention(release),
     }
-    repairs = []
-    for node in facts.graph.nodes:
-        form = forms.get((node.domain, node.op_type))
-        checked = form.checked(facts, node) if form and not node.body else None
-        if checked and (repair := checked.repair(facts, node, FIXER)):
-            repairs.append(replace(repair, summary=f"write {node.op_type} as {checked.description}"))
-    return repairs
+    form = forms.get((node.domain, node.op_type))
+    checked = form.checked(facts, node) if form and not node.body else None
+    if checked and (repair := checked.repair(facts, node, FIXER)):
+        return replace(repair, summary=f"write {node.op_type} as {checked.description}")
+    return None

@@ -15,8 +15,8 @@ from onnxlint.releases import Release
 
 
 class CpuSupport:
-    def __init__(self, release: Release, platform: Platform) -> None:
-        self._release, self._platform = release, platform
+    def __init__(self, release: Release, platform: Platform, table: str = "cpu") -> None:
+        self._release, self._platform, self._table = release, platform, table
         self._known: dict[object, str | None] = {}
 
     def lacking(self, facts: Facts, node: Node) -> str | None:
@@ -29,9 +29,9 @@ class CpuSupport:
         key = (node.domain, node.op_type, node.opset, *bound.items(), *attributes)
         if key not in self._known:
             runs = runs_on_cpu(
-                node.domain, node.op_type, signature.since, bound, self._release, self._platform
+                node.domain, node.op_type, signature.since, bound, self._release, self._platform, self._table
             )
-            if runs and not has_kernel(node, facts.types, self._release, platform=self._platform):
+            if runs and not has_kernel(node, facts.types, self._release, self._table, self._platform):
                 cast = find_signature("", "Cast", node.scope.opsets[""])
                 runs = cast is not None and runs_on_cpu("", "Cast", cast.since, {}, self._release)
             self._known[key] = None if runs else self._lacking_in_body(facts, node)

@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+from onnxlint.providers import web
 from onnxlint.providers.interface import Provider
 from onnxlint.providers.options import Option, free_options
 from onnxlint.releases import Release, span
@@ -70,4 +71,5 @@ PROVIDER = WebGPU(
     package=Package("onnxruntime-ep-webgpu", "0.4.0", Release(24, 4)),
     module=_MODULE,
     computes_in_half=True,
+    builds={web.DEFAULT_IMPORT: web.JSEP, web.WEBGPU_IMPORT: web.NATIVE},
 )

@@ -25,7 +25,7 @@ EXPLANATION = explain(
 
 def check(subject: Subject) -> Iterator[Problem]:
     target, budget = subject.target, subject.budget
-    if target.is_cpu or budget == Budget():
+    if target.provider.is_cpu or budget == Budget():
         return
     title, advice = (
         target.provider.title,

@@ -13,7 +13,7 @@ from onnxlint.text import size
 
 EXPLANATION = explain(
     finds="""
-    A node falls back to the CPU, since CUDA or DirectML has no kernel for its op, opset or type.
+    A node falls back to the CPU, since a GPU provider has no kernel for its op, opset or type.
 
     Shape arithmetic stays on the CPU by design and is not reported.
     """,

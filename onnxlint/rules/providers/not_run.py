@@ -20,13 +20,15 @@ EXPLANATION = explain(
     """,
 )
 
+_OTHER_PYTHON = "name an environment in which it works with --python"
+
 
 def check(subject: Subject) -> Iterator[Problem]:
-    if subject.probe and (reason := why_unavailable(subject.runtimes, subject.target)):
+    if subject.probe and (reason := why_unavailable(subject.runtimes, subject.target, subject.facts.model)):
         yield Problem(
             f"{subject.target.provider.title} was not run; the sessions were on the CPU alone",
             because=reason,
-            advice="name an environment in which it works with --python",
+            advice=_OTHER_PYTHON if subject.target.provider.is_in_python else None,
         )
 
 
@@ -37,5 +39,5 @@ RULE = Rule(
     EXPLANATION,
     check,
     evidence=Evidence.OBSERVED,
-    for_providers=lambda provider: provider.is_predicted,
+    for_providers=lambda provider: provider.is_predicted or not provider.is_in_python,
 )

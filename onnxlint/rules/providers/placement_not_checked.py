@@ -22,7 +22,11 @@ EXPLANATION = explain(
 
 def check(subject: Subject) -> Iterator[Problem]:
     target = subject.target
-    if target.is_cpu or target.provider.is_predicted or (subject.probe and subject.probed_target == target):
+    if (
+        target.provider.is_cpu
+        or target.provider.is_predicted
+        or (subject.probe and subject.probed_target == target)
+    ):
         return
     is_live = target.provider.package is not None
     if subject.probe:

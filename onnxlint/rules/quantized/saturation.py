@@ -60,7 +60,7 @@ _OF_DEQUANTIZED = _Layout(0, 1, 2, 2)
 
 def check(subject: Subject) -> Iterator[Problem]:
     facts, target = subject.facts, subject.target
-    if is_arm(target.platform):
+    if is_arm(target.platform) or not target.provider.is_in_python:
         return
     is_fused = target.session.opt_level in ("extended", "all")
     for node in facts.nodes_of(*_LAYOUTS, *(("MatMul", "Gemm", "Conv") if is_fused else ())):

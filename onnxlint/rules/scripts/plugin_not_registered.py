@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
-from onnxlint.known_providers import all_providers
+from onnxlint.known_providers import python_providers
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.rules.explanation import explain
 from onnxlint.source.script import Script, position_of
@@ -31,7 +31,7 @@ _REGISTER = "register_execution_provider_library"
 def check_script(script: Script, context: Context) -> Iterator[Problem]:
     registrations = script.calls(_REGISTER)
     imported = {event.module.partition(".")[0] for event in script.events if isinstance(event, Import)}
-    plugins = {provider.name for provider in all_providers() if provider.module in imported}
+    plugins = {provider.name for provider in python_providers() if provider.module in imported}
     plugins |= {
         str(name.value) for call in registrations for name in strings(call.argument(0, "registration_name"))
     }

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from onnxlint.errors import UsageError
 from onnxlint.findings import Severity
-from onnxlint.known_providers import all_providers, find_provider
+from onnxlint.known_providers import find_provider, python_providers
 from onnxlint.providers.others import GUESSED_NAMES, REMOVED, SUFFIX
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.rules.explanation import explain
@@ -33,7 +33,7 @@ _WHY = "an unknown provider name only logs a warning, and the nodes go to the CP
 
 def check_script(script: Script, context: Context) -> Iterator[Problem]:
     registers = bool(script.calls("register_execution_provider_library"))
-    known = {provider.name for provider in all_providers()}
+    known = {provider.name for provider in python_providers()}
     for request in script.requests():
         name, position = request.name, position_of(request.at.at)
         if removal := REMOVED.get(name):
@@ -58,7 +58,7 @@ def _meant(name: str) -> str | None:
     with suppress(UsageError):
         return find_provider(GUESSED_NAMES.get(stem, stem)).name
     # The common ending would make every name near every other.
-    choices = {provider.key: provider.name for provider in all_providers()}
+    choices = {provider.key: provider.name for provider in python_providers()}
     if stem == word:
         choices |= {key + SUFFIX.lower(): spelled for key, spelled in choices.items()}
     near = difflib.get_close_matches(stem, choices, n=1, cutoff=0.75)

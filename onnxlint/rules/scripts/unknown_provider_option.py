@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from onnxlint.findings import Severity
-from onnxlint.known_providers import all_providers
+from onnxlint.known_providers import python_providers
 from onnxlint.providers.interface import Provider
 from onnxlint.rules import Context, Problem, Rule
 from onnxlint.rules.explanation import explain
@@ -28,7 +28,7 @@ EXPLANATION = explain(
 
 
 def check_script(script: Script, context: Context) -> Iterator[Problem]:
-    with_options = {provider.name: provider for provider in all_providers() if provider.options}
+    with_options = {provider.name: provider for provider in python_providers() if provider.options}
     for request in script.requests():
         # With several possible providers, it is not known which of them the options are for.
         if request.name not in with_options or not request.is_sole:

@@ -53,7 +53,8 @@ def _with_kernel_only_there(subject: Subject) -> Node | None:
 
 def runs_on_same_provider(subject: Subject, node: Node | None) -> bool:
     """Whether the target runs the node on the provider that the session ran it on."""
-    return subject.probed_target == subject.target or bool(node and subject.is_on_cpu(node))
+    is_same = subject.probed_target == subject.target or subject.target.provider.is_cpu
+    return is_same or bool(node and subject.is_on_cpu(node))
 
 
 def _is_before_partitioning(subject: Subject) -> bool:

@@ -23,7 +23,7 @@ def placed(ort: Any, options: Any, create: Callable[[], Any], from_log: bool) ->
         return session, {"on_cpu": on_cpu, "uses_provider": any(part.ep_name != _CPU for part in parts)}
     options.log_severity_level = 0
     session, log = _logged(create)
-    return session, _from_log(log)
+    return session, placement_in(log)
 
 
 def why_not_started(ort: Any, create: Callable[[], Any]) -> str:
@@ -50,7 +50,8 @@ def _logged(create: Callable[[], Any]) -> tuple[Any, str]:
         return session, log.read().replace(b"\0", b"").decode(errors="replace")
 
 
-def _from_log(text: str) -> dict[str, Any]:
+def placement_in(text: str) -> dict[str, Any]:
+    """From a verbose log."""
     on_cpu, provider = [], ""
     for line in text.splitlines():
         if heading := re.search(r"(All nodes|Node\(s\)) placed on \[(\w+)\]", line):

@@ -1,0 +1,204 @@
+"""Forms for the nodes that onnxruntime-web fails on. A rule names the one that it needs."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxlint.facts import dtypes
+from onnxlint.facts.sampling import has_sizes
+from onnxlint.facts.windows import axes_of
+from onnxlint.fixers.definitions.quantized import spread
+from onnxlint.fixers.equivalents.workarounds import grid_sample_by_planes
+from onnxlint.fixers.forms import form
+from onnxlint.fixers.kernel_forms.convolution import crops_of
+from onnxlint.fixers.preconditions import require
+from onnxlint.fixers.site import Site, from_start
+
+_RANGE_SINCE = 11
+_END = np.iinfo(np.int64).max
+
+
+def _size(site: Site, name: str, axis: int) -> str:
+    """A vector of one element."""
+    return site.slice(site.op("Shape", name), 0, axis, axis + 1)
+
+
+@form("a ConvTranspose without pads, and Slices that crop it")
+def transposed_then_cropped(site: Site) -> str:
+    """Precondition: a known kernel, and for an output_shape, static spatial sizes."""
+    axes = axes_of(site.facts, site.node)
+    rank = len(axes)
+    extras, wanted = site.get("output_padding") or [0] * rank, site.get("output_shape") or [None] * rank
+    require(axes and len(extras) == rank <= len(wanted), "a known kernel, and attributes of its rank")
+    crops = [crops_of(*each) for each in zip(axes, extras, wanted[-rank:], strict=True)]
+    plain = dict.fromkeys(("auto_pad", "pads", "output_padding", "output_shape"))
+    result = site.same_op(*site.inputs[:2], **plain)
+    starts, ends = ([max(-crop[side], 0) for crop in crops] for side in (0, 1))
+    if any(starts + ends):
+        result = site.pad(result, [0, 0, *starts, 0, 0, *ends], dtypes.convert(np.array(0), site.dtype))
+    for axis, (before, after) in enumerate(crops, 2):
+        if before > 0 or after > 0:
+            result = site.slice(result, axis, max(before, 0), -after if after > 0 else _END)
+    return site.op("Add", result, site.reshape(site.inputs[2], [-1, *[1] * rank])) if site.has(2) else result
+
+
+@form(transposed_then_cropped.summary)
+def volume_then_cropped(site: Site) -> str | Sequence[str]:
+    """Precondition: static shapes and implicit pads, which are all that keeps it from being sliced."""
+    require(
+        site.shape() and (site.get("output_shape") or site.get("auto_pad", "").startswith("SAME")), "SAME"
+    )
+    return transposed_then_cropped.make(site)
+
+
+@form("Slices at the places that its sizes give")
+def split_at_computed_places(site: Site) -> list[str]:
+    """Precondition: a known rank, and opset 11."""
+    require(site.opset >= _RANGE_SINCE, "opset 11")
+    axis, count = site.axis(), len(site.node.outputs)
+    if site.has(1) or site.get("split"):
+        sizes = site.inputs[1] if site.has(1) else site.ints(site.get("split"))
+        ends = site.op("CumSum", sizes, site.ints(0))
+    else:
+        rounded_up = site.op("Add", _size(site, site.x, axis), site.ints([count - 1]))
+        step = site.op("Div", rounded_up, site.ints([count]))
+        ends = site.op("Mul", step, site.ints(list(range(1, count + 1))))
+    places = [site.ints([0]), *(site.slice(ends, 0, at, at + 1) for at in range(count))]
+    return [site.op("Slice", site.x, places[at], places[at + 1], site.ints([axis])) for at in range(count)]
+
+
+@form("a Slice or Gather for each axis")
+def slice_axis_by_axis(site: Site) -> str:
+    """Precondition: constant axes and steps, and a known rank."""
+    if site.opset < 10:
+        result, starts, ends = site.x, site.get("starts"), site.get("ends")
+        for start, end, axis in zip(starts, ends, site.get("axes") or range(len(starts)), strict=True):
+            result = site.slice(result, axis, start, end)
+        return result
+    (count,) = site.shape(1)
+    axes, steps = site.listed("axes", 3, range(count)), site.listed("steps", 4, [1] * count)
+    starts, ends = (site.cast(name, "int64") for name in site.inputs[1:3])
+    result = site.x
+    for at, (axis, step) in enumerate(zip(axes, steps, strict=True)):
+        bounds = [site.slice(name, 0, at, at + 1) for name in (starts, ends)]
+        if step > 0:
+            result = site.op("Slice", result, *bounds, site.ints([axis]), site.ints([step]))
+            continue
+        # The places are int64, so that their Slice runs on the CPU.
+        places = _places(site, from_start(axis, site.rank))
+        chosen = site.op("Slice", places, *bounds, site.ints([0]), site.ints([step]))
+        result = site.op("Gather", result, chosen, axis=axis)
+    return result
+
+
+def _places(site: Site, axis: int) -> str:
+    if size := site.dims()[axis]:
+        return site.ints(list(range(size)))
+    require(site.opset >= _RANGE_SINCE, "a static size, or opset 11")
+    return site.op("Range", site.ints(0), site.squeeze(_size(site, site.x, axis), [0]), site.ints(1))
+
+
+@form("the same op with int64 axes, counted from the front")
+def pad_with_plain_axes(site: Site) -> str:
+    """Precondition: constant axes, and a known rank."""
+    axes = [from_start(axis, site.rank) for axis in site.listed("axes", 3)]
+    return site.same_op(*site.inputs[:3], site.ints(axes))
+
+
+@form("a CumSum of the reversed elements")
+def sum_of_reversed(site: Site) -> str:
+    """Precondition: a constant axis, and a known rank."""
+    axis = from_start(site.array(1).item(), site.rank)
+    places = _places(site, axis)
+    last = site.op("Sub", _size(site, site.x, axis), site.ints([1]))
+    order = site.op("Sub", last, places)
+    sums = site.same_op(site.op("Gather", site.x, order, axis=axis), site.inputs[1], reverse=None)
+    return site.op("Gather", sums, order, axis=axis)
+
+
+@form("the same op on a matrix of one row")
+def extreme_of_row(site: Site) -> str:
+    """Precondition: rank 1."""
+    require(site.rank == 1, "rank 1")
+    return site.squeeze(site.same_op(site.unsqueeze(site.x, [0]), axis=1), [0])
+
+
+@form("a product with a matrix of one column")
+def product_with_column(site: Site) -> str:
+    """Precondition: a vector as the right operand, and a left one of a known rank."""
+    require(len(site.dims(1)) == 1, "a vector as the right operand")
+    left = site.x if site.rank > 1 else site.unsqueeze(site.x, [0])
+    product = site.op("MatMul", left, site.unsqueeze(site.inputs[1], [1]))
+    return site.squeeze(product, [site.rank - 1] if site.rank > 1 else [0, 1])
+
+
+@form("the same op with a scale or size for every dim")
+def resize_without_axes(site: Site) -> str:
+    """Precondition: a known rank, no cropping, and sizes that stretch."""
+    require(site.get("coordinate_transformation_mode") != "tf_crop_and_resize", "no cropping")
+    axes = [from_start(axis, site.rank) for axis in site.get("axes")]
+    if has_sizes(site.facts, site.node):
+        return site.same_op(*site.inputs, axes=axes)
+    order = [axes.index(axis) if axis in axes else len(axes) for axis in range(site.rank)]
+    padded = site.op("Concat", site.inputs[2], site.constant([1], "float"), axis=0)
+    return site.same_op(site.x, "", site.op("Gather", padded, site.ints(order)), axes=None)
+
+
+@form("the same pool without ceil_mode, of an input that is padded at the end")
+def pool_rounding_down(site: Site) -> str:
+    """Precondition: a MaxPool without indices, whose last window starts in the input at every size."""
+    axes = axes_of(site.facts, site.node)
+    require(axes and site.node.op_type == "MaxPool" and site.is_float, "a MaxPool of floats")
+    require(
+        not any(axis.is_same or axis.given_pads[1] + axis.stride > axis.extent for axis in axes),
+        "a last window that starts in the input",
+    )
+    ends = [axis.given_pads[1] + axis.stride - 1 for axis in axes]
+    return site.same_op(site.x, ceil_mode=None, auto_pad=None, pads=[a.given_pads[0] for a in axes] + ends)
+
+
+@form("the same op with half_pixel coordinates")
+def with_half_pixels(site: Site) -> str:
+    """Precondition: sizes or whole scales, for which half_pixel_symmetric has nothing to adjust."""
+    if has_sizes(site.facts, site.node):
+        require(site.get("keep_aspect_ratio_policy", "stretch") == "stretch", "sizes that stretch")
+    else:
+        sizes = [site.dims()[axis] or 1 for axis in site.get("axes") or range(site.rank)]
+        require(not (site.array(2) * np.array(sizes) % 1).any(), "scales that give whole sizes")
+    return site.same_op(*site.inputs, coordinate_transformation_mode="half_pixel")
+
+
+@form("2-D GridSamples")
+def grid_sample_at_rank_4(site: Site) -> str | Sequence[str]:
+    """Precondition: rank 5, as for `grid_sample_by_planes`."""
+    require(site.rank == 5, "rank 5")
+    return grid_sample_by_planes.make(site)
+
+
+@form("the plain numbers, less the zero point, times the scale")
+def dequantize_signed(site: Site) -> str:
+    """Precondition: a float32 scale, which holds the difference of two bytes exactly."""
+    scale = site.node.input(1)
+    require(site.facts.types.dtype(scale) == site.facts.types.dtype(site.node.output()) == "float", "float32")
+    # JSEP cannot Cast bytes, and would leave that to the CPU in every run.
+    is_folded = site.is_constant(0)
+    one = site.constant(1, "float")
+    steps = site.cast(site.x, "float") if is_folded else site.op("DequantizeLinear", site.x, one)
+    return site.op("Mul", site.op("Sub", steps, spread(site, 2)), spread(site, 1))
+
+
+@form("Identity")
+def without_dropout(site: Site) -> list[str]:
+    """Precondition: no training mode. A mask has a meaning from opset 12: it is all true."""
+    require(not site.has(2) or not site.array(2).any(), "no training mode")
+    results = [site.op("Identity", site.x)]
+    if site.opset >= 12 and site.node.output(1):
+        results.append(site.op("Expand", site.constant(np.array(True)), site.op("Shape", site.x)))
+    return results
+
+
+@form("a constant")
+def size_as_constant(site: Site) -> str:
+    """Precondition: a static shape."""
+    return site.op("Identity", site.ints(math.prod(site.shape())))

@@ -1,0 +1,7 @@
+// Does the jobs of host.py under Node, until the server is gone.
+import { doJob, nextJob, send } from "./session.mjs";
+
+const [address, script] = process.argv.slice(2);
+const ort = await import(script);
+await send(address, { has_adapter: false, has_f16: false });
+for (;;) await doJob(ort, await nextJob(address), address);

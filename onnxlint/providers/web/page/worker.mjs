@@ -1,0 +1,15 @@
+// One runtime of onnxruntime-web.
+import { doJob } from "./session.mjs";
+
+let compiled = null;
+WebAssembly.instantiateStreaming = async (response, imports) => {
+  if (compiled) (await response).body.cancel();
+  compiled ??= await WebAssembly.compileStreaming(response);
+  return { module: compiled, instance: await WebAssembly.instantiate(compiled, imports) };
+};
+
+onmessage = async ({ data }) => {
+  compiled ??= data.compiled;
+  const isSound = await doJob(await import("./ort.mjs"), data.job, data.address);
+  postMessage({ isSound, compiled });
+};

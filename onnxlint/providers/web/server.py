@@ -1,0 +1,89 @@
+"""Hands jobs to a page or to Node, and takes their replies. It listens on loopback only.
+
+A message is the length of a JSON text in 4 bytes, that text, and then the bytes that it refers to.
+"""
+
+import json
+import queue
+import secrets
+import shutil
+import threading
+from collections.abc import Mapping, Sequence
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_TYPES = {".html": "text/html", ".mjs": "text/javascript", ".wasm": "application/wasm"}
+
+
+class Message(NamedTuple):
+    header: dict[str, Any]
+    payload: memoryview
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.files = dict(files)
+        """All that it serves, by name."""
+        self.secret = secrets.token_urlsafe()
+        """Starts every path, so that other users of the machine cannot fetch the model."""
+        self.jobs: queue.SimpleQueue[list[bytes] | None] = queue.SimpleQueue()
+        self.replies: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    @property
+    def address(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}/{self.secret}/"
+
+    def send(self, header: Mapping[str, Any], payload: Sequence[bytes]) -> None:
+        text = json.dumps(header).encode()
+        self.jobs.put([len(text).to_bytes(4, "little"), text, *payload])
+
+    def stop(self) -> None:
+        self.jobs.put(None)
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """A client that is ended drops its connections. Whoever waits for its reply reports that."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+    disable_nagle_algorithm = True
+
+    def _name(self) -> str | None:
+        start = f"/{self.server.secret}/"
+        return self.path.removeprefix(start) if self.path.startswith(start) else None
+
+    def do_GET(self) -> None:
+        name = self._name()
+        if name == "job" and (parts := self.server.jobs.get()):
+            self._begin(sum(map(len, parts)))
+            self.wfile.writelines(parts)
+        elif path := self.server.files.get(name or ""):
+            self._begin(path.stat().st_size, path.suffix)
+            with path.open("rb") as file:
+                shutil.copyfileobj(file, self.wfile)
+        else:
+            self.send_error(404)
+
+    def do_POST(self) -> None:
+        if self._name() != "reply":
+            self.send_error(404)
+            return
+        body = memoryview(self.rfile.read(int(self.headers["Content-Length"])))
+        end = 4 + int.from_bytes(body[:4], "little")
+        self._begin(0)
+        self.server.replies.put(Message(json.loads(bytes(body[4:end])), body[end:]))
+
+    def _begin(self, length: int, suffix: str = "") -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", _TYPES.get(suffix, "application/octet-stream"))
+        self.send_header("Content-Length", str(length))
+        self.send_header("Cache-Control", "no-store")
+        self.end_headers()
+
+    def log_message(self, format: str, *arguments: Any) -> None:
+        pass

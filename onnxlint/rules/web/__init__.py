@@ -1,0 +1,1 @@
+"""The rules for onnxruntime-web, in a browser or under Node."""
