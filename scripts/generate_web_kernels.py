@@ -45,6 +45,10 @@ TYPES = (*NUMBERS, "bool", "int4", "uint4")
 MOST_BINDINGS = 200
 SOME_VALUE = {"INT": 1, "INTS": [1, 1], "FLOAT": 1.0, "FLOATS": [1.0], "STRING": "a", "STRINGS": ["a"]}
 SPECIAL_VALUES = {"equation": "ij,jk->ik", "direction": "LEFT", "bits": 4, "block_size": 32, "K": 32}
+# The last is about a node without a name, from the definition that replaces ours.
+NO_KERNEL = re.compile(
+    r"Could not find an implementation|No Op registered|not currently registered|in node \(\) is invalid"
+)
 Binding = dict[str, str]
 
 
@@ -144,7 +148,7 @@ def on_its_own(host: Any, op: Op, binding: Binding) -> bool:
 
 def is_lacking_on_cpu(host: Any, op: Op, binding: Binding) -> bool:
     answer = load(host, op, [node_of(op, binding, "n")])
-    if re.search("Could not find an implementation|No Op registered|not currently registered", answer.detail):
+    if NO_KERNEL.search(answer.detail):
         return True
     counts = re.findall(r"All nodes placed .* Number of nodes: (\d+)", answer.log)
     return bool(counts) and counts != ["1"] and op.name != "If"  # it was replaced by its definition

@@ -72,7 +72,8 @@ def verdict(job: Job, model: Model, feeds: list[Feeds] | None, *, fixes: bool) -
         return "unfit", ""
     found = [each for each in found if not each.rule.is_general]
     real = run_session(runtimes, model, target, control.feeds, may_fall_back=True)
-    difference = compare(real.outputs, control.outputs) if real.ok else None
+    # WGSL promises nothing about NaN and infinities.
+    difference = compare(real.outputs, control.outputs, free="not finite") if real.outputs else None
     is_right = difference is not None and difference.is_within(TOLERANCE)
     errors = [each.problem.because or "" for each in found if each.severity is Severity.ERROR]
     if is_right and errors:
@@ -99,7 +100,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder for the models that are printed")
     arguments = parser.parse_args()
     counts: Counter[str] = Counter()
-    with Job({"config": False, "ep": arguments.ep, "build": arguments.build}) as job:
+    with Job({"config": False, "ep": arguments.ep, "build": arguments.build, "timeout": 10}) as job:
         job.resolver.adjust = lambda s: replace(s, rules=tuple(r for r in s.rules if r.code != "EP004"))
         for name, model, feeds in drawn(arguments):
             try:

@@ -24,6 +24,8 @@ def best_plan(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
     predicted = None
     if target.provider.is_predicted:
         predicted = support_of(target).plan(runtimes, written, target)
+        if not target.provider.is_in_python:
+            return predicted  # a host, such as a browser, is started only to run a model
     reason = why_placement_is_unseen(runtimes, target)
     if reason is None:
         return observed_plan(runtimes, written, target, predicted)

@@ -18,7 +18,7 @@ _ROUND_SINCE = 11
 _FUSED = [op_type for op_type in QLINEAR if op_type not in ("QLinearConv", "QLinearMatMul")]
 
 
-def spread(site: Site, position: int) -> str:
+def _spread(site: Site, position: int) -> str:
     """A scale or zero point, in a shape that broadcasts to the data."""
     name, dims, block = site.inputs[position], site.dims(position), site.get("block_size", 0)
     name = (
@@ -53,7 +53,7 @@ def dequantize_by_arithmetic(site: Site) -> str:
     )
     require(site.dtype != "int32" or not site.has(2), "no zero point for int32")
     steps = site.cast(site.x, "float")
-    return site.op("Mul", site.op("Sub", steps, spread(site, 2)) if site.has(2) else steps, spread(site, 1))
+    return site.op("Mul", site.op("Sub", steps, _spread(site, 2)) if site.has(2) else steps, _spread(site, 1))
 
 
 @DEFINITIONS.add("QuantizeLinear")
@@ -66,8 +66,8 @@ def quantize_by_arithmetic(site: Site) -> str:
         "a float32 input and scale, and no precision",
     )
     require(result in _STEPS and site.opset >= _ROUND_SINCE, "a result of 8 or 16 bits, and opset 11")
-    steps = site.op("Round", site.op("Div", site.x, spread(site, 1)))
-    steps = site.op("Add", steps, spread(site, 2)) if site.has(2) else steps
+    steps = site.op("Round", site.op("Div", site.x, _spread(site, 1)))
+    steps = site.op("Add", steps, _spread(site, 2)) if site.has(2) else steps
     return site.cast(site.clip(steps, "float", *_STEPS[result]), result)
 
 

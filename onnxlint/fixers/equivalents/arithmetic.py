@@ -156,7 +156,7 @@ def _expand(site: Site) -> str:
 
 @EQUIVALENTS.add("Pow")
 @form("Pow with an exponent of the base's type")
-def _pow(site: Site) -> str:
+def with_exponent_of_base_type(site: Site) -> str:
     """Precondition: a constant exponent that this type holds exactly."""
     require(
         site.facts.types.dtype(site.node.input(1)) != site.dtype, "an exponent of another type than the base"

@@ -8,7 +8,6 @@ import numpy as np
 from onnxlint.facts import dtypes
 from onnxlint.facts.sampling import has_sizes
 from onnxlint.facts.windows import axes_of
-from onnxlint.fixers.definitions.quantized import spread
 from onnxlint.fixers.equivalents.workarounds import grid_sample_by_planes
 from onnxlint.fixers.forms import form
 from onnxlint.fixers.kernel_forms.convolution import crops_of
@@ -124,13 +123,17 @@ def extreme_of_row(site: Site) -> str:
     return site.squeeze(site.same_op(site.unsqueeze(site.x, [0]), axis=1), [0])
 
 
-@form("a product with a matrix of one column")
-def product_with_column(site: Site) -> str:
-    """Precondition: a vector as the right operand, and a left one of a known rank."""
-    require(len(site.dims(1)) == 1, "a vector as the right operand")
-    left = site.x if site.rank > 1 else site.unsqueeze(site.x, [0])
-    product = site.op("MatMul", left, site.unsqueeze(site.inputs[1], [1]))
-    return site.squeeze(product, [site.rank - 1] if site.rank > 1 else [0, 1])
+@form("a product of matrices")
+def vectors_as_matrices(site: Site) -> str:
+    """Precondition: known ranks."""
+    left, right = site.inputs
+    rank, added = max(site.rank, len(site.dims(1)), 2), []
+    if site.rank == 1:
+        left, added = site.unsqueeze(left, [0]), [rank - 2]
+    if len(site.dims(1)) == 1:
+        right, added = site.unsqueeze(right, [1]), [*added, rank - 1]
+    require(added, "a vector")
+    return site.squeeze(site.op("MatMul", left, right), added)
 
 
 @form("the same op with a scale or size for every dim")
@@ -176,18 +179,6 @@ def grid_sample_at_rank_4(site: Site) -> str | Sequence[str]:
     return grid_sample_by_planes.make(site)
 
 
-@form("the plain numbers, less the zero point, times the scale")
-def dequantize_signed(site: Site) -> str:
-    """Precondition: a float32 scale, which holds the difference of two bytes exactly."""
-    scale = site.node.input(1)
-    require(site.facts.types.dtype(scale) == site.facts.types.dtype(site.node.output()) == "float", "float32")
-    # JSEP cannot Cast bytes, and would leave that to the CPU in every run.
-    is_folded = site.is_constant(0)
-    one = site.constant(1, "float")
-    steps = site.cast(site.x, "float") if is_folded else site.op("DequantizeLinear", site.x, one)
-    return site.op("Mul", site.op("Sub", steps, spread(site, 2)), spread(site, 1))
-
-
 @form("Identity")
 def without_dropout(site: Site) -> list[str]:
     """Precondition: no training mode. A mask has a meaning from opset 12: it is all true."""
@@ -202,3 +193,25 @@ def without_dropout(site: Site) -> list[str]:
 def size_as_constant(site: Site) -> str:
     """Precondition: a static shape."""
     return site.op("Identity", site.ints(math.prod(site.shape())))
+
+
+@form("the same op with its exponent cast to the base's type")
+def with_cast_exponent(site: Site) -> str:
+    """Precondition: a float32 base, which ONNX Runtime raises in float anyway, and an exponent that fits."""
+    known = site.facts.ranges.of(site.node.input(1))
+    is_half = site.facts.types.dtype(site.node.input(1)) == "float16"
+    require(
+        site.dtype == "float" and (is_half or max(-known.low, known.high) <= 2**24), "an exponent that fits"
+    )
+    return site.op("Pow", site.x, site.cast(site.inputs[1], "float"))
+
+
+@form("the same op without its inputs of an empty name")
+def without_unnamed_inputs(site: Site) -> list[str]:
+    """Precondition: its last input is left out."""
+    inputs = list(site.inputs)
+    require(not inputs[-1], "a last input that is left out")
+    while not inputs[-1]:
+        inputs.pop()
+    attributes = {name: site.get(name) for name in site.node.attributes}
+    return site.ops(site.node.op_type, len(site.node.outputs), *inputs, **attributes)

@@ -84,6 +84,8 @@ class WebHost(Host):
         log = ""
         while reply := self._next_reply(deadline):
             header = reply.header
+            if header["job"] != server.job_number:
+                continue  # an error outside any call ends a job a second time
             log += header.get("log", "")
             if "done" in header:
                 if header["error"] and self._is_under_node:

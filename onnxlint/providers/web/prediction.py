@@ -34,9 +34,11 @@ def faults(plan: Plan) -> Iterator[tuple[Node, Fault]]:
     """The nodes are those that the provider sees."""
     facts, support = plan.view.facts, _support(plan.target)
     for node in plan.partition_of:
+        # No shader is made for a result without elements.
         is_idle = all(0 in (facts.shapes.of(value) or ()) for value in node.outputs if value)
         for fault in support.faults_of(facts, node):
-            if fault.effect == "load" or not (is_idle or node.scope in facts.shapes.dead):
+            is_spared = is_idle and fault.effect in ("shader", "wrong")
+            if fault.effect == "load" or not (is_spared or node.scope in facts.shapes.dead):
                 yield node, fault
 
 

@@ -28,7 +28,10 @@ class Server(ThreadingHTTPServer):
         """All that it serves, by name."""
         self.secret = secrets.token_urlsafe()
         """Starts every path, so that other users of the machine cannot fetch the model."""
-        self.jobs: queue.SimpleQueue[list[bytes] | None] = queue.SimpleQueue()
+        self.job_number = 0
+        self._job: list[bytes] | None = []
+        """The latest, or None once stopped. It stays, since a browser may drop a request and repeat it."""
+        self._changed = threading.Condition()
         self.replies: queue.SimpleQueue[Message] = queue.SimpleQueue()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -37,11 +40,21 @@ class Server(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.server_port}/{self.secret}/"
 
     def send(self, header: Mapping[str, Any], payload: Sequence[bytes]) -> None:
-        text = json.dumps(header).encode()
-        self.jobs.put([len(text).to_bytes(4, "little"), text, *payload])
+        text = json.dumps({**header, "number": self.job_number + 1}).encode()
+        self._offer([len(text).to_bytes(4, "little"), text, *payload])
+
+    def _offer(self, job: list[bytes] | None) -> None:
+        with self._changed:
+            self._job, self.job_number = job, self.job_number + 1
+            self._changed.notify_all()
+
+    def job_after(self, number: int) -> list[bytes] | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.job_number > number or self._job is None)
+            return self._job
 
     def stop(self) -> None:
-        self.jobs.put(None)
+        self._offer(None)
         self.shutdown()
         self.server_close()
 
@@ -58,11 +71,12 @@ class _Handler(BaseHTTPRequestHandler):
         return self.path.removeprefix(start) if self.path.startswith(start) else None
 
     def do_GET(self) -> None:
-        name = self._name()
-        if name == "job" and (parts := self.server.jobs.get()):
+        name = self._name() or ""
+        number = name.removeprefix("job-after-")
+        if number.isdecimal() and (parts := self.server.job_after(int(number))):
             self._begin(sum(map(len, parts)))
             self.wfile.writelines(parts)
-        elif path := self.server.files.get(name or ""):
+        elif path := self.server.files.get(name):
             self._begin(path.stat().st_size, path.suffix)
             with path.open("rb") as file:
                 shutil.copyfileobj(file, self.wfile)

@@ -13,7 +13,7 @@ EXPLANATION = explain(
 
     Both builds fail on a GridSample over 3 dims, the indices of a MaxPool, a Resize with antialias, and a
     mask in MultiHeadAttention. The default import also fails on a Conv without `kernel_shape`, pools over 3
-    dims or with `ceil_mode`, a MatMul with a vector on the right, and inputs with no elements.
+    dims or with `ceil_mode`, a MatMul with a vector, and inputs with no elements.
     `onnxruntime-web/webgpu` fails on a Pow that broadcasts its last dim. docs/browser.md has the whole list.
     """,
     why="""

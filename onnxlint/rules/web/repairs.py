@@ -15,8 +15,9 @@ from onnxlint.fixers import (
 )
 from onnxlint.fixers.definitions import arithmetic, indexing, quantized, windows
 from onnxlint.fixers.equivalents import normalization, web_workarounds, workarounds
+from onnxlint.fixers.equivalents.arithmetic import with_exponent_of_base_type
 from onnxlint.fixers.forms import Form
-from onnxlint.fixers.kernel_forms import convolution, layers, layout, pooling, resizing
+from onnxlint.fixers.kernel_forms import convolution, einsum, layers, layout, pooling, resizing
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release
 
@@ -49,22 +50,29 @@ _REPAIRS: dict[str, tuple[Form | NodeRewrite, ...]] = {
     "split_into_many": _SPLIT_FORMS,
     "split_beyond_device": _SPLIT_FORMS,
     "split_with_empty_part": _SPLIT_FORMS,
+    "unnamed_input": (web_workarounds.without_unnamed_inputs,),
+    "unnamed_axes": (web_workarounds.without_unnamed_inputs, web_workarounds.slice_axis_by_axis),
+    "ellipsis_in_some_terms": (einsum.spelled_out,),
+    "exponent_of_other_type": (with_exponent_of_base_type, web_workarounds.with_cast_exponent),
     "pad_wraps": (layout.pad_by_gather,),
     "pad_axes": (web_workarounds.pad_with_plain_axes,),
     "slice_backwards": (web_workarounds.slice_axis_by_axis,),
     "slice_axes": (web_workarounds.slice_axis_by_axis,),
     "gather_at_high_rank": (indexing.elements_by_gather, indexing.slices_by_gather),
     "gathers_share_a_shader": (indexing.slices_by_gather,),
-    "vector_on_the_right": (web_workarounds.product_with_column,),
+    "product_with_vector": (web_workarounds.vectors_as_matrices,),
+    "sum_to_scalar": (arithmetic.products_and_sums,),
     "empty_operand": (workarounds.without_empty_inputs,),
     "softmax_over_many_dims": (workarounds.softmax_at_rank_2,),
     "softmax_in_vectors": (workarounds.softmax_at_rank_2,),
     "sum_in_reverse": (web_workarounds.sum_of_reversed,),
     "extreme_of_vector": (web_workarounds.extreme_of_row,),
-    "four_channels": (normalization.instance_norm,),
+    "four_instances": (normalization.instance_norm,),
     "broadcast_scale": (normalization.layer_norm,),
     "broadcast_last_dim": (arithmetic.broadcast_beforehand,),
-    "unsigned_below_zero_point": (web_workarounds.dequantize_signed,),
+    "unsigned_below_zero_point": (quantized.dequantize_by_arithmetic,),
+    "bytes_in_fours": (quantized.dequantize_by_arithmetic,),
+    "slice_of_nothing": (workarounds.without_empty_inputs,),
     "eight_bit_weights": (quantized.with_unpacked_weights, fit_operands.without_contrib_op),
     "large_blocks": (quantized.with_unpacked_weights, fit_operands.without_contrib_op),
     "packed_product_with_more": (quantized.with_unpacked_weights,),

@@ -14,17 +14,44 @@ _LAYER_NORMS = ("LayerNormalization", "SimplifiedLayerNormalization")
 _CHANNELS_LAST = ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "InstanceNormalization")
 _LATER_SOFTMAX = 13
 _LARGEST_BLOCK = 128
+_SMALL_AREA = 256
 
 
 @JSEP.add("run", "MatMul")
-def vector_on_the_right(facts: Facts, node: Node) -> str | None:
-    return "its kernel takes no vector as the right operand" if rank(facts, node, 1) == 1 else None
+def product_with_vector(facts: Facts, node: Node) -> str | None:
+    return "its kernel takes no vector" if 1 in (rank(facts, node), rank(facts, node, 1)) else None
 
 
-@JSEP.add("run", "MatMul", "Gemm", "Einsum", "Pad", *REDUCTIONS)
+@JSEP.add("wrong", "Einsum")
+def sum_to_scalar(facts: Facts, node: Node) -> str | None:
+    terms, arrow, result = node.attribute("equation", "").replace(" ", "").partition("->")
+    if arrow and not result and ("..." in terms or any(terms.count(s) == 1 for s in terms if s.isalpha())):
+        return "its kernel takes an empty right side for one that is left out"
+    return None
+
+
+@JSEP.add("shader", "Einsum")
+@NATIVE.add("shader", "Einsum")
+def ellipsis_in_some_terms(facts: Facts, node: Node) -> str | None:
+    terms = node.attribute("equation", "").replace(" ", "").partition("->")[0].split(",")
+    spans = [rank(facts, node, at) - len(term) + 3 for at, term in enumerate(terms) if "..." in term]
+    if max(spans, default=0) > 1 and len(spans) < len(terms):
+        return "its shader does not compile for an ellipsis of several dims that some operand lacks"
+    return None
+
+
+@JSEP.add("shader", "Pow")
+def exponent_of_other_type(facts: Facts, node: Node) -> str | None:
+    if len({facts.types.dtype(value) for value in node.inputs} - {None}) == 2:
+        return "its kernel needs an exponent of the base's type"
+    return None
+
+
+@JSEP.add("run", "MatMul", "Gemm", "Einsum", "Pad", "ScatterND", *REDUCTIONS)
 @NATIVE.add("run", "MatMul")
 def empty_operand(facts: Facts, node: Node) -> str | None:
-    if 0 in dims(facts, node) and 0 not in (facts.shapes.of(node.output()) or (0,)):
+    is_empty = 0 in dims(facts, node) or (node.is_op("ScatterND") and 0 in dims(facts, node, 1))
+    if is_empty and 0 not in (facts.shapes.of(node.output()) or (0,)):
         return "it makes a result from an input with no elements, and no shader can be given that"
     return None
 
@@ -66,10 +93,13 @@ def extreme_of_vector(facts: Facts, node: Node) -> str | None:
 
 
 @JSEP.add("wrong", "InstanceNormalization")
-def four_channels(facts: Facts, node: Node) -> Sometimes | None:
-    sizes = dims(facts, node)
-    if sizes[:2] == [1, 4] and math.prod(size or 4 for size in sizes[2:]) > 1:
-        return Sometimes("its shader misreads the scales of 4 channels in a batch of 1", "on some adapters")
+def four_instances(facts: Facts, node: Node) -> Sometimes | None:
+    sizes = facts.shapes.static(node.input(0)) or (0,)
+    area = math.prod(sizes[2:])
+    if math.prod(sizes[:2]) == 4 and area % 4 == 0 and area <= _SMALL_AREA:
+        return Sometimes(
+            "its shader goes wrong for 4 small planes", "at least on Chromium's software adapter"
+        )
     return None
 
 
@@ -127,6 +157,18 @@ def unsigned_below_zero_point(facts: Facts, node: Node) -> str | None:
     if zero_point is not None and zero_point.max(initial=0) <= max(facts.ranges.of(node.input(0)).low, 0):
         return None
     return "its kernel subtracts without a sign, so a value below the zero point becomes about 4 billion"
+
+
+@JSEP.add("wrong", "DequantizeLinear")
+def bytes_in_fours(facts: Facts, node: Node) -> str | Sometimes | None:
+    if facts.types.dtype(node.input(0)) not in ("int8", "uint8") or dims(facts, node, 1) not in ([], [1]):
+        return None
+    because = "with one scale and a multiple of 4 elements, its kernel reads the wrong bytes"
+    sizes = dims(facts, node)
+    known = math.prod(size or 1 for size in sizes)
+    if known % 4 == 0 and (known > 4 or None in sizes):
+        return because
+    return Sometimes(because, "at some input sizes") if None in sizes else None
 
 
 @JSEP.add("load", "MatMulNBits")

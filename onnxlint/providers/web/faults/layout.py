@@ -9,6 +9,8 @@ _PROMISED_BUFFERS = 8
 """For one shader. JSEP never asks a device for more."""
 _MOST_BUFFERS = 16
 """That Chromium gives one shader on any device."""
+_USUAL_SIZE = 2**20
+"""Stands for a size that is not known."""
 _LONGEST_VECTOR = 4
 """A shader keeps longer shapes in another way, which some do not expect."""
 
@@ -43,7 +45,6 @@ def split_beyond_device(facts: Facts, node: Node) -> str | Sometimes | None:
 
 
 @JSEP.add("run", "Split")
-@NATIVE.add("run", "Split")
 def split_with_empty_part(facts: Facts, node: Node) -> str | None:
     are_empty = {0 in (facts.shapes.of(value) or ()) for value in node.outputs}
     return "one of its parts has no elements" if len(are_empty) == 2 else None
@@ -77,8 +78,7 @@ def slice_backwards(facts: Facts, node: Node) -> str | Sometimes | None:
         return Sometimes(because, "for most starts and ends")
     for start, end, axis, step in zip(starts, ends, axes, steps, strict=False):
         size = sizes[axis] if -len(sizes) <= axis < len(sizes) else None
-        # A size that is not known stands for the usual ones.
-        if step < 0 and _is_misread(size or 1000, slice(start, end, step)):
+        if step < 0 and _is_misread(size or _USUAL_SIZE, slice(start, end, step)):
             return because
     return None
 
@@ -87,6 +87,22 @@ def _is_misread(size: int, part: slice) -> bool:
     wanted = range(size)[part]
     count = len(range(wanted.start, max(wanted.stop, 0), part.step))
     return wanted != range(size)[:: part.step][:count]
+
+
+@JSEP.add("run", "Slice")
+def slice_of_nothing(facts: Facts, node: Node) -> str | None:
+    starts, ends = integers(facts, node, "starts", 1) or [], integers(facts, node, "ends", 2) or []
+    axes, steps = integers(facts, node, "axes", 3), integers(facts, node, "steps", 4)
+    sizes = [size or _USUAL_SIZE for size in dims(facts, node)]
+    if axes is None or steps is None or not sizes:
+        return None
+    axes, steps = axes or list(range(len(starts))), steps or [1] * len(starts)
+    for start, end, axis, step in zip(starts, ends, axes, steps, strict=False):
+        if step and -len(sizes) <= axis < len(sizes):
+            first, last, _ = slice(start, end, step).indices(sizes[axis])
+            if (max(last, 0) - max(first, 0)) / step <= -1:
+                return "it starts beyond its end, and the kernel makes a negative size of that"
+    return None
 
 
 @JSEP.add("wrong", "Slice")
@@ -121,4 +137,19 @@ def gathers_share_a_shader(facts: Facts, node: Node) -> str | None:
     first = next(other for other in facts.nodes_of("GatherND") if key(other) == key(node))
     if result_rank(first) != result_rank(node):
         return "it gets the shader of another GatherND, whose result has another rank"
+    return None
+
+
+@JSEP.add("run", "Conv", "ConvTranspose", "Gemm", "LayerNormalization", "DequantizeLinear", "Slice")
+@NATIVE.add("run", "Conv", "ConvTranspose")
+def unnamed_input(facts: Facts, node: Node) -> str | None:
+    if node.inputs and not is_given(node, len(node.inputs) - 1):
+        return "its last input has an empty name, which the kernel does not take for left out"
+    return None
+
+
+@JSEP.add("run", "Pad", "Slice")
+def unnamed_axes(facts: Facts, node: Node) -> str | None:
+    if len(node.inputs) > 3 and not is_given(node, 3):
+        return "its axes have an empty name, which the kernel does not take for left out"
     return None

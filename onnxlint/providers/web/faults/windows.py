@@ -64,10 +64,10 @@ def uneven_crop(facts: Facts, node: Node) -> str | None:
     axes = axes_of(facts, node)
     extras = node.attribute("output_padding") or [0] * len(axes)
     wanted = node.attribute("output_shape") or [None] * len(axes)
-    if len(axes) > 2:
+    if len(axes) not in (1, 2):
         return None
-    if len(wanted) != len(axes):
-        return "its kernel takes an output_shape of the spatial dims only"
+    if "output_shape" in node.attributes and len(wanted) != 2:
+        return "its kernel takes an output_shape only of 2 spatial dims"
     for axis, extra, size in zip(axes, extras, wanted, strict=False):
         if size is not None:
             if _is_shifted_by_output_shape(axis, extra, size):

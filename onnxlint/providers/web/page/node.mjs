@@ -4,4 +4,7 @@ import { doJob, nextJob, send } from "./session.mjs";
 const [address, script] = process.argv.slice(2);
 const ort = await import(script);
 await send(address, { has_adapter: false, has_f16: false });
-for (;;) await doJob(ort, await nextJob(address), address);
+for (let job; ; ) {
+  job = await nextJob(address, job);
+  await doJob(ort, job, address);
+}

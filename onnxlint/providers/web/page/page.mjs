@@ -10,7 +10,7 @@ function inWorker(job) {
   return new Promise((resolve) => {
     worker.onmessage = ({ data }) => resolve(data);
     worker.onerror = async ({ message }) => {
-      await send(address, { done: true, error: message ?? "the worker does not start" });
+      await send(address, { job: job.number, done: true, error: message ?? "the worker does not start" });
       resolve({ isSound: false });
     };
     worker.postMessage({ job, compiled, address }, [job.buffer]);
@@ -20,8 +20,8 @@ function inWorker(job) {
 try {
   const adapter = await navigator.gpu?.requestAdapter();
   await send(address, { has_adapter: Boolean(adapter), has_f16: Boolean(adapter?.features.has("shader-f16")) });
-  for (;;) {
-    const job = await nextJob(address);
+  for (let job; ; ) {
+    job = await nextJob(address, job);
     const result = await inWorker(job);
     compiled ??= result.compiled;
     if (!result.isSound || job.needsFreshRuntime) {

@@ -8,14 +8,17 @@ const ARRAYS = {
 const ABOUT_PLACEMENT = /VerifyEachNodeIsAssignedToAnEp|kernel not found/;
 const SHADER_ERROR = "WebGPU validation error";
 
+// A browser drops its requests when the machine's network changes, even those on loopback.
+const request = (url, options) => fetch(url, options).catch(() => fetch(url, options));
+
 export async function send(address, header, parts = []) {
   const text = new TextEncoder().encode(JSON.stringify(header));
   const body = new Blob([Uint32Array.of(text.length), text, ...parts]);
-  await fetch(`${address}reply`, { method: "POST", body });
+  await request(`${address}reply`, { method: "POST", body });
 }
 
-export async function nextJob(address) {
-  const reply = await fetch(`${address}job`);
+export async function nextJob(address, last) {
+  const reply = await request(`${address}job-after-${last?.number ?? 0}`);
   if (!reply.ok) throw new Error("there are no more jobs");
   const buffer = await reply.arrayBuffer();
   const start = 4 + new DataView(buffer).getUint32(0, true);
@@ -78,11 +81,11 @@ async function runAll(ort, job, session, address) {
   for (const [feed, feeds] of job.feeds.entries()) {
     try {
       const [seconds, outputs, parts] = await runOnce(ort, job, session, feeds);
-      await send(address, { feed, seconds, outputs }, parts);
+      await send(address, { job: job.number, feed, seconds, outputs }, parts);
     } catch (error) {
       if (job.enough === null) throw error;
       firstError ??= error;
-      await send(address, { feed, refused: messageOf(error) });
+      await send(address, { job: job.number, feed, refused: messageOf(error) });
       continue;
     }
     if (++ran === job.enough) break;
@@ -104,14 +107,14 @@ export async function doJob(ort, job, address) {
       extra: job.config,
       logSeverityLevel: job.logsPlacement ? 0 : 4,
     });
-    await send(address, { loaded: true, log: takeLog() });
+    await send(address, { job: job.number, loaded: true, log: takeLog() });
     isSound = await runAll(ort, job, session, address);
     await session.release();
   } catch (thrown) {
     error = messageOf(thrown) || "the session failed";
     isSound = /Could not find an implementation|Provider type for/.test(error);
   }
-  await send(address, { done: true, error, log: takeLog() });
+  await send(address, { job: job.number, done: true, error, log: takeLog() });
   return isSound;
 }
 

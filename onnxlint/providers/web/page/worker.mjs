@@ -8,6 +8,9 @@ WebAssembly.instantiateStreaming = async (response, imports) => {
   return { module: compiled, instance: await WebAssembly.instantiate(compiled, imports) };
 };
 
+// The page hears only of errors.
+onunhandledrejection = ({ reason }) => reportError(reason);
+
 onmessage = async ({ data }) => {
   compiled ??= data.compiled;
   const isSound = await doJob(await import("./ort.mjs"), data.job, data.address);
