@@ -180,6 +180,8 @@ class PartitionReport:
     evidence: Evidence = Evidence.PREDICTED
     not_run: str | None = None
     """For a prediction, why the provider could not be asked."""
+    observed_on: str | None = None
+    """What was asked in place of the provider."""
 
     @property
     def ok(self) -> bool:
@@ -233,6 +235,7 @@ class PlanChange:
     before: Placement
     after: Placement
     alternative: str | None = None
+    evidence: Evidence = Evidence.PREDICTED
 
 
 @dataclass(frozen=True)

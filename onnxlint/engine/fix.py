@@ -33,7 +33,7 @@ from onnxlint.providers.support import support_of
 from onnxlint.registry import may_repair
 from onnxlint.reports import Change, CheckReport, FixReport, Placement, PlanChange
 from onnxlint.rules import Rule
-from onnxlint.rules.providers import budget_exceeded
+from onnxlint.rules.providers import budget_exceeded, placement_not_checked
 from onnxlint.runtime.meanwhile import meanwhile
 from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
@@ -91,7 +91,9 @@ class _Fix:
         self.refuted_rewrites: dict[str, str] = {}
         """The same, from this attempt."""
         self._settings = job.settings(original)
-        self._predicted = [target for target in self._settings.targets if target.provider.is_predicted]
+        self._searched = [
+            target for target in self._settings.targets if placing.can_be_searched(job.runtimes, target)
+        ]
         self._changes: list[Change] = []
         self._claims: list[Claim] = []
         """Of the changes since the last of `_steps`."""
@@ -163,6 +165,7 @@ class _Fix:
     def _judged(self, final: Repaired) -> FixReport:
         free_unused_indexes(final.model)
         remaining = report_on(self._job, final.linter)
+        remaining = replace(remaining, findings=tuple(filter(self._still_holds, remaining.findings)))
         # A rule that has found an error says more than the session does.
         if self._examined.unrepaired and not _errors_in(remaining):
             shown = to_findings(self._examined.unrepaired, self._settings)
@@ -190,6 +193,11 @@ class _Fix:
             return self._with_precision(report, final, curable, samples)
         return self._prove_and_write(report, final, self._request.output)
 
+    def _still_holds(self, finding: Finding) -> bool:
+        """The search has seen the placement on a provider that no rule predicts."""
+        is_seen = set(finding.targets) <= set(self._searched)
+        return not (is_seen and finding.code == placement_not_checked.RULE.code)
+
     def _with_precision(
         self, report: FixReport, final: Repaired, faults: Sequence[HalfFault], samples: Sequence[Feeds] | None
     ) -> FixReport:
@@ -212,7 +220,7 @@ class _Fix:
 
     def _rewrite(self) -> Repaired:
         model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
-        for target in self._predicted if model is not self._original else ():
+        for target in self._searched if model is not self._original else ():
             work = partial(placing.placement_of, self._original, target)
             self._placements_before[target] = meanwhile(self._job.runtimes, model, work)
         if shapes := describe_pins(self._original, model):
@@ -225,7 +233,7 @@ class _Fix:
             result = self._noted(self._repaired(result, unsafe=True))
         if workarounds.is_due_early(result.linter):
             result = self._worked_around(result, workarounds.ends_of(self._settings.targets))
-        for target, move in product(self._predicted, placing.MOVES):
+        for target, move in product(self._searched, placing.MOVES):
             result = self._noted(self._placed(result, target, move))
         if self._request.simplify:
             result = self._noted(self._repaired(self._simplified(result), unsafe=self._request.unsafe))
@@ -309,11 +317,13 @@ class _Fix:
 
     def _plans(self, after: Linter) -> tuple[PlanChange, ...]:
         changes = []
-        for target in self._predicted:
+        for target in self._searched:
             started = self._placements_before.get(target)
             old = started() if started else self._before.subject(target).plan.placement
             new = after.subject(target).plan
-            changes.append(PlanChange(target, old, new.placement, support_of(target).alternative(new)))
+            changes.append(
+                PlanChange(target, old, new.placement, support_of(target).alternative(new), new.evidence)
+            )
         return tuple(changes)
 
     def _prove_and_write(self, report: FixReport, final: Repaired, output: Path | None) -> FixReport:

@@ -68,6 +68,7 @@ def _report(job: Job, plan: Plan) -> PartitionReport:
         approximate=plan.view.approximate,
         evidence=plan.evidence,
         not_run=plan.not_run,
+        observed_on=plan.source,
     )
 
 

@@ -20,6 +20,7 @@ from onnxlint.providers.support import support_of
 from onnxlint.reports import Placement
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import cpu_fallback, needless_fallback
+from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 
@@ -47,8 +48,13 @@ def placement_of(model: Model, target: Target, runtimes: Runtimes) -> Placement:
 
 
 def placement_rule(target: Target) -> Rule:
-    [rule] = [rule for rule in (needless_fallback.RULE, cpu_fallback.RULE) if rule.is_for(target.provider)]
-    return rule
+    return cpu_fallback.RULE if target.provider.has_kernel_table else needless_fallback.RULE
+
+
+def can_be_searched(runtimes: Runtimes, target: Target) -> bool:
+    """Against the prediction, or against a provider that runs here and says why it refuses a node."""
+    provider = target.provider
+    return provider.is_predicted or (provider.explains_refusals and not why_unavailable(runtimes, target))
 
 
 def place(

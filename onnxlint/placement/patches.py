@@ -151,6 +151,7 @@ class Patcher:
         It must run on the CPU too.
         """
         target, facts = self._plan.target, Facts(approximate_graph(model))
+        refused = self._plan.ask(Facts(model.copy())) if self._plan.ask else set()
         for node in facts.graph.nodes:
             name = next(filter(None, node.proto.output))
             is_copy = node.is_op("Identity") and facts.flow.is_returned(node.output())
@@ -158,7 +159,8 @@ class Patcher:
                 (only is None or name in only)
                 and not is_copy
                 and (
-                    self._support.refusal(facts, node, target)
+                    name in refused
+                    or self._support.refusal(facts, node, target)
                     or self._support.fails_on(facts, node)
                     or self._cpu.lacking(facts, node)
                     or node in facts.types.errors

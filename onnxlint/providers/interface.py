@@ -58,8 +58,10 @@ class Provider:
     """The table in `ort/data/` of the CPU kernels that come with it."""
     is_in_python: bool = True
     """If not, `host` runs its sessions."""
+    stand_in_package: str | None = None
+    """What a user can install for `has_stand_in`."""
     explains_refusals: bool = False
-    """Whether `observed_refusals` answers, so that `fix` can search against the real provider."""
+    """Whether `observed_refusals` makes a session that says why, so that `fix` can search against it."""
 
     @property
     def is_predicted(self) -> bool:
@@ -89,8 +91,12 @@ class Provider:
         """Only for a provider that is not in Python."""
         raise NotImplementedError(f"{self.title} has no host")
 
+    def has_stand_in(self, runtimes: Runtimes, target: Target) -> bool:
+        """Whether `observed_refusals` can ask something else, where no session can be made."""
+        return False
+
     def observed_refusals(self, runtimes: Runtimes, model: Model, target: Target) -> Observed:
-        """Ask the real thing which nodes it does not take, and why. Raises SetupError if it is not there."""
+        """Which nodes it does not take, and why. Each node of the model has a name."""
         raise NotImplementedError(f"{self.title} gives no reasons")
 
     def session_setup(self, target: Target) -> SessionSetup:

@@ -9,7 +9,7 @@ from onnxlint.findings import Evidence
 from onnxlint.model.graph import Node
 from onnxlint.providers.inlining import PREFIX
 from onnxlint.providers.plan import Failure, Partition, Plan, waves
-from onnxlint.providers.refusals import Refusal, RefusalKind
+from onnxlint.providers.refusals import Observed, Refusal, RefusalKind
 from onnxlint.providers.support import support_of
 from onnxlint.providers.view import View
 from onnxlint.providers.viewer import Viewer, with_node_names
@@ -29,10 +29,13 @@ def best_plan(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
     reason = why_placement_is_unseen(runtimes, target)
     if reason is None:
         return observed_plan(runtimes, written, target, predicted)
+    if target.provider.has_stand_in(runtimes, target):
+        return _plan_of_stand_in(runtimes, written, target)
     if predicted is None:
+        package = target.provider.stand_in_package
         raise SetupError(
             f"onnxlint cannot predict what {target.provider.title} takes, and cannot ask it: {reason}; "
-            "name an environment that has it with --python"
+            f"name an environment that has {f'it or {package}' if package else 'it'} with --python"
         )
     return replace(predicted, not_run=reason)
 
@@ -44,11 +47,14 @@ def why_placement_is_unseen(runtimes: Runtimes, target: Target) -> str | None:
 
 
 def observed_plan(runtimes: Runtimes, written: Facts, target: Target, predicted: Plan | None) -> Plan:
-    """A provider gives no reasons; those are the prediction's, where there is one and it agrees."""
-    view = predicted.view if predicted else Viewer(runtimes, target).first_view(written, lambda *_: True)
+    """Where the provider gives no reasons, those are the prediction's, if there is one and it agrees."""
+    view = predicted.view if predicted else _view(runtimes, written, target)
     # Later levels fuse the nodes on the CPU under new names, and change nothing for the provider.
     level = target.at_level("disable" if target.session.opt_level == "disable" else "basic")
-    session = run_session(runtimes, with_node_names(written.model), level, may_fall_back=True)
+    named, said = with_node_names(written.model), Observed({})
+    if target.provider.explains_refusals:
+        said = target.provider.observed_refusals(runtimes, named, level)
+    session = said.session or run_session(runtimes, named, level, may_fall_back=True)
     if not session.ok:
         failures = [Failure.observed(session)]
         return replace(predicted or Plan(target, view), failures=failures, evidence=Evidence.OBSERVED)
@@ -57,11 +63,38 @@ def observed_plan(runtimes: Runtimes, written: Facts, target: Target, predicted:
             f"ONNX Runtime {target.release} does not tell here where it places nodes; 1.24 and later do"
         )
     unexplained = Refusal(RefusalKind.UNEXPLAINED, f"{target.provider.title} did not take it")
-    reasons = predicted.refusals if predicted else {}
+    reasons = predicted.refusals if predicted else _refusals(view, said)
     refusals = {node: reasons.get(node, unexplained) for node in _nodes_on_cpu(view, session)}
     result = Plan(target, view, refusals=refusals, evidence=Evidence.OBSERVED)
     result.partitions = [Partition(group) for group in waves(result)]
     return result
+
+
+def _view(runtimes: Runtimes, written: Facts, target: Target) -> View:
+    return Viewer(runtimes, target).first_view(written, lambda *_: True)
+
+
+def _refusals(view: View, said: Observed) -> dict[Node, Refusal]:
+    reasons = {_without_token(name): reason for name, reason in said.reasons.items()} | dict(said.reasons)
+    refused = (node for node in view.facts.nodes if node.name in reasons)
+    return {node: Refusal(RefusalKind.UNEXPLAINED, reasons[node.name]) for node in refused}
+
+
+def _without_token(name: str) -> str:
+    """ONNX Runtime adds one to a node that it gives another layout."""
+    return re.sub(r"_token_\d+$", "", name)
+
+
+def _plan_of_stand_in(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
+    view = _view(runtimes, written, target)
+    said = target.provider.observed_refusals(runtimes, with_node_names(written.model), target)
+    refusals = _refusals(view, said)
+    for node in view.facts.nodes:
+        if refused_owner := next((owner for owner in node.scope.owners if owner in refusals), None):
+            refusals[node] = refusals[refused_owner]
+    plan = Plan(target, view, refusals=refusals, evidence=Evidence.OBSERVED, source=said.source)
+    plan.partitions = [Partition(group) for group in waves(plan)]
+    return plan
 
 
 def _nodes_on_cpu(view: View, session: SessionResult) -> list[Node]:
@@ -69,7 +102,7 @@ def _nodes_on_cpu(view: View, session: SessionResult) -> list[Node]:
     if not session.uses_provider:
         return list(view.facts.nodes)
     listed = {name for name, _ in session.on_cpu}
-    names = listed | {re.sub(r"_token_\d+$", "", name) for name in listed}
+    names = listed | set(map(_without_token, listed))
     inlined_ops = {name.split(PREFIX)[-1].split("_")[0] for name in listed if PREFIX in name}
 
     def is_on_cpu(node: Node) -> bool:

@@ -1,6 +1,6 @@
 """What a provider will do with a model: its partitions, and why the other nodes stay on the CPU."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from functools import cached_property
@@ -78,6 +78,8 @@ class Plan:
     """For a prediction that stands in for the real provider, why that was not asked."""
     source: str | None = None
     """What was observed, where that was not a session of the provider."""
+    ask: Callable[[Facts], set[str]] | None = None
+    """For a provider that is asked and not predicted: the results of the nodes of a model that it refuses."""
 
     @property
     def outcome(self) -> Outcome:

@@ -3,6 +3,10 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from enum import Flag, auto
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnxlint.runtime.session import SessionResult
 
 
 class RefusalKind(Flag):
@@ -53,5 +57,7 @@ class Observed:
 
     reasons: Mapping[str, str]
     """By the name of each node that it refuses."""
+    session: "SessionResult | None" = None
+    """Where it placed the nodes. Without one, the reasons are the whole placement."""
     source: str | None = None
-    """What was asked in place of a session. The reasons then are the whole placement."""
+    """What was asked in place of a session."""

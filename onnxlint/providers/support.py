@@ -77,6 +77,10 @@ class Support(ABC):
 
 
 def support_of(target: Target) -> Support:
-    """Only for a provider that is predicted."""
+    """Only for a provider that is predicted, or explains its refusals."""
+    if target.provider.explains_refusals and not target.provider.is_predicted:
+        from onnxlint.providers.live import LiveSupport  # it makes plans in turn
+
+        return LiveSupport()
     assert target.provider.support
     return target.provider.support()

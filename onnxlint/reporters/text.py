@@ -172,7 +172,8 @@ def partitions(out: Terminal, report: PartitionReport, *, all_nodes: bool) -> No
     on_cpu = [node for node in nodes if node.partition is None and not node.is_added_by_fix]
     out.line((f"{report.path}: ", "bold"), _spread(report.placement, report.target.ep))
     approximately = ", approximately" if report.approximate else ""
-    out.field("target", f"{report.target}; {report.evidence}{approximately}")
+    source = f" on {report.observed_on}" if report.observed_on else ""
+    out.field("target", f"{report.target}; {report.evidence}{source}{approximately}")
     out.field("not run", report.not_run)
     if report.failure:
         verb = "crashes" if report.outcome == "crash" else "fails"
@@ -212,7 +213,7 @@ def fix(out: Terminal, report: FixReport) -> None:
     out.line((f"{report.path}: ", "bold"), _headline(report))
     for plan in report.plans:
         out.field("before", _spread(plan.before, plan.target.ep))
-        out.field("after", f"{_spread(plan.after, plan.target.ep)}; predicted for {plan.target}")
+        out.field("after", f"{_spread(plan.after, plan.target.ep)}; {plan.evidence} for {plan.target}")
         out.field("advice", plan.alternative)
     for speed in report.speeds:
         out.field(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -215,3 +216,53 @@ def without_unnamed_inputs(site: Site) -> list[str]:
         inputs.pop()
     attributes = {name: site.get(name) for name in site.node.attributes}
     return site.ops(site.node.op_type, len(site.node.outputs), *inputs, **attributes)
+
+
+@form("the same pool over one dim")
+def global_pool_of_line(site: Site) -> str:
+    """Precondition: a global pool of a known rank, whose batch and channels are not empty."""
+    require(site.node.op_type.startswith("Global") and 0 not in site.dims(), "a global pool, and elements")
+    area = site.op("ReduceProd", site.slice(site.op("Shape", site.x), 0, 2, site.rank))
+    line = site.op("Reshape", site.x, site.op("Concat", site.ints([0, 0]), area, axis=0))
+    return site.unsqueeze(site.same_op(line), list(range(3, site.rank)))
+
+
+@form("a pool over the last two dims, and one over the depth")
+def pool_in_two_steps(site: Site) -> str:
+    """Precondition: rank 5, and no indices."""
+    require(site.rank == 5 and 0 not in site.dims() and site.get("kernel_shape"), "rank 5, and elements")
+    planes: dict[str, Any] = {}
+    depth: dict[str, Any] = {}
+    for name in ("kernel_shape", "strides", "dilations"):
+        if given := site.get(name):
+            planes[name], depth[name] = given[1:], [given[0], 1]
+    if pads := site.get("pads"):
+        planes["pads"], depth["pads"] = pads[1:3] + pads[4:], [pads[0], 0, pads[3], 0]
+
+    def reshaped(name: str, *parts: str) -> str:
+        return site.op("Reshape", name, site.op("Concat", *parts, axis=0))
+
+    def sizes(name: str, start: int, end: int) -> str:
+        return site.slice(site.op("Shape", name), 0, start, end)
+
+    first = site.same_op(reshaped(site.x, site.ints([0, -1]), sizes(site.x, 3, 5)), **planes)
+    second = site.same_op(reshaped(first, sizes(site.x, 0, 3), site.ints([-1])), **depth)
+    if site.node.op_type == "MaxPool" and site.dtype == "float":
+        second = site.at_least(
+            second, float(np.finfo(np.float32).min)
+        )  # as the CPU's kernel for volumes does
+    return reshaped(second, sizes(second, 0, 3), sizes(first, 2, 4))
+
+
+@form("a Gather of flattened indices, and a Reshape")
+def gather_by_flat_indices(site: Site) -> str:
+    """Precondition: a known rank, and no size of 0."""
+    require(0 not in site.dims() + site.dims(1), "no size of 0")
+    axis, shape = site.axis(), site.op("Shape", site.x)
+    parts = (
+        site.slice(shape, 0, 0, axis),
+        site.op("Shape", site.inputs[1]),
+        site.slice(shape, 0, axis + 1, _END),
+    )
+    flat = site.same_op(site.x, site.reshape(site.inputs[1], [-1]))
+    return site.op("Reshape", flat, site.op("Concat", *parts, axis=0))

@@ -1,8 +1,16 @@
 """TensorRT, and its edition for RTX cards."""
 
+from typing import TYPE_CHECKING
+
 from onnxlint.providers.cuda import STREAM_OPTIONS
 from onnxlint.providers.interface import Provider
 from onnxlint.providers.options import Option, free_options
+
+if TYPE_CHECKING:
+    from onnxlint.model.model import Model
+    from onnxlint.providers.refusals import Observed
+    from onnxlint.runtime.runtimes import Runtimes
+    from onnxlint.target import Target
 
 _OPTIONS = {
     **STREAM_OPTIONS,
@@ -31,6 +39,16 @@ class TensorRT(Provider):
     def registers_op(self, domain: str, op_type: str) -> bool:
         return domain == "trt.plugins" or op_type.endswith("_TRT")
 
+    def has_stand_in(self, runtimes: "Runtimes", target: "Target") -> bool:
+        from onnxlint.providers.tensorrt import rtx
+
+        return rtx.is_there(runtimes, target)
+
+    def observed_refusals(self, runtimes: "Runtimes", model: "Model", target: "Target") -> "Observed":
+        from onnxlint.providers.tensorrt import rtx
+
+        return rtx.parsed(runtimes, model, target)
+
 
 PROVIDER = TensorRT(
     "tensorrt",
@@ -41,6 +59,7 @@ PROVIDER = TensorRT(
     rejects_unknown_options=True,
     platforms=("linux-x86_64", "windows-x86_64", "linux-arm64"),
     computes_in_half=True,
+    stand_in_package="tensorrt-rtx",
 )
 RTX = TensorRT(
     "nvtensorrtrtx",
@@ -48,4 +67,5 @@ RTX = TensorRT(
     "NvTensorRTRTX",
     platforms=("windows-x86_64", "linux-x86_64"),
     computes_in_half=True,
+    stand_in_package="tensorrt-rtx",
 )

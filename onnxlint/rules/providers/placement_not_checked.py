@@ -40,6 +40,8 @@ def check(subject: Subject) -> Iterator[Problem]:
         )
         advice = f"--probe would check it, {how}"
         what = f"placement on {target.provider_title}"
+    if target.provider.has_stand_in(subject.runtimes, target):
+        advice = f"`onnxlint partitions --ep {target.ep}` can ask here which nodes it takes, and why not"
     rules = "the general rules and its own" if is_live else "the general rules"
     yield Problem(
         f"{what} was not checked; only {rules} ran",

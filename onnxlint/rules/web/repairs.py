@@ -37,7 +37,12 @@ _REPAIRS: dict[str, tuple[Form | NodeRewrite, ...]] = {
     "transposed_volume": _TRANSPOSED_FORMS,
     "transposed_over_many_dims": _TRANSPOSED_FORMS,
     "uneven_crop": (web_workarounds.transposed_then_cropped,),
-    "pool_of_volume": (pooling.as_reduction, windows.pool_by_gather, workarounds.max_pool_with_indices),
+    "pool_of_volume": (
+        web_workarounds.global_pool_of_line,
+        web_workarounds.pool_in_two_steps,
+        workarounds.max_pool_with_indices,
+    ),
+    "gather_by_deep_indices": (web_workarounds.gather_by_flat_indices,),
     "pool_rounds_up": (
         pooling.with_plain_windows,
         windows.pool_by_gather,

@@ -126,6 +126,13 @@ def gather_at_high_rank(facts: Facts, node: Node) -> str | None:
     return None
 
 
+@JSEP.add("shader", "Gather")
+def gather_by_deep_indices(facts: Facts, node: Node) -> str | None:
+    if rank(facts, node, 1) > _LONGEST_VECTOR:
+        return f"its shader does not compile for indices of more than {_LONGEST_VECTOR} dims"
+    return None
+
+
 @JSEP.add("run", "GatherND")
 def gathers_share_a_shader(facts: Facts, node: Node) -> str | None:
     def key(gather: Node) -> tuple[str | None, int]:

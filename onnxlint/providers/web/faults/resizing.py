@@ -57,10 +57,11 @@ def size_rounded_up(facts: Facts, node: Node) -> str | Sometimes | None:
 
 @JSEP.add("wrong", "Resize")
 @NATIVE.add("wrong", "Resize")
-def channels_last(facts: Facts, node: Node) -> str | None:
+def channels_last(facts: Facts, node: Node) -> str | Sometimes | None:
     scales = scales_of(facts, node) or []
     if node.attribute("mode", "nearest") != "nearest" and len(scales) == 4 and scales[1] != 1:
-        return "of four dims, its kernel interpolates only the last two"
+        because = "of four dims, its kernel interpolates only the last two"
+        return Sometimes(because, "at most input sizes") if dims(facts, node)[1:2] == [None] else because
     return None
 
 
