@@ -14,7 +14,7 @@ from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.registry import all_fixers, all_rules
 
-LIVE = [provider.key for provider in all_providers() if provider.package]
+LIVE = [provider.key for provider in all_providers() if provider.package or not provider.is_in_python]
 
 
 def examples(pattern):
@@ -61,7 +61,7 @@ def test_failing_example_is_reported_and_its_fix_cures_it(example):
     if any(fix["safety"] == "unsafe" for fix in fixes):
         extra.append("--unsafe-fixes")
     if any(ep in flags for ep in LIVE):
-        extra.append("--offline")  # test_live_providers.py installs them
+        extra += ["--offline", "--browser", "none"]  # test_live_providers.py and test_live_web.py run them
     done = onnxlint_cli("fix", example, "-o", "out.onnx", *flags, *extra, "--format", "json")
     assert done.code == 0, done.out + done.err
     assert done.files[0]["verified"]

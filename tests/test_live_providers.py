@@ -151,3 +151,15 @@ def test_the_cuda_prediction_is_the_real_providers_placement_and_fix_removes_the
     example = ROOT / "rules/EP004/fail_no_kernel_for_type.onnxtxt"
     assert on_cpu(example, python=python)
     assert not on_cpu(onnxlint.fix(example, ep="cuda", ort="1.32").model, python=python)
+
+
+def test_qnn_says_why_it_refuses_a_node_and_fix_searches_against_it():
+    text = "g (float[1,8,16,16] x, float[8,8,3,3] k) => (float[1,8,14,14] y) { r = Relu(x) [soft] s = Softsign(r) y = Conv(s, k) }"
+    report = onnxlint.partitions(parse(text), ep="qnn")
+    assert [(n.name, n.reason) for n in report.nodes if n.partition is None] == [
+        ("soft", "QNN has no Softsign")
+    ]
+    fixed = onnxlint.fix(parse(text), ep="qnn")
+    [plan] = fixed.plans
+    assert fixed.verified
+    assert (plan.before.partitions, plan.after.partitions, plan.evidence) == (2, 1, "observed")

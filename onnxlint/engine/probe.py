@@ -58,7 +58,7 @@ def probe_model(job: Job, model: Model, save_as: Path | None = None) -> ProbeRep
                 None, [diagnose(judge, failing, diagnoses[-1].optimizers if diagnoses else ())]
             )
     if all(cell.verdict == "unavailable" for cell in cells):
-        raise SetupError(f"{cells[0].target} cannot be run: {cells[0].detail}")
+        raise SetupError(f"{cells[0].target} was not run: {cells[0].detail}")
     nan = find_nan(experiment)
     return ProbeReport(
         label(model),

@@ -99,9 +99,9 @@ def with_unpacked_weights(site: Site) -> str:
     )
     require(site.get("accuracy_level", 0) <= 1, "an accuracy_level that rounds no input")
     blocks = math.ceil(inner / block)
-    steps = _unpacked(site, 1, width, bits, blocks * block).reshape(width, blocks, block)
+    steps = unpacked(site, 1, width, bits, blocks * block).reshape(width, blocks, block)
     zeros = (
-        _unpacked(site, 3, width, bits, blocks) if site.has(3) else np.full((width, blocks), 2 ** (bits - 1))
+        unpacked(site, 3, width, bits, blocks) if site.has(3) else np.full((width, blocks), 2 ** (bits - 1))
     )
     whole = [site.cast(site.constant(each, "uint8"), site.dtype) for each in (steps, zeros[..., None])]
     weights = site.op("Mul", site.op("Sub", *whole), site.reshape(site.inputs[2], [width, blocks, 1]))
@@ -110,7 +110,7 @@ def with_unpacked_weights(site: Site) -> str:
     return site.op("Add", product, site.inputs[5]) if site.has(5) else product
 
 
-def _unpacked(site: Site, position: int, rows: int, bits: int, count: int) -> Array:
+def unpacked(site: Site, position: int, rows: int, bits: int, count: int) -> Array:
     """Each row holds `count` numbers, the first in the lowest bits of a byte."""
     packed = site.facts.constants.array(site.node.input(position), math.inf)
     if packed is None or packed.dtype != np.uint8 or packed.size != rows * math.ceil(count * bits / 8):

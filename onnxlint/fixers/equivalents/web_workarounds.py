@@ -1,6 +1,7 @@
 """Forms for the nodes that onnxruntime-web fails on. A rule names the one that it needs."""
 
 import math
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 from onnxlint.facts import dtypes
 from onnxlint.facts.sampling import has_sizes
 from onnxlint.facts.windows import axes_of
+from onnxlint.fixers.definitions.quantized import unpacked
 from onnxlint.fixers.equivalents.workarounds import grid_sample_by_planes
 from onnxlint.fixers.forms import form
 from onnxlint.fixers.kernel_forms.convolution import crops_of
 from onnxlint.fixers.preconditions import require
-from onnxlint.fixers.site import Site, from_start
+from onnxlint.fixers.site import CONTRIB, Site, from_start
 
 _RANGE_SINCE = 11
 _END = np.iinfo(np.int64).max
@@ -266,3 +268,32 @@ def gather_by_flat_indices(site: Site) -> str:
     )
     flat = site.same_op(site.x, site.reshape(site.inputs[1], [-1]))
     return site.op("Reshape", flat, site.op("Concat", *parts, axis=0))
+
+
+@form("the same sum with a result of one element")
+def sum_to_vector(site: Site) -> str:
+    """Precondition: an equation whose right side is empty, and a letter that it does not use."""
+    terms, arrow, result = site.get("equation").replace(" ", "").partition("->")
+    unused = [letter for letter in string.ascii_lowercase if letter not in terms]
+    require(arrow and not result and unused and "..." not in terms, "a scalar result, and no ellipsis")
+    first = site.unsqueeze(site.x, [0])
+    return site.squeeze(
+        site.same_op(first, *site.inputs[1:], equation=f"{unused[0]}{terms}->{unused[0]}"), [0]
+    )
+
+
+@form("the same op with blocks of 32 weights, which repeat their scales")
+def with_small_blocks(site: Site) -> str:
+    """Precondition: whole blocks of 4-bit weights, packed zero points, and no rounding of the input."""
+    width, block = site.get("N"), site.get("block_size")
+    blocks, rest = divmod(site.get("K"), block)
+    require(site.get("bits", 4) == 4 and block > 32 and not rest, "whole blocks of over 32 weights of 4 bits")
+    require(site.get("accuracy_level", 0) <= 1 and not site.has(4), "no accuracy_level and no g_idx")
+    repeats = block // 32
+    scales = site.op("Expand", site.reshape(site.inputs[2], [-1, 1]), site.ints([1, repeats]))
+    inputs = [site.x, site.reshape(site.inputs[1], [width, -1, 16]), site.reshape(scales, [width, -1])]
+    if site.has(3):
+        zeros = unpacked(site, 3, width, 4, blocks)
+        inputs.append(site.constant(np.repeat(zeros | zeros << 4, repeats // 2, axis=1), "uint8"))
+    attributes = {name: site.get(name) for name in site.node.attributes} | {"block_size": 32}
+    return site.op("MatMulNBits", *inputs, *site.inputs[len(inputs) :], domain=CONTRIB, **attributes)

@@ -17,7 +17,7 @@ from onnxlint.fixers.definitions import arithmetic, indexing, quantized, windows
 from onnxlint.fixers.equivalents import normalization, web_workarounds, workarounds
 from onnxlint.fixers.equivalents.arithmetic import with_exponent_of_base_type
 from onnxlint.fixers.forms import Form
-from onnxlint.fixers.kernel_forms import convolution, einsum, layers, layout, pooling, resizing
+from onnxlint.fixers.kernel_forms import convolution, einsum, layout, pooling, resizing
 from onnxlint.model.graph import Node
 from onnxlint.releases import Release
 
@@ -49,6 +49,7 @@ _REPAIRS: dict[str, tuple[Form | NodeRewrite, ...]] = {
         web_workarounds.pool_rounding_down,
     ),
     "dilated_pool": (windows.pool_by_gather,),
+    "listed_indices": (workarounds.max_pool_with_indices,),
     "pool_indices": (workarounds.max_pool_with_indices,),
     "negative_same_padding": (explicit_attributes.write_pads, convolution.with_explicit_pads),
     "split_without_sizes": (_with_explicit_front_axis, *_SPLIT_FORMS),
@@ -66,7 +67,7 @@ _REPAIRS: dict[str, tuple[Form | NodeRewrite, ...]] = {
     "gather_at_high_rank": (indexing.elements_by_gather, indexing.slices_by_gather),
     "gathers_share_a_shader": (indexing.slices_by_gather,),
     "product_with_vector": (web_workarounds.vectors_as_matrices,),
-    "sum_to_scalar": (arithmetic.products_and_sums,),
+    "sum_to_scalar": (web_workarounds.sum_to_vector,),
     "empty_operand": (workarounds.without_empty_inputs,),
     "softmax_over_many_dims": (workarounds.softmax_at_rank_2,),
     "softmax_in_vectors": (workarounds.softmax_at_rank_2,),
@@ -79,9 +80,12 @@ _REPAIRS: dict[str, tuple[Form | NodeRewrite, ...]] = {
     "bytes_in_fours": (quantized.dequantize_by_arithmetic,),
     "slice_of_nothing": (workarounds.without_empty_inputs,),
     "eight_bit_weights": (quantized.with_unpacked_weights, fit_operands.without_contrib_op),
-    "large_blocks": (quantized.with_unpacked_weights, fit_operands.without_contrib_op),
+    "large_blocks": (
+        web_workarounds.with_small_blocks,
+        quantized.with_unpacked_weights,
+        fit_operands.without_contrib_op,
+    ),
     "packed_product_with_more": (quantized.with_unpacked_weights,),
-    "packed_heads": (layers.unpacked,),
     "antialias": (workarounds.resize_by_matrices,),
     "symmetric_pixels": (web_workarounds.with_half_pixels,),
     "resize_axes": (web_workarounds.resize_without_axes,),

@@ -13,7 +13,7 @@ REDUCTIONS = (
 _LAYER_NORMS = ("LayerNormalization", "SimplifiedLayerNormalization")
 _CHANNELS_LAST = ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "InstanceNormalization")
 _LATER_SOFTMAX = 13
-_LARGEST_BLOCK = 128
+_LARGEST_BLOCK_BITS = 128
 _SMALL_AREA = 256
 
 
@@ -178,8 +178,9 @@ def eight_bit_weights(facts: Facts, node: Node) -> str | None:
 
 @JSEP.add("wrong", "MatMulNBits")
 def large_blocks(facts: Facts, node: Node) -> str | None:
-    if node.attribute("block_size", 0) > _LARGEST_BLOCK:
-        return f"its kernel is right for blocks of up to {_LARGEST_BLOCK} weights"
+    bits = node.attribute("bits", 4)
+    if bits in (2, 4) and node.attribute("block_size", 0) * bits > _LARGEST_BLOCK_BITS:
+        return f"its kernel is right for blocks of up to {_LARGEST_BLOCK_BITS // bits} weights"
     return None
 
 

@@ -2,7 +2,7 @@
 
 from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
-from onnxlint.providers.web.faults.table import JSEP, NATIVE, is_given, is_read, rank
+from onnxlint.providers.web.faults.table import JSEP, NATIVE, is_given, is_read
 
 _LACKING_IN_GROUPED = {"local_window_size": -1, "softcap": 0, "rotary_interleaved": 0, "smooth_softmax": 0}
 
@@ -18,14 +18,6 @@ def attention_with_mask_or_cache(facts: Facts, node: Node) -> str | None:
 @NATIVE.add("run", "MultiHeadAttention")
 def key_padding_mask(facts: Facts, node: Node) -> str | None:
     return "its kernel takes no key_padding_mask" if is_given(node, 4) else None
-
-
-@JSEP.add("run", "MultiHeadAttention")
-@NATIVE.add("run", "MultiHeadAttention")
-def packed_heads(facts: Facts, node: Node) -> str | None:
-    if 5 in (rank(facts, node), rank(facts, node, 1)):
-        return "its kernel takes no packed query, key and value"
-    return None
 
 
 @JSEP.add("wrong", "Attention", "MultiHeadAttention")

@@ -9,8 +9,8 @@ _PROMISED_BUFFERS = 8
 """For one shader. JSEP never asks a device for more."""
 _MOST_BUFFERS = 16
 """That Chromium gives one shader on any device."""
-_USUAL_SIZE = 2**20
-"""Stands for a size that is not known."""
+_SMALL_SIZE, _USUAL_SIZE = 4, 2**20
+"""They stand for a size that is not known."""
 _LONGEST_VECTOR = 4
 """A shader keeps longer shapes in another way, which some do not expect."""
 
@@ -76,11 +76,16 @@ def slice_backwards(facts: Facts, node: Node) -> str | Sometimes | None:
         return None
     if starts is None or ends is None:
         return Sometimes(because, "for most starts and ends")
+    found = None
     for start, end, axis, step in zip(starts, ends, axes, steps, strict=False):
         size = sizes[axis] if -len(sizes) <= axis < len(sizes) else None
-        if step < 0 and _is_misread(size or _USUAL_SIZE, slice(start, end, step)):
+        tried = [size] if size else [_SMALL_SIZE, _USUAL_SIZE]
+        misread = [step < 0 and _is_misread(each, slice(start, end, step)) for each in tried]
+        if all(misread):
             return because
-    return None
+        if any(misread):
+            found = Sometimes(because, "at some input sizes")
+    return found
 
 
 def _is_misread(size: int, part: slice) -> bool:

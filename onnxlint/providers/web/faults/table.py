@@ -39,6 +39,9 @@ class FaultTable:
 
         return register
 
+    def names(self) -> set[str]:
+        return {test.__name__ for tests in self._tests.values() for _, test in tests}
+
     def of(self, facts: Facts, node: Node) -> Iterator[Fault]:
         for effect, test in self._tests.get(node.op_type, ()):
             if found := test(facts, node):

@@ -108,6 +108,13 @@ def dilated_pool(facts: Facts, node: Node) -> str | None:
     return None
 
 
+@NATIVE.add("run", "MaxPool")
+def listed_indices(facts: Facts, node: Node) -> str | None:
+    if node.output(1) and not is_read(node.output(1)):
+        return "its kernel refuses an output for the indices, even one that nothing reads"
+    return None
+
+
 @JSEP.add("run", "MaxPool")
 @NATIVE.add("run", "MaxPool")
 def pool_indices(facts: Facts, node: Node) -> str | None:
