@@ -24,6 +24,8 @@ from onnxlint.model.read import read_model
 from onnxlint.reporters.comparison import share
 
 MODELS = ("MiniLM", "ResNet-50", "Whisper-tiny", "Piper", "flan-t5-small")
+PATIENCE = 150
+"""Seconds for one conversion."""
 OTHERS = ("onnxconverter-common", "onnxruntime", "sympy", "packaging")
 MODELOPT = (
     "nvidia-modelopt",
@@ -94,7 +96,11 @@ def main():
             with tempfile.TemporaryDirectory() as scratch:
                 output = Path(scratch, "half.onnx")
                 arguments, started = command(converter, folder, output), time.perf_counter()
-                done = subprocess.run(arguments, stdout=sys.stderr, cwd=scratch, check=False)
+                try:
+                    done = subprocess.run(arguments, stdout=sys.stderr, cwd=scratch, check=False, timeout=PATIENCE)
+                except subprocess.TimeoutExpired:
+                    print(f"| {name} | {converter} | does not finish |  |  | over {PATIENCE} s |", flush=True)
+                    continue
                 seconds = time.perf_counter() - started
                 cells = ["the converter fails", "", ""] if done.returncode else judged(folder, output)
             print(f"| {name} | {converter} | {' | '.join(cells)} | {seconds:.0f} s |", flush=True)

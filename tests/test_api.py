@@ -52,4 +52,8 @@ def test_every_released_name_and_parameter_is_still_there():
         name, _, parameters = line.removesuffix(")").partition("(")
         found = pkgutil.resolve_name(name)
         if parameters:
-            assert f"{', '.join(inspect.signature(found).parameters)},".startswith(f"{parameters},"), name
+            now = inspect.signature(found).parameters
+            released = parameters.split(", ")
+            # A new keyword-only parameter comes before `**options`, and breaks no call.
+            kept = [p for p in now if p in released or now[p].kind is not inspect.Parameter.KEYWORD_ONLY]
+            assert kept[: len(released)] == released, name

@@ -106,7 +106,7 @@ def providers_named_in(source):
     by_word = {}
     for provider in all_providers():
         for word in (provider.key, provider.name, *provider.aliases):
-            by_word[word] = provider.key
+            by_word.setdefault(word, provider.key)  # wasm is the CPU provider too
     words = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):

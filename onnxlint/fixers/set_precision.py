@@ -63,7 +63,7 @@ def retype(facts: Facts, nodes: HalfNodes, dtype: str, *, stores_weights: bool =
     """Make these nodes compute in `dtype`. No two calls may share a function."""
 
     def apply(editor: Editor) -> None:
-        _Retyping(facts, editor, _NewTypes(facts, nodes, dtype, stores_weights)).apply()
+        _Retyping(facts, editor, _NewTypes(facts, nodes, dtype, stores_weights)).run()
 
     return Repair(FIXER, f"compute {plural(len(nodes), 'node')} in {dtype}", apply, safety=Safety.UNSAFE)
 
@@ -166,7 +166,7 @@ class _Retyping:
         """Of a tensor in each type that there is a copy in."""
         self._has_new_weights = False
 
-    def apply(self) -> None:
+    def run(self) -> None:
         for scope in self._facts.graph.scopes():
             changed = {name: value for name, value in scope.values.items() if self._is_changed(value)}
             for value in changed.values():
