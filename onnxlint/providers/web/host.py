@@ -37,6 +37,8 @@ _LEVELS = {"disable": "disabled"}
 _START_SECONDS = 120
 _SECONDS_TO_END = 5
 _TIMED_RUNS = 5
+_SECONDS_TO_TIME = 5
+"""No further run is started after that."""
 
 
 class WebHost(Host):
@@ -68,11 +70,12 @@ class WebHost(Host):
                 "error", [], "onnxruntime-web saves no optimized model, and loads no custom op library"
             )
         feeds = [arguments["feed"]] * (1 + _TIMED_RUNS) if job == "timing" else arguments["feeds"]
+        if job == "timing":
+            arguments["seconds"] = _SECONDS_TO_TIME
         replies = self.exchange(timeout, feeds, **arguments)
         if job == "timing" and replies.status == "ok":
-            return Answer(
-                "ok", [{"seconds": statistics.median(run["seconds"] for run in replies.results[2:])}]
-            )
+            first, *later = (run["seconds"] for run in replies.results[1:])  # the first compiles shaders
+            return Answer("ok", [{"seconds": statistics.median(later or [first])}])
         return replies
 
     def exchange(self, timeout: float, samples: Sequence[Feeds], **arguments: Any) -> Answer:
@@ -126,6 +129,7 @@ class WebHost(Host):
             "config": config,
             "logsPlacement": arguments["placement"],
             "feeds": [[[name, payload.packed(value)] for name, value in feeds.items()] for feeds in samples],
+            "seconds": arguments.get("seconds"),
             "enough": arguments.get("enough"),
             # JSEP keeps shaders under incomplete keys, so that one model could break or mend the next.
             "needsFreshRuntime": self._provider.entry == DEFAULT_IMPORT and bool(samples),

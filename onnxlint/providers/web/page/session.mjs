@@ -78,6 +78,7 @@ async function runOnce(ort, job, session, feeds) {
 async function runAll(ort, job, session, address) {
   let ran = 0;
   let firstError = null;
+  const deadline = performance.now() + 1000 * (job.seconds ?? Infinity);
   for (const [feed, feeds] of job.feeds.entries()) {
     try {
       const [seconds, outputs, parts] = await runOnce(ort, job, session, feeds);
@@ -88,7 +89,7 @@ async function runAll(ort, job, session, address) {
       await send(address, { job: job.number, feed, refused: messageOf(error) });
       continue;
     }
-    if (++ran === job.enough) break;
+    if (++ran === job.enough || performance.now() > deadline) break;
   }
   if (firstError && !ran) throw firstError;
   return !firstError;
