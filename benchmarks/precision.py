@@ -97,7 +97,9 @@ def main():
                 output = Path(scratch, "half.onnx")
                 arguments, started = command(converter, folder, output), time.perf_counter()
                 try:
-                    done = subprocess.run(arguments, stdout=sys.stderr, cwd=scratch, check=False, timeout=PATIENCE)
+                    done = subprocess.run(
+                        arguments, stdout=sys.stderr, cwd=scratch, check=False, timeout=PATIENCE
+                    )
                 except subprocess.TimeoutExpired:
                     print(f"| {name} | {converter} | does not finish |  |  | over {PATIENCE} s |", flush=True)
                     continue
