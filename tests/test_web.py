@@ -118,3 +118,23 @@ def test_a_model_over_a_limit_is_reported(monkeypatch, limit, words):
     monkeypatch.setattr(too_large, limit, 8)
     [finding] = onnxlint.check(path, ep="wasm", select="WEB008", cache=False, **HERE).findings
     assert finding.message.startswith(words)
+
+
+def test_no_rewrite_brings_a_fault_onto_the_gpu():
+    text = """g (uint8[6] a, uint8[6] b) => (uint8[6] y) <float s = {0.1}, uint8 z = {3}> {
+        y = com.microsoft.QLinearAdd (a, s, z, b, s, z, s, z) }"""
+    proto = parse(text, domains=["com.microsoft"])
+    report = onnxlint.fix(proto, ep="webgpu", build="web", unsafe_fixes=True, **HERE)
+    assert (report.changes, report.failure) == ((), None)
+
+
+def test_a_repair_that_would_cause_an_early_upload_is_not_written():
+    text = """g (uint8[6] a, uint8[6] b) => (float[6] y) <float s = {0.1}, uint8 z = {3}> {
+        p = DequantizeLinear (a, s, z) q = DequantizeLinear (b, s, z) y = Add (p, q) }"""
+    assert "WEB010" in onnxlint.fix(parse(text), ep="webgpu", build="web", **HERE).failure
+
+
+def test_an_early_upload_is_found_after_a_node_that_gets_another_layout():
+    text = """g (float[1,4,4,4] x, float[1,2,2,2] grid, float k) => (float[1,4,2,2] y, float[1,4,4,4] z) {
+        y = GridSample (x, grid) low = Min (k, x) less = Abs (low) z = Min (less, x) }"""
+    assert "WEB010" in codes(onnxlint.check(parse(text), ep="webgpu", build="web", **HERE))

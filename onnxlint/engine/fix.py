@@ -185,7 +185,7 @@ class _Fix:
             names = (label(self._original), str(self._request.output or "fixed"))
             changed = diff(self._original, final.model, names) if self._request.diff else None
             report = replace(report, plans=self._plans(final.linter), diff=changed)
-            if worse := self._harm(final.linter):
+            if worse := self._harm(final.linter) or self._new_miscomputation(final.linter):
                 return replace(report, failure=worse)
         else:
             report = replace(report, trials=tuple(self._examined.trials))
@@ -313,6 +313,14 @@ class _Fix:
         for target in unhelped:
             if _is_worse(before, after, target):
                 return f"the repairs would make the model worse for {target}; fix it for each target apart"
+        return None
+
+    def _new_miscomputation(self, after: Linter) -> str | None:
+        """A provider's rule that only warns of wrong values stops no fix, unless the fix is their cause."""
+        rules = [rule for rule in self._settings.rules if rule.effect == "wrong" and not rule.is_general]
+        for found in after.find(rules):
+            if found.severity is Severity.WARNING and not self._before.find([found.rule], [found.target]):
+                return f"the repairs would cause {found.rule.code} on {found.target}"
         return None
 
     def _plans(self, after: Linter) -> tuple[PlanChange, ...]:

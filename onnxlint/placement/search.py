@@ -205,6 +205,9 @@ class Search:
             return True
         if state.plan.failures or (state.plan.view.approximate and not start.plan.view.approximate):
             return False
+        support = support_of(self._target)
+        if support.count_faults(state.plan) > support.count_faults(start.plan):
+            return False
         new, old = state.plan.placement, start.plan.placement
         gains_share = new.compute_share > old.compute_share + CLEAR_SHARE
         growth = _MOST_GROWTH_FOR_MORE_SHARE if gains_share else _MOST_GROWTH

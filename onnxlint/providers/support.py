@@ -55,6 +55,10 @@ class Support(ABC):
         """Whether it takes the node and is known to get it wrong, so that no rewrite may make such a node."""
         return False
 
+    def count_faults(self, plan: Plan) -> int:
+        """How often the provider is known to go wrong in this plan. No change may add to that."""
+        return 0
+
     def count_partitions(self, plan: Plan, also_taken: Container[Node]) -> int:
         """How many there would be if it took these nodes too."""
         return count_waves(plan, also_taken)

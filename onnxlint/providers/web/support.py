@@ -6,8 +6,10 @@ from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.providers.host_nodes import reads_on_host
 from onnxlint.providers.kernel_based import KernelSupport
+from onnxlint.providers.plan import Plan
 from onnxlint.providers.web.faults import JSEP_FAULTS, NATIVE_FAULTS
 from onnxlint.providers.web.faults.table import Fault, FaultTable
+from onnxlint.providers.web.uploads import clashes
 from onnxlint.target import Target
 
 
@@ -24,6 +26,9 @@ class WebSupport(KernelSupport):
     def fails_on(self, facts: Facts, node: Node) -> bool:
         return any(self.faults_of(facts, node))
 
+    def count_faults(self, plan: Plan) -> int:
+        return sum(self.fails_on(plan.view.facts, node) for node in plan.partition_of)
+
     def caveats(self, target: Target) -> list[str]:
         return []  # the provider gives them, also where no plan is made
 
@@ -31,6 +36,9 @@ class WebSupport(KernelSupport):
 class JsepSupport(WebSupport):
     table = "web_jsep"
     faults = JSEP_FAULTS
+
+    def count_faults(self, plan: Plan) -> int:
+        return super().count_faults(plan) + len(list(clashes(plan, self.reads_on_host)))
 
 
 class NativeSupport(WebSupport):

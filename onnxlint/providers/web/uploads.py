@@ -14,6 +14,11 @@ from onnxlint.providers.host_nodes import ReadsOnHost
 from onnxlint.providers.plan import Plan
 
 _SHADERS_PER_BATCH = 16
+# ONNX Runtime replaces these by nodes with the channels last, which then count as the latest.
+_CHANNELS_LAST = (
+    *("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"),
+    *("BatchNormalization", "InstanceNormalization", "GridSample", "DepthToSpace"),
+)
 _WITHOUT_SHADER = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 
 
@@ -63,9 +68,12 @@ class _Run:
     def _steps(self) -> Iterator[Node | Value]:
         """Depth first from the ends, and the later node first. Copies count as the latest nodes."""
         written: dict[Node | None, int] = {node: at for at, node in enumerate(self._view.written.nodes)}
-        nodes = sorted(
-            self._facts.graph.nodes, key=lambda n: written.get(self._view.original(n), len(written))
-        )
+
+        def age(node: Node) -> tuple[bool, int]:
+            is_made_anew = self._on_gpu(node) and node.op_type in _CHANNELS_LAST
+            return is_made_anew, written.get(self._view.original(node), len(written))
+
+        nodes = sorted(self._facts.graph.nodes, key=age)
         number = {node: at for at, node in enumerate(nodes)}
         ends = [node for node in nodes if not any(value and value.readers for value in node.outputs)]
         stack: list[tuple[Node | Value, bool]] = [(node, False) for node in ends]
