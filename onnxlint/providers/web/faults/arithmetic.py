@@ -10,7 +10,7 @@ REDUCTIONS = (
     *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"),
     *("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp"),
 )
-_LAYER_NORMS = ("LayerNormalization", "SimplifiedLayerNormalization")
+_LAYER_NORMS = ("LayerNormalization", "SimplifiedLayerNormalization", "RMSNormalization")
 _CHANNELS_LAST = ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "InstanceNormalization")
 _LATER_SOFTMAX = 13
 _LARGEST_BLOCK_BITS = 128
@@ -48,7 +48,7 @@ def exponent_of_other_type(facts: Facts, node: Node) -> str | None:
 
 
 @JSEP.add("run", "MatMul", "Gemm", "Einsum", "Pad", "ScatterND", *REDUCTIONS)
-@NATIVE.add("run", "MatMul")
+@NATIVE.add("run", "MatMul", "ScatterND")
 def empty_operand(facts: Facts, node: Node) -> str | None:
     is_empty = 0 in dims(facts, node) or (node.is_op("ScatterND") and 0 in dims(facts, node, 1))
     if is_empty and 0 not in (facts.shapes.of(node.output()) or (0,)):

@@ -10,7 +10,7 @@ function inWorker(job) {
   return new Promise((resolve) => {
     worker.onmessage = ({ data }) => resolve(data);
     worker.onerror = async ({ message }) => {
-      await send(address, { job: job.number, done: true, error: message ?? "the worker does not start" });
+      await send(address, { job: job.number, done: true, error: message || "onnxruntime-web stopped with no message" });
       resolve({ isSound: false });
     };
     worker.postMessage({ job, compiled, address }, [job.buffer]);
