@@ -92,3 +92,16 @@ def test_the_estimate_is_what_a_saturating_processor_gives():
     if not error:
         pytest.skip("this processor does not saturate")
     assert expected_error(weights(127), 128) == pytest.approx(error, rel=0.3)
+
+
+def test_the_repair_of_a_saturated_product_is_held_against_a_session_and_not_the_evaluator():
+    """The evaluator is exact, and so would refute the result for each product that saturates a little."""
+    weights = np.random.default_rng(0).normal(0, 70, (64, 8)).clip(-127, 127).astype(np.int8)
+    proto = parse(
+        "g (uint8[16,64] x) => (int32[16,8] y) <uint8 zero = {128}> { y = MatMulInteger (x, w, zero) }"
+    )
+    proto.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    report = onnxlint.fix(proto, platform="linux-x86_64")
+    assert [change.code for change in report.changes] == ["QNT003"]
+    assert report.verified
+    assert not [trial for trial in report.trials if "evaluator" in trial.detail]

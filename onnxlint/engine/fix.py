@@ -20,7 +20,7 @@ from onnxlint.engine.workarounds import Examination, Examined
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.findings import Finding, Severity
-from onnxlint.fixers import dequantize, pin_dims, simplify, unfuse_attention
+from onnxlint.fixers import dequantize, pin_dims, simplify, unfuse_attention, unsigned_weights
 from onnxlint.model.dims import describe_pins
 from onnxlint.model.fixed_inputs import fixed_inputs
 from onnxlint.model.graph import free_unused_indexes
@@ -100,7 +100,8 @@ class _Fix:
         self._steps: list[Step] = []
         self._repaired_rules: set[Rule] = set()
         self._searched_for: list[Claim] = []
-        self._dequantized: set[str] = set()
+        self._unsaturated: set[str] = set()
+        """The results of integer products that a change has made exact on every CPU."""
         self._notes = [
             f"left out ({summary}), which failed verification: {how}" for summary, how in left_out.items()
         ]
@@ -267,6 +268,9 @@ class _Fix:
             for key, n in Counter(keys).items()
         ]
         self._claims += [fix.claim() for _, fix in result.applied]
+        for _, fix in result.applied:
+            if fix.fixer is unsigned_weights.FIXER:
+                self._unsaturated |= fix.claim().tensors
         self._repaired_rules |= {found.rule for found, _ in result.applied}
         return Repaired(result.model, result.linter)
 
@@ -282,7 +286,7 @@ class _Fix:
             self._claims.append(each.claim)
             self._searched_for.append(each.claim)
             if each.fixer is dequantize.FIXER:
-                self._dequantized |= each.claim.tensors
+                self._unsaturated |= each.claim.tensors
         return self._repaired(placed.result, unsafe=unsafe)
 
     def _simplified(self, start: Repaired) -> Repaired:
@@ -385,7 +389,7 @@ class _Fix:
     def _as_control(self, model: Model, result: Model) -> Model:
         if any(change.fixer in CHANGE_THE_INTERFACE for change in self._changes):
             model = with_interface_of(model, result)
-        return without_saturation(model, self._dequantized)
+        return without_saturation(model, self._unsaturated)
 
     def _is_original_right_on(self, target: Target) -> bool:
         for found in self._before.find(self._repaired_rules, [target]):

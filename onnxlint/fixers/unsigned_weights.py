@@ -35,7 +35,9 @@ def shift(facts: Facts, node: Node, weights_at: int, scale_at: int | None, zero_
         editor.set_input(node, weights_at, editor.constant(node, _shifted(numbers), f"{weights.name}_uint8"))
         editor.set_input(node, zero_at, editor.constant(node, _shifted(points), f"{weights.name}_zero_point"))
 
-    return Repair(FIXER, f"store the weights of {node} as uint8", apply, [node], is_miscomputed=True)
+    # Verification has a control without saturation for the standard ops, and for no others.
+    summary = f"store the weights of {node} as uint8"
+    return Repair(FIXER, summary, apply, [node], is_miscomputed=bool(node.domain))
 
 
 def _shifted(array: Array) -> Array:
