@@ -21,7 +21,7 @@ from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.findings import Finding, Severity
 from onnxlint.fixers import dequantize, pin_dims, simplify, unfuse_attention, unsigned_weights
-from onnxlint.model.dims import describe_pins
+from onnxlint.model.dims import Pins, describe_pins
 from onnxlint.model.fixed_inputs import fixed_inputs
 from onnxlint.model.graph import free_unused_indexes
 from onnxlint.model.listing import diff
@@ -112,7 +112,7 @@ class _Fix:
 
     @cached_property
     def _before(self) -> Linter:
-        return self._lint(self._original)
+        return Linter(self._original, replace(self._settings, pins=Pins()), self._job.runtimes)
 
     def run(self) -> FixReport:
         try:

@@ -41,14 +41,14 @@ class Linter:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Facts,
         settings: Settings,
         runtimes: Runtimes,
         *,
         probe: bool = False,
         samples: Sequence[Feeds] | None = None,
     ) -> None:
-        self.facts = Facts(model)
+        self.facts = model if isinstance(model, Facts) else Facts(model)
         self.settings = settings
         self.with_sessions: Collection[Target] = settings.targets if probe else ()
         """The targets on which a real session backs the rules. Set it before the first search."""

@@ -72,8 +72,7 @@ def place(
     state, notes = move(search, start.model, subject.plan), tuple(search.notes)
     if not state.applied:
         return Placed(start, notes=notes)
-    del search  # it holds the index of a whole graph
-    linter = lint(subject.runtimes, settings, state.model.copy())
+    linter = Linter(search.facts_of_copy(state.model), settings, subject.runtimes)
     linter.subject(target).adopt(state.plan)
     return Placed(Repaired(state.model, linter), state.applied, notes)
 

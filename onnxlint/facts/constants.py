@@ -37,7 +37,12 @@ class Constants:
     def read(self, tensor: TensorProto | None, limit: float = SMALL) -> Array | None:
         if tensor is None or math.prod(tensor.dims) > limit:
             return None
-        return tensors.to_array(self._model, tensor)
+        if not tensor.data_location or math.prod(tensor.dims) > SMALL:
+            return tensors.to_array(self._model, tensor)
+        key, known = tensor.SerializeToString(), self._model.read_already
+        if key not in known:
+            known[key] = tensors.to_array(self._model, tensor)
+        return known[key]
 
 
 def _constant_node(node: Node) -> TensorProto | None:

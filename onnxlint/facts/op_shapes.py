@@ -17,6 +17,7 @@ from onnxlint.model.graph import Node, Value
 __all__ = ["BROADCASTING_OPS", "Answer", "OpShapes"]
 
 _MOST_ANSWERS = 4096
+_MOST_SCALES = 64
 _answers: dict[Hashable, list[Known]] = {}
 
 
@@ -73,20 +74,28 @@ class OpShapes:
     def _question(self, node: Node, inputs: Mapping[Value, Known]) -> Hashable:
         """All that inference looks at, without the names."""
         dtype = self._inferrer.types.dtype
+        is_foldable = all(known.array is not None for known in inputs.values())
+        operands: list[Hashable] = []
+        for value in node.inputs:
+            if value and (known := inputs.get(value)):
+                content = known.content if is_foldable or not _is_weight(known) else "weight"
+                operands.append((dtype(value), known.expressions, content))
+            else:
+                operands.append(None)
         return (
             node.op_type,
             node.domain,
             node.opset,
             len(node.proto.attribute),
             tuple([attribute.SerializeToString() for attribute in node.attributes.values()]),
-            tuple(
-                [
-                    (dtype(v), inputs[v].expressions, inputs[v].content) if v and v in inputs else None
-                    for v in node.inputs
-                ]
-            ),
+            tuple(operands),
             tuple([value and (dtype(value),) for value in node.outputs]),
         )
+
+
+def _is_weight(known: Known) -> bool:
+    """No shape depends on so many floats."""
+    return known.array is not None and known.array.size > _MOST_SCALES and known.array.dtype.kind == "f"
 
 
 def _keep(question: Hashable, outputs: list[Known]) -> None:

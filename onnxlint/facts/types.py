@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from onnx import GraphProto, TensorProto, TypeProto, helper
@@ -134,16 +134,15 @@ class Types:
             self._infer_node(node)
 
     def _set_initializer(self, value: Value, tensor: TensorProto) -> None:
-        own = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+        own = _tensor_type(tensor.data_type, tuple(tensor.dims))
         if self._constants.tensor(value) is None and value.declared is not None:
             own = _with_dtype(
                 value.declared, dtypes.type_name(own)
             )  # only a default: any fitting shape may come
-        self._types[value], self._names[value] = own, dtypes.type_name(own)
+        self._types[value], self._names[value] = own, self._describe(own).dtype
 
     def _infer_node(self, node: Node) -> None:
         inferred: Sequence[TypeProto | None] = []
-        guessed = any(value in self._guessed for value in node.reads())
         if node.body:
             self._infer_scope(node.body, [])
             for output, result in zip(node.outputs, node.body.outputs, strict=False):
@@ -161,7 +160,7 @@ class Types:
             if signature := signature_of(node):
                 self._infer_op(node, signature)
                 return
-        guessed |= len(self.conflicts) > conflicts_before
+        guessed = len(self.conflicts) > conflicts_before or not self._guessed.isdisjoint(node.reads())
         for position, output in enumerate(node.outputs):
             if output:
                 self._set(output, inferred[position] if position < len(inferred) else None, guessed=guessed)
@@ -347,6 +346,11 @@ def shape_of(proto: TypeProto | None) -> Shape | None:
     return tuple(
         [dim.dim_value if dim.dim_value > 0 else static_size(dim) for dim in proto.tensor_type.shape.dim]
     )
+
+
+@lru_cache(maxsize=1024)
+def _tensor_type(element: int, dims: tuple[int, ...]) -> TypeProto:
+    return helper.make_tensor_type_proto(element, dims)
 
 
 def _is_small(tensor: TensorProto) -> bool:

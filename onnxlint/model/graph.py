@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import gc
 import heapq
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -254,17 +255,16 @@ class _Indexer:
         return scope
 
     def _connect(self, node: Node, bound: dict[str, AttributeProto]) -> None:
-        node.inputs = [
-            _look_up(node.scope, name, self._captured) if name else None for name in node.proto.input[:]
-        ]
-        for position, value in enumerate(node.inputs):
+        own_values = node.scope.values
+        for position, name in enumerate(node.proto.input[:]):
+            value = (own_values.get(name) or _look_up(node.scope, name, self._captured)) if name else None
+            node.inputs.append(value)
             if value:
                 value.uses.append(Use(node, position))
         for name, attribute in node.attributes.items():
             if attribute.HasField("g"):
                 node.subgraphs[name] = self.scope(attribute.g, node.scope.opsets, node, name, bound)
-        key = (node.domain, node.op_type, node.proto.overload)
-        if key in self._functions:
+        if self._functions and (key := (node.domain, node.op_type, node.proto.overload)) in self._functions:
             node.body = self._call(node, key)
 
     def _call(self, node: Node, key: tuple[str, str, str]) -> Scope:
@@ -312,10 +312,12 @@ def _define_node(scope: Scope, proto: NodeProto, bound: dict[str, AttributeProto
             attributes[attribute.name] = resolved = AttributeProto()
             resolved.CopyFrom(bound[attribute.ref_attr_name])
             resolved.name = attribute.name
-    node = Node(proto, scope, proto.op_type, _domain(proto.domain), attributes)
-    node.outputs = [Value(name, scope, node) if name else None for name in proto.output[:]]
-    for value in filter(None, node.outputs):
-        scope.values.setdefault(value.name, value)
+    node = Node(proto, scope, sys.intern(proto.op_type), _domain(proto.domain), attributes)
+    for name in proto.output[:]:
+        value = Value(name, scope, node) if name else None
+        node.outputs.append(value)
+        if value:
+            scope.values.setdefault(name, value)
     return node
 
 

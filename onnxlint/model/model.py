@@ -1,9 +1,11 @@
 """A model in memory, with the places where its weights lie."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from numpy.typing import NDArray
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 Body = GraphProto | FunctionProto
@@ -16,6 +18,8 @@ class Model:
     """The file that was read, which still holds the large tensors."""
     folder: Path = Path()
     """Where external data is looked for."""
+    read_already: dict[Hashable, NDArray[Any] | None] = field(default_factory=dict, repr=False)
+    """Small constants that lie in a file. Copies of the model share them."""
 
     def copy(self) -> "Model":
         proto = ModelProto()
@@ -52,13 +56,24 @@ def all_nodes(proto: ModelProto) -> Iterator[NodeProto]:
 
 
 def all_tensors(proto: ModelProto) -> Iterator[TensorProto]:
-    for body in bodies(proto):
-        if isinstance(body, GraphProto):
-            yield from body.initializer
-            for sparse in body.sparse_initializer:
-                yield from (sparse.values, sparse.indices)
-        for node in body.node:
-            for attribute in node.attribute[:]:
-                if attribute.HasField("t"):
-                    yield attribute.t
-                yield from attribute.tensors[:]
+    yield from _tensors_in(proto.graph)
+    for function in proto.functions:
+        yield from _tensors_in(function)
+
+
+def _tensors_in(body: Body) -> Iterator[TensorProto]:
+    if isinstance(body, GraphProto):
+        yield from body.initializer
+        for sparse in body.sparse_initializer:
+            yield from (sparse.values, sparse.indices)
+    inner: list[GraphProto] = []
+    for node in body.node:
+        for attribute in node.attribute[:]:
+            if attribute.HasField("t"):
+                yield attribute.t
+            yield from attribute.tensors[:]
+            if attribute.HasField("g"):
+                inner.append(attribute.g)
+            inner += attribute.graphs[:]
+    for graph in inner:
+        yield from _tensors_in(graph)

@@ -7,6 +7,7 @@ optimized it, counts as a gain.
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from onnxlint.facts import Facts
 from onnxlint.findings import Safety
 from onnxlint.fixers import Fixer, Repair, compute_once
 from onnxlint.fixers.applying import apply_repairs
-from onnxlint.model.graph import Node, free_unused_indexes
+from onnxlint.model.graph import Node, free_unused_indexes, is_large
 from onnxlint.model.model import Model
 from onnxlint.placement import onto_cpu
 from onnxlint.placement.choosing import choose_moves
@@ -151,7 +152,7 @@ class Search:
 
     def _moved(self, state: State, only: str | None = None) -> tuple[State, list[str]]:
         """Also returns the kinds of patches that there are."""
-        plan = state.plan.about(self._facts_of_copy(state.model))
+        plan = state.plan.about(self.facts_of_copy(state.model))
         moves = choose_moves(plan, unsafe=self._unsafe, is_ignored=self._is_ignored)
         groups = onto_cpu.edge_groups(plan, moves.edges)
         patches = [repair for repair in moves.patches if only in (None, repair.summary)]
@@ -170,14 +171,14 @@ class Search:
     def _improves(self, tried: State, state: State, start: State) -> bool:
         return _is_better(tried, state) and self._is_allowed(tried, start)
 
-    def _facts_of_copy(self, model: Model) -> Facts:
+    def facts_of_copy(self, model: Model) -> Facts:
         if self._unused is None or self._unused[0] is not model:
             self._unused = model, Facts(model.copy())
         return self._unused[1]
 
     def _edited(self, before: _Edited, choose: Callable[[Facts], Iterable[Repair]]) -> _Edited:
         """A copy with the chosen repairs, or `before` if there are none."""
-        facts = self._facts_of_copy(before.model)
+        facts = self.facts_of_copy(before.model)
         repairs = [repair for repair in choose(facts) if self._may_apply(repair)]
         if not repairs:
             return before
@@ -193,8 +194,9 @@ class Search:
         if edited.model is before.model:
             return before
         self._runtimes.progress(f"trying rewrites for {self._target}")
-        free_unused_indexes(edited.model)
-        plan = support_of(self._target).plan(self._runtimes, self._facts_of_copy(edited.model), self._target)
+        if is_large(edited.model):
+            self._runtimes.during_next_job = partial(free_unused_indexes, edited.model)
+        plan = support_of(self._target).plan(self._runtimes, self.facts_of_copy(edited.model), self._target)
         return State(edited.model, plan, edited.applied)
 
     def _plan(self, model: Model, target: Target) -> Plan:

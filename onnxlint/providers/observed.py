@@ -51,7 +51,7 @@ def observed_plan(runtimes: Runtimes, written: Facts, target: Target, predicted:
     view = predicted.view if predicted else _view(runtimes, written, target)
     # Later levels fuse the nodes on the CPU under new names, and change nothing for the provider.
     level = target.at_level("disable" if target.session.opt_level == "disable" else "basic")
-    named, said = with_node_names(written.model), Observed({})
+    named, said = with_node_names(written), Observed({})
     if target.provider.explains_refusals:
         said = target.provider.observed_refusals(runtimes, named, level)
     session = said.session or run_session(runtimes, named, level, may_fall_back=True)
@@ -87,7 +87,7 @@ def _without_token(name: str) -> str:
 
 def _plan_of_stand_in(runtimes: Runtimes, written: Facts, target: Target) -> Plan:
     view = _view(runtimes, written, target)
-    said = target.provider.observed_refusals(runtimes, with_node_names(written.model), target)
+    said = target.provider.observed_refusals(runtimes, with_node_names(written), target)
     refusals = _refusals(view, said)
     for node in view.facts.nodes:
         if refused_owner := next((owner for owner in node.scope.owners if owner in refusals), None):

@@ -15,7 +15,7 @@ from onnxlint.facts import Facts
 from onnxlint.facts.cost import require_foldable
 from onnxlint.facts.kernels import has_kernel
 from onnxlint.model.edit import Editor, remove_where
-from onnxlint.model.graph import Node, index_model
+from onnxlint.model.graph import Node
 from onnxlint.model.model import Model, all_nodes, nested
 from onnxlint.platforms import this_platform
 from onnxlint.providers import first_inference, inlining, merging, stand_ins
@@ -40,7 +40,7 @@ class Viewer:
         """`takes` says whether the provider takes a node of the graph as it is written."""
         require_foldable(written)
         level = self.target.at_level("disable" if self.target.session.opt_level == "disable" else "basic")
-        named = with_node_names(written.model)
+        named = with_node_names(written)
         try:
             dump = optimized_graph(self.runtimes, named, level)
         except SetupError as error:
@@ -128,12 +128,17 @@ class Viewer:
         return View(facts, written, inlinable | set(_INLINED_WITHOUT_TRACE), approximate=reason)
 
 
-def with_node_names(model: Model) -> Model:
+def with_node_names(written: Facts) -> Model:
     """Names let nodes be recognized after the optimizer has renamed their outputs."""
-    copy = model.copy()
-    if not all(node.name for node in all_nodes(copy.proto)):
-        for number, node in enumerate(index_model(copy).walk()):
-            node.proto.name = node.proto.name or f"{UNNAMED}{number}"
+    numbers: dict[int, int] = {}
+    for number, node in enumerate(written.nodes):
+        if not node.proto.name:
+            numbers.setdefault(id(node.proto), number)
+    copy = written.model.copy()
+    if numbers:
+        for original, proto in zip(all_nodes(written.model.proto), all_nodes(copy.proto), strict=True):
+            if id(original) in numbers:
+                proto.name = f"{UNNAMED}{numbers[id(original)]}"
     return copy
 
 

@@ -14,13 +14,17 @@ T = TypeVar("T")
 _MOST_WEIGHTS = 500 * 10**6  # both workers hold them
 
 
+def is_worth_second_worker(model: Model) -> bool:
+    return is_large(model) and stored_bytes(model) <= _MOST_WEIGHTS
+
+
 def meanwhile(runtimes: Runtimes, model: Model, work: Callable[[Runtimes], T]) -> Callable[[], T]:
     """Returns a function that gives the result of `work`, which runs sessions of `model` or its like.
 
     `work` may run in another thread, so it must share no `Facts` with the caller. Where a second worker
     would not pay, it runs when its result is first asked for.
     """
-    if not is_large(model) or stored_bytes(model) > _MOST_WEIGHTS:
+    if not is_worth_second_worker(model):
         return cache(partial(work, runtimes))
     future = runtimes.in_background(work)
 

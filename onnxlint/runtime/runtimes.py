@@ -53,6 +53,8 @@ class Runtimes:
         """Of each provider that was tried on a trivial model; None where it ran."""
         self.browser: str | None = None
         """The one that the user has named."""
+        self.during_next_job: Callable[[], object] | None = None
+        """What to do in this process, once, while a worker is busy."""
         self._hosts: dict[tuple[object, Release], Host] = {}
         self._background: tuple[ThreadPoolExecutor, Runtimes] | None = None
         self._is_closed = False
@@ -101,7 +103,8 @@ class Runtimes:
             return self.host_of(target).ask(job, self.timeout, **arguments)
         python = self.python_of(target)
         self.build_of(python)  # a broken environment must not pass for a broken model
-        return self._worker(python).ask(job, self.timeout, **arguments)
+        chore, self.during_next_job = self.during_next_job, None
+        return self._worker(python).ask(job, self.timeout, while_waiting=chore, **arguments)
 
     def send_ahead(self, target: Target, job: str, **arguments: Any) -> None:
         """Start a job in the target's environment, and do not wait for it."""

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from onnx import TensorProto
+
 from onnxlint.model import tensors
 from onnxlint.model.model import Model, all_tensors
 from onnxlint.model.opening import real
@@ -20,29 +22,33 @@ def stage(model: Model, target: Target, scratch: Path) -> tuple[str | bytes, dic
     On the CPU, weights inside the user's file are handed over as references into it. Any other provider
     gets them as they are stored, since it may treat external data differently.
     """
-    has_references = any(map(tensors.reference, all_tensors(model.proto)))
-    if (target.is_cpu or not has_references) and (in_memory := stage_in_memory(model, target.release)):
+    may_refer = target.is_cpu or not any(map(tensors.reference, all_tensors(model.proto)))
+    if may_refer and (in_memory := stage_in_memory(model, target.release)):
         return in_memory
     return str(write_copy(model, scratch)), {}
 
 
 def stage_in_memory(model: Model, release: Release) -> tuple[bytes, dict[str, str]] | None:
     """None where the weights must be copied."""
-    locations = {found.location for found in map(tensors.reference, all_tensors(model.proto)) if found}
-    if not locations:
+    staged = model.copy()
+    stored_in: dict[str, list[TensorProto]] = {}
+    for tensor in all_tensors(staged.proto):
+        if found := tensors.reference(tensor):
+            stored_in.setdefault(found.location, []).append(tensor)
+    if not stored_in:
         return serialize(model.proto), {}
     if release.minor < _FOLDER_SETTING_SINCE:
         return None
     # Real paths, since ONNX Runtime refuses links that leave the folder, as the Hugging Face cache's do.
-    files = {location: real(tensors.file_of(model, location)) for location in locations}
+    files = {location: real(tensors.file_of(model, location)) for location in stored_in}
     try:
         folder = Path(os.path.commonpath([file.parent for file in files.values()]))
     except ValueError:  # on different drives
         return None
-    staged = model.copy()
-    for tensor in all_tensors(staged.proto):
-        if found := tensors.reference(tensor):
-            tensors.set_location(tensor, files[found.location].relative_to(folder).as_posix())
+    for location, file in files.items():
+        relative = file.relative_to(folder).as_posix()
+        for tensor in stored_in[location]:
+            tensors.set_location(tensor, relative)
     return serialize(staged.proto), {_FOLDER_SETTING: str(folder)}
 
 

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from onnxlint.text import quote
 Status = Literal["ok", "error", "crash", "hang"]
 
 _WARM_UP_SECONDS = 120
+_SECONDS_TO_SEND = 0.1  # the thread that sends needs the interpreter's lock
 _WINDOWS_FAULTS = {0xC0000005: "access violation", 0xC0000409: "abort", 0xC00000FD: "stack overflow"}
 
 
@@ -56,11 +58,13 @@ class Worker:
         with suppress(OSError):  # the first real request reports it
             self.start().send_ahead({"job": job, "timeout": timeout, **arguments})
 
-    def ask(self, job: str, timeout: float, **arguments: Any) -> Answer:
+    def ask(
+        self, job: str, timeout: float, *, while_waiting: Callable[[], object] | None = None, **arguments: Any
+    ) -> Answer:
         process = self.start()
         was_fresh = process.is_fresh
         try:
-            answer = process.ask({"job": job, "timeout": timeout, **arguments}, timeout)
+            answer = process.ask({"job": job, "timeout": timeout, **arguments}, timeout, while_waiting)
         except BaseException:
             self.close()
             raise
@@ -104,9 +108,14 @@ class _Process:
         self.unanswered += 1
         self._send(request)
 
-    def ask(self, request: dict[str, Any], timeout: float) -> Answer:
-        deadline = time.monotonic() + timeout
+    def ask(
+        self, request: dict[str, Any], timeout: float, while_waiting: Callable[[], object] | None
+    ) -> Answer:
         self._send(request)
+        if while_waiting:
+            time.sleep(_SECONDS_TO_SEND)
+            while_waiting()
+        deadline = time.monotonic() + timeout
         results: list[dict[str, Any]] = []
         while True:
             try:

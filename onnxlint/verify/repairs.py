@@ -18,7 +18,7 @@ from onnxlint.reports import Speed, Trial
 from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.inputs import candidate_feeds
 from onnxlint.runtime.instrument import is_random, measurable
-from onnxlint.runtime.meanwhile import meanwhile
+from onnxlint.runtime.meanwhile import is_worth_second_worker, meanwhile
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
@@ -111,20 +111,22 @@ class Verifier:
         """Once verified: how the changes themselves were shown wrong, if they were."""
         self._results: dict[Target, SessionResult] = {}
         self._started: dict[Target, Callable[[], SessionResult]] = {}
-        """Runs on the inputs of the plain one."""
+        """Optimized runs of a large graph. They take longest, and so start first."""
 
     def verify(self) -> list[Trial]:
         """Stops at the first failure."""
         not_run: list[Trial] = []
         targets = self._runnable(not_run)
+        for target in targets if is_worth_second_worker(self._fixed.model) else ():
+            if target.is_cpu and target.session.opt_level != "disable":
+                work = partial(
+                    run_session, model=self._source, target=target, feeds=self._candidates, enough=self._runs
+                )
+                self._started[target] = meanwhile(self._runtimes, self._fixed.model, work)
         plain = self._plain_run(targets[0])
         assert plain.target
         if not plain.result.ok:
             return [*not_run, self._failure(plain.target, plain.target, plain.result)]
-        for target in targets:
-            if target.is_cpu and target not in self._results:
-                work = partial(run_session, model=self._source, target=target, feeds=plain.result.feeds)
-                self._started[target] = meanwhile(self._runtimes, self._fixed.model, work)
         try:
             withstood = _describe(self._check_steps(plain))
         except Refuted as error:
@@ -216,9 +218,8 @@ class Verifier:
         """The file itself, as the user will open it. Without `feeds`, on the candidates that it accepts."""
         if target in self._results and (self._control or not self._results[target].loaded or feeds is None):
             return self._results[target]
-        if target in self._started:
-            result = self._started[target]()
-        else:
+        result = self._run_ahead(target, feeds)
+        if result is None:
             enough = self._runs if feeds is None else None
             result = run_session(
                 self._runtimes, self._source, target, feeds or self._candidates, enough=enough
@@ -229,12 +230,20 @@ class Verifier:
         self._results[target] = result
         return result
 
+    def _run_ahead(self, target: Target, feeds: list[Feeds] | None) -> SessionResult | None:
+        """That of the second worker, if it has run on just these inputs."""
+        if target not in self._started or feeds is None:
+            return None
+        result = self._started[target]()
+        is_same = not result.failed_runs and list(map(id, result.feeds)) == list(map(id, feeds))
+        return result if result.ok and is_same else None
+
     def _check_steps(self, plain: Control) -> list[Evidence]:
         """Safe changes are compared with the original all at once; else each step with the one before."""
         runner, control, old = Runner(self._runtimes, plain.target), self._control, self._original
         has_session = control is not None and control.target is not None
         is_one_step = has_session and all(claim.is_safe for claim in self._claims)
-        evidence: list[Evidence] = []
+        started: list[Callable[[], Evidence]] = []
         claims: list[Claim] = []
         for step in self._steps:
             claims += step.claims
@@ -248,9 +257,10 @@ class Verifier:
             if control:
                 sides = Sides(Runner(self._runtimes, control.target), runner, self._free)
                 check = RewriteCheck(sides, old, new, claims)
-                evidence.append(check.check(control.result, result.outputs, self._baseline))
+                started.append(check.start(control.result, result.outputs, self._baseline))
             old, control, claims = new, Control(plain.target, result), []
-        return evidence
+        # A second worker takes them from the front.
+        return [finish() for finish in reversed(started)]
 
     def _trial(self, judge: Judge, wanted: Target, target: Target) -> Trial:
         is_plain = target == judge.control.target

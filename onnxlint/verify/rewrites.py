@@ -1,6 +1,6 @@
 """Try to refute that a rewritten model computes what the one before it did."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -45,9 +45,12 @@ class RewriteCheck:
         cases = {repr(case): case for claim in claims for case in claim.hard_cases}
         self._cases: list[HardCase] = list(cases.values())[:_MOST_CASES]
 
-    def check(self, control: SessionResult, got: Sequence[Outputs], baseline: dict[str, int]) -> Evidence:
-        """Raises Refuted. `got` are the new model's outputs on the control's inputs.
+    def start(
+        self, control: SessionResult, got: Sequence[Outputs], baseline: dict[str, int]
+    ) -> Callable[[], Evidence]:
+        """Returns the function that ends the check, with the runs on hard inputs. Both raise Refuted.
 
+        `got` are the new model's outputs on the control's inputs.
         `baseline` has the sizes at which the old model is right, for dims where it is not at all sizes.
         """
         pairs = zip(got, control.outputs, strict=True)
@@ -67,9 +70,13 @@ class RewriteCheck:
             places.check(self._old, self._new, feeds, sizes)
         if not matches and not self._is_explained(difference, places.tally, control):
             raise Refuted(f"the outputs differ from the original's: {difference}")
-        runs = hard_runs()
-        accepted = self._on_hard_inputs(control, attempts, *runs) if runs else 0
-        return Evidence(accepted if self._is_safe else 0, places.tally)
+
+        def finish() -> Evidence:
+            runs = hard_runs()
+            accepted = self._on_hard_inputs(control, attempts, *runs) if runs else 0
+            return Evidence(accepted if self._is_safe else 0, places.tally)
+
+        return finish
 
     def _is_explained(self, difference: Difference, tally: Tally, control: SessionResult) -> bool:
         """Whether what was allowed at the places can have grown into this difference."""

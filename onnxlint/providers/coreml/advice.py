@@ -31,7 +31,7 @@ def refused_for_float16(plan: Plan) -> list[Node]:
 
 
 def other_format(plan: Plan) -> str | None:
-    if plan.target.release.minor < ML_PROGRAM_SINCE:
+    if plan.target.release.minor < ML_PROGRAM_SINCE or (plan.placement.is_whole and not plan.failures):
         return None
     name = "NeuralNetwork" if Setup.of(plan.target).ml_program else "MLProgram"
     options = tuple((in_force(plan.target) | {"ModelFormat": name}).items())
