@@ -23,7 +23,6 @@ from onnxlint.findings import Finding, Severity
 from onnxlint.fixers import dequantize, pin_dims, simplify, unfuse_attention, unsigned_weights
 from onnxlint.model.dims import Pins, describe_pins
 from onnxlint.model.fixed_inputs import fixed_inputs
-from onnxlint.model.graph import free_unused_indexes
 from onnxlint.model.listing import diff
 from onnxlint.model.model import Model
 from onnxlint.model.read import TEXT_FORMATS, read_model
@@ -34,7 +33,7 @@ from onnxlint.registry import may_repair
 from onnxlint.reports import Change, CheckReport, FixReport, Placement, PlanChange
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded, placement_not_checked
-from onnxlint.runtime.meanwhile import meanwhile
+from onnxlint.runtime.meanwhile import meanwhile, tidy_up_during_next_job
 from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
 from onnxlint.text import plural, quote
@@ -164,7 +163,7 @@ class _Fix:
         return self._noted(self._repaired(Repaired(found.model, linter), unsafe=self._request.unsafe))
 
     def _judged(self, final: Repaired) -> FixReport:
-        free_unused_indexes(final.model)
+        tidy_up_during_next_job(self._job.runtimes, final.model)
         remaining = report_on(self._job, final.linter)
         remaining = replace(remaining, findings=tuple(filter(self._still_holds, remaining.findings)))
         # A rule that has found an error says more than the session does.

@@ -7,7 +7,6 @@ optimized it, counts as a gain.
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from onnxlint.facts import Facts
 from onnxlint.findings import Safety
 from onnxlint.fixers import Fixer, Repair, compute_once
 from onnxlint.fixers.applying import apply_repairs
-from onnxlint.model.graph import Node, free_unused_indexes, is_large
+from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.placement import onto_cpu
 from onnxlint.placement.choosing import choose_moves
@@ -24,6 +23,7 @@ from onnxlint.placement.passes import Pass, listed, passes_for
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
 from onnxlint.reports import CLEAR_SHARE, Change
+from onnxlint.runtime.meanwhile import tidy_up_during_next_job
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 from onnxlint.verify.claims import Claim
@@ -194,8 +194,7 @@ class Search:
         if edited.model is before.model:
             return before
         self._runtimes.progress(f"trying rewrites for {self._target}")
-        if is_large(edited.model):
-            self._runtimes.during_next_job = partial(free_unused_indexes, edited.model)
+        tidy_up_during_next_job(self._runtimes, edited.model)
         plan = support_of(self._target).plan(self._runtimes, self.facts_of_copy(edited.model), self._target)
         return State(edited.model, plan, edited.applied)
 

@@ -1,17 +1,22 @@
-"""Let a second worker load a large graph while the caller goes on."""
+"""Use the seconds that ONNX Runtime takes to load a large graph."""
 
 from collections.abc import Callable
 from functools import cache, partial
 from typing import TypeVar
 
 from onnxlint.facts.cost import stored_bytes
-from onnxlint.model.graph import is_large
+from onnxlint.model.graph import free_unused_indexes, is_large
 from onnxlint.model.model import Model
 from onnxlint.runtime.runtimes import Runtimes
 
 T = TypeVar("T")
 
 _MOST_WEIGHTS = 500 * 10**6  # both workers hold them
+
+
+def tidy_up_during_next_job(runtimes: Runtimes, model: Model) -> None:
+    if is_large(model):
+        runtimes.during_next_job = partial(free_unused_indexes, model)
 
 
 def is_worth_second_worker(model: Model) -> bool:

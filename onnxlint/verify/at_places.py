@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from onnxlint.facts import Facts
+from onnxlint.model.graph import is_large
 from onnxlint.model.tensors import Array
 from onnxlint.runtime.instrument import exposing
 from onnxlint.runtime.session import Feeds, Outputs
@@ -23,7 +24,7 @@ from onnxlint.verify.compare import Difference, compare, tolerance_of
 from onnxlint.verify.cuts import arrays_in, run_cut
 from onnxlint.verify.hard_values import Attempt
 from onnxlint.verify.places import Place, Places
-from onnxlint.verify.running import position_of
+from onnxlint.verify.running import position_of, select
 
 _DIFFERS = "the change does not keep the results"
 _MOST_KINDS = 200
@@ -70,6 +71,8 @@ class PlaceCheck:
             for name in claim.tensors:
                 self._unsafe.setdefault(name, []).append(claim)
         self._tried_kinds: set[Hashable] = set()
+        self._seen: tuple[Places, Feeds, dict[str, Array]] | None = None
+        """Tensors of the original on one set of inputs."""
         self.tally = Tally()
 
     def check(
@@ -122,7 +125,7 @@ class PlaceCheck:
             names = places.sample(names)
         if not names:
             return {}
-        ran, wanted = self._original_values(places, names, feeds)
+        ran, wanted = self._values_and_operands(places, names, feeds)
         got = run_cut(self._sides.new, places.new.model, ran, wanted)
         if got is None and self._unshare_reshaped(places, ran[0]):
             return self._differences(places, feeds)
@@ -141,6 +144,19 @@ class PlaceCheck:
                     found.append(compare(*runs, free=self._sides.free, slack=slack))
             differences[name] = max(found, key=lambda difference: difference.badness)
         return differences
+
+    def _values_and_operands(
+        self, places: Places, names: list[str], feeds: Sequence[Feeds]
+    ) -> tuple[list[Feeds], list[dict[str, Array]]]:
+        """Where a session takes long to load, it also returns what the hard values will start from."""
+        if self._reach != "sample" or not is_large(places.old.model):
+            return self._original_values(places, names, feeds)
+        exposed = dict.fromkeys(names)
+        for place in filter(None, map(places.free_place, names)):
+            exposed |= dict.fromkeys(_computed_inputs(places, [place]))
+        ran, values = self._original_values(places, exposed, feeds)
+        self._seen = places, ran[0], values[0]
+        return ran, [{name: run[name] for name in names if name in run} for run in values]
 
     def _unshare_reshaped(self, places: Places, feeds: Feeds) -> bool:
         """Set apart the tensors that kept their name and not their shape. Returns whether there were any."""
@@ -168,10 +184,13 @@ class PlaceCheck:
         self, places: Places, chosen: Sequence[Place], attempts: Sequence[Attempt]
     ) -> list[Attempt]:
         """What the original gives these places, for the attempts that it accepts."""
-        names = {name for place in chosen for name in place.inputs}
-        computed = sorted(name for name in names if places.old.graph.values[name].producer)
+        computed = _computed_inputs(places, chosen)
         if not computed:
             return list(attempts)
+        if self._seen and len(attempts) == 1:
+            seen_places, fed, seen = self._seen
+            if seen_places is places and fed is attempts[0].feeds and seen.keys() >= set(computed):
+                return [Attempt(attempts[0].description, fed | select(seen, computed))]
         sets = [attempt.feeds for attempt in attempts]
         ran, values = self._original_values(places, computed, sets)
         return [
@@ -236,6 +255,11 @@ class PlaceCheck:
                 if name in self._enclosing and (node.subgraphs or node.body):
                     return [Claim(f"inside {node}", is_safe=False)]
         return [_at_place(claim, place) for claim in found.values()]
+
+
+def _computed_inputs(places: Places, chosen: Sequence[Place]) -> list[str]:
+    names = {name for place in chosen for name in place.inputs}
+    return sorted(name for name in names if places.old.graph.values[name].producer)
 
 
 def _at_place(claim: Claim, place: Place) -> Claim:
