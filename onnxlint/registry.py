@@ -8,16 +8,21 @@ from onnxlint.entry_points import invalid, load_plugins
 from onnxlint.errors import UsageError
 from onnxlint.findings import Evidence, Severity
 from onnxlint.fixers import Fixer
-from onnxlint.fixers.builtin import FIXERS
 from onnxlint.known_providers import all_providers
-from onnxlint.rules import Rule, builtin
+from onnxlint.rules import Rule
 from onnxlint.text import did_you_mean, quote
+
+
+def _built_in_rules() -> Collection[Rule]:
+    from onnxlint.rules.builtin import RULES  # 300 modules, which not every command needs
+
+    return RULES
 
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
     all_providers()  # so that a faulty one is reported as such, and not as the fault of a rule for it
-    found = set(builtin.RULES)
+    found = set(_built_in_rules())
     for source, rule in load_plugins("onnxlint.rules", Rule):
         if fault := _fault_in_rule(rule, found - {rule}):
             raise invalid(source, fault)
@@ -48,6 +53,8 @@ def _fault_in_rule(rule: Rule, others: Collection[Rule]) -> str | None:
 
 @cache
 def all_fixers() -> tuple[Fixer, ...]:
+    from onnxlint.fixers.builtin import FIXERS
+
     found: set[Fixer] = set(FIXERS)
     found.update(plugin.item for plugin in load_plugins("onnxlint.fixers", Fixer))
     found.update(fixer for rule in all_rules() for fixer in rule.fixers)
@@ -56,7 +63,7 @@ def all_fixers() -> tuple[Fixer, ...]:
 
 def may_repair(rule: Rule) -> bool:
     """A plugin's rule need not name its fixers."""
-    return bool(rule.fixers) or rule not in builtin.RULES
+    return bool(rule.fixers) or rule not in _built_in_rules()
 
 
 def matching(selector: str) -> list[Rule]:

@@ -72,7 +72,7 @@ def run() -> None:
         if isinstance(stream, io.TextIOWrapper):
             _set_encoding(stream)
     # Imports and graphs make many objects and little garbage: the usual collections cost a third of the time.
-    gc.set_threshold(100_000, 10, 10)
+    gc.set_threshold(500_000, 2, 10)
     atexit.register(gc.freeze)
     try:
         app(prog_name="onnxlint")

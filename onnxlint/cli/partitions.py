@@ -23,7 +23,7 @@ def partitions(
 ) -> None:
     from onnxlint.engine.job import Job
 
-    with Job(options, needs_sessions=True) as job:
+    with Job(options, needs_sessions=True, needs_rules=False) as job:
         from onnxlint.engine.files import expand
         from onnxlint.engine.partitions import partition_model
         from onnxlint.model.read import read_model

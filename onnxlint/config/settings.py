@@ -50,12 +50,13 @@ class Settings:
 class Resolver:
     """Layers the file's settings, its overrides and the options. Bad settings fail here, before any work."""
 
-    def __init__(self, options: Options, runtimes: Runtimes) -> None:
+    def __init__(self, options: Options, runtimes: Runtimes, *, needs_rules: bool = True) -> None:
         if unknown := next((key for key in options if key not in Options.__annotations__), None):
             raise TypeError(
                 f"unknown option {quote(unknown)}{did_you_mean(unknown, Options.__annotations__)}"
             )
         self._options, self._runtimes = options, runtimes
+        self._needs_rules = needs_rules
         self._file = find_config(options.get("config", True))
         self._config: Config | None = None
         self.optional_pins: frozenset[str] = frozenset()
@@ -85,7 +86,8 @@ class Resolver:
         return any(layer.targets for layer in layers)
 
     def settings(self, path: Path | None) -> Settings:
-        settings, specs, options = Settings(rules=registry.all_rules()), [TargetSpec()], self._options
+        rules = registry.all_rules() if self._needs_rules else ()
+        settings, specs, options = Settings(rules=rules), [TargetSpec()], self._options
         if self._config:
             overrides = [
                 o for o in self._config.overrides if path and self._file and self._file.names(path, o.models)
@@ -167,7 +169,7 @@ def _selected(below: Iterable[Rule], select: Sequence[str] | None, ignore: Seque
     for selector, is_on in sorted(steps, key=lambda step: registry.specificity(step[0])):
         named = set(registry.matching(selector))
         chosen = chosen | named if is_on else chosen - named
-    return tuple(rule for rule in registry.all_rules() if rule in chosen)
+    return tuple(sorted(chosen, key=lambda rule: rule.code))
 
 
 def _named(selectors: Sequence[str]) -> frozenset[Rule]:

@@ -21,7 +21,14 @@ if TYPE_CHECKING:
 
 
 class Job:
-    def __init__(self, options: Options, *, tolerant: bool = False, needs_sessions: bool = False) -> None:
+    def __init__(
+        self,
+        options: Options,
+        *,
+        tolerant: bool = False,
+        needs_sessions: bool = False,
+        needs_rules: bool = True,
+    ) -> None:
         """`tolerant` admits a broken environment, for examining it.
 
         With `needs_sessions`, the worker starts on another core while onnx and the rules are imported.
@@ -43,7 +50,7 @@ class Job:
                 self.runtimes.warm_up()
             from onnxlint.config.settings import Resolver
 
-            self.resolver = Resolver(options, self.runtimes)
+            self.resolver = Resolver(options, self.runtimes, needs_rules=needs_rules)
         except BaseException:
             self.runtimes.close()
             raise
