@@ -1,6 +1,8 @@
 """The web rules and their repairs in the real onnxruntime-web, under Node and in Chromium."""
 
+import json
 import os
+import time
 import urllib.error
 import urllib.request
 
@@ -84,5 +86,23 @@ def test_the_page_is_served_on_loopback_and_only_under_its_secret(tmp_path):
         assert opener.open(f"{server.address}file").read() == b"weights"
         with pytest.raises(urllib.error.HTTPError):
             opener.open(f"http://127.0.0.1:{server.server_port}/file")
+    finally:
+        server.stop()
+
+
+def test_replies_keep_their_order_on_a_busy_machine():
+    class SlowAtFirst(list):
+        def put(self, message):
+            time.sleep(0.3 if message.header["run"] == 0 else 0)
+            self.append(message.header["run"])
+
+    server = Server({})
+    server.replies = SlowAtFirst()
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        for run in range(2):
+            text = json.dumps({"run": run}).encode()
+            opener.open(f"{server.address}reply", len(text).to_bytes(4, "little") + text).read()
+        assert server.replies == [0, 1]
     finally:
         server.stop()

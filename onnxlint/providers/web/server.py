@@ -89,8 +89,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         body = memoryview(self.rfile.read(int(self.headers["Content-Length"])))
         end = 4 + int.from_bytes(body[:4], "little")
-        self._begin(0)
+        # Before the answer, or the next reply, which has a thread of its own, could overtake this one.
         self.server.replies.put(Message(json.loads(bytes(body[4:end])), body[end:]))
+        self._begin(0)
 
     def _begin(self, length: int, suffix: str = "") -> None:
         self.send_response(200)
