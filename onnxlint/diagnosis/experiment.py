@@ -24,7 +24,7 @@ from onnxlint.runtime.session import Feeds, SessionResult, run_session
 from onnxlint.target import Target
 from onnxlint.verify.compare import Difference
 from onnxlint.verify.divergence import Divergence
-from onnxlint.verify.judge import Judge, flipped_ties
+from onnxlint.verify.judge import Judge, exception_in
 from onnxlint.verify.running import Control, select
 
 
@@ -42,8 +42,8 @@ class Observation:
     def __str__(self) -> str:
         if self.verdict == "differs":
             return f"the outputs differ: {self.difference}"
-        if self.ok and self.divergence and self.divergence.ties:
-            return f"every node agrees, except that {flipped_ties(self.divergence.ties)}"
+        if self.ok and (exception := exception_in(self.divergence)):
+            return f"every node agrees, except that {exception}"
         if self.ok and self.divergence:
             return f"every node agrees, and later ones amplify their rounding: {self.difference}"
         return str(self.session)

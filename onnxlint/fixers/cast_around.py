@@ -15,6 +15,7 @@ from onnxlint.fixers import Bound, BuiltInFixer, Repair, casting
 from onnxlint.fixers.other_types import OtherType, other_types
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node, Value
+from onnxlint.model.tensors import as_unsigned
 from onnxlint.ort.kernels import Binding
 from onnxlint.text import listing
 
@@ -140,7 +141,7 @@ def _shift_to_unsigned(
             return editor.constant(node, np.array(128, np.uint8), f"{node.name}/zero_point")
         hint = f"{value.name}_uint8"
         if (array := facts.constants.array(value, float("inf"))) is not None and not value.argument:
-            return editor.constant(node, np.asarray(array.astype(np.int16) + 128).astype(np.uint8), hint)
+            return editor.constant(node, as_unsigned(array), hint)
         wide = editor.add(node, "Cast", [value.name], hint, to=dtypes.number_of("int32"))
         moved = editor.add(node, "Add", [wide, editor.constant(node, np.array(128, np.int32), hint)], hint)
         return editor.add(node, "Cast", [moved], hint, to=dtypes.number_of("uint8"))

@@ -8,7 +8,7 @@ from onnxlint.facts import Facts
 from onnxlint.fixers import BuiltInFixer, Repair
 from onnxlint.model.edit import Editor
 from onnxlint.model.graph import Node
-from onnxlint.model.tensors import Array
+from onnxlint.model.tensors import as_unsigned
 
 _EXPLANATION = """\
 Store int8 weights as uint8, with 128 added to them and to their zero point.
@@ -32,13 +32,13 @@ def shift(facts: Facts, node: Node, weights_at: int, scale_at: int | None, zero_
         points = facts.constants.array(zero, math.inf) if zero else np.zeros(scale, np.int8)
         assert numbers is not None
         assert points is not None
-        editor.set_input(node, weights_at, editor.constant(node, _shifted(numbers), f"{weights.name}_uint8"))
-        editor.set_input(node, zero_at, editor.constant(node, _shifted(points), f"{weights.name}_zero_point"))
+        editor.set_input(
+            node, weights_at, editor.constant(node, as_unsigned(numbers), f"{weights.name}_uint8")
+        )
+        editor.set_input(
+            node, zero_at, editor.constant(node, as_unsigned(points), f"{weights.name}_zero_point")
+        )
 
     # Verification has a control without saturation for the standard ops, and for no others.
     summary = f"store the weights of {node} as uint8"
     return Repair(FIXER, summary, apply, [node], is_miscomputed=bool(node.domain))
-
-
-def _shifted(array: Array) -> Array:
-    return np.asarray(array.astype(np.int16) + 128).astype(np.uint8)

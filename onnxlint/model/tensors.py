@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
@@ -152,3 +153,8 @@ def overwrite(tensor: TensorProto, array: Array) -> None:
     if tensor.doc_string:
         replacement.doc_string = tensor.doc_string
     tensor.CopyFrom(replacement)
+
+
+def as_unsigned(quantized: Array) -> Array:
+    """int8 as uint8, with 128 added."""
+    return np.asarray(quantized.astype("int16") + 128).astype("uint8")

@@ -6,7 +6,8 @@ builds up: rounding that later nodes amplify is told apart from a node that is w
 """
 
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,12 @@ class Divergence:
     """The tensors that the target still computes; it has optimized the others away."""
     ties: tuple[str, ...] = ()
     """Where every part agrees: the tensors in which half precision has flipped a near tie."""
+    saturated: Mapping[str, float] = field(default_factory=dict)
+    """Where every other part agrees: the share that each tensor loses to saturated integer sums."""
 
 
 @dataclass(frozen=True)
-class _Parts:
+class Parts:
     """What each part of the graph made of the control's values, on the target."""
 
     got: Outputs
@@ -85,24 +88,32 @@ def first_divergence(
     wanted = all_values(runtimes, model, control, feeds)
     if wanted is None:
         return None
-    parts = _run_parts(runtimes, model, target, feeds, wanted)
+    parts = run_parts(runtimes, model, target, feeds, wanted)
     if parts is None:
         return None
     if parts.has_merged_pairs:
         unmerged = target.without([MERGER])
         return first_divergence(runtimes, model, control, unmerged, feeds, tolerance) or Divergence(None)
-    return _compare_parts(Facts(model), parts, feeds | wanted, tolerance, may_round=not target.is_cpu)
+    return compare_parts(Facts(model), parts, feeds | wanted, tolerance, may_round=not target.is_cpu)
 
 
-def _run_parts(
-    runtimes: Runtimes, model: Model, target: Target, feeds: Feeds, wanted: dict[str, Array]
-) -> _Parts | None:
+def run_parts(
+    runtimes: Runtimes,
+    model: Model,
+    target: Target,
+    feeds: Feeds,
+    wanted: dict[str, Array],
+    edit: Callable[[Model], None] | None = None,
+) -> Parts | None:
+    """`edit` changes the optimized graph before it runs."""
     with tempfile.TemporaryDirectory(prefix="onnxlint-") as scratch:
         if target.is_cpu:
             path = Path(scratch, "optimized.onnx")
             if not save_optimized(runtimes, model, target, path).ok:
                 return None
             optimized = read_model(path)
+            if edit:
+                edit(optimized)
             runner = Runner(runtimes, target.at_level("disable"))
         else:  # a provider's compiled partitions cannot be saved
             optimized = model
@@ -114,11 +125,11 @@ def _run_parts(
             return None
         may_merge = MERGER not in target.session.disabled_optimizers
         has_merged_pairs = may_merge and are_merged_well(Facts(model), Facts(optimized), wanted, runs[0])
-    return _Parts({name: runs[0][name] for name in given}, kept, has_merged_pairs)
+    return Parts({name: runs[0][name] for name in given}, kept, has_merged_pairs)
 
 
-def _compare_parts(
-    facts: Facts, parts: _Parts, control: Feeds, tolerance: float, *, may_round: bool
+def compare_parts(
+    facts: Facts, parts: Parts, control: Feeds, tolerance: float, *, may_round: bool
 ) -> Divergence | None:
     """`may_round` says whether the target may compute in half precision."""
     quantized = {node.output[0] for node in facts.model.proto.graph.node if node.op_type in _ROUNDING_OPS}

@@ -2,7 +2,7 @@
 
 Outputs within the tolerance are the same. So are those that differ although every node agrees when it
 gets the control's own values: that is rounding, which later nodes amplify. On a provider, so is a near tie
-that half precision flips.
+that half precision flips. On the CPU, so are integer sums that saturate, which a rule of their own reports.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from onnxlint.target import Target
 from onnxlint.text import listing, quote
 from onnxlint.verify.compare import Difference, Free, compare, tolerance_when_optimized, worst_of
 from onnxlint.verify.divergence import Divergence, first_divergence
+from onnxlint.verify.quantized import SecondLook
 from onnxlint.verify.running import Control
 
 _NOISE_MARGIN = 10
@@ -75,6 +76,9 @@ class Judge:
         assert self.control.target
         feeds, tolerance = self.control.result.feeds[run], self.tolerance(target)
         found = first_divergence(self.runtimes, self.model, self.control.target, target, feeds, tolerance)
+        if found and found.tensor:
+            second_look = SecondLook(self.runtimes, self.control.target, feeds, tolerance)
+            found = second_look.divergence(self.model, target) or found
         return Judgement(found is not None and found.tensor is None, difference, found)
 
     def noise_like(self, difference: Difference, target: Target) -> Difference | None:
@@ -93,9 +97,13 @@ class Judge:
         return noise
 
 
-def flipped_ties(tensors: Sequence[str]) -> str:
-    """For a report."""
-    return f"half precision flips near ties in {listing(map(quote, tensors))}"
+def exception_in(divergence: Divergence | None) -> str | None:
+    """For a report: what was let pass besides rounding."""
+    if divergence and divergence.ties:
+        return f"half precision flips near ties in {listing(map(quote, divergence.ties))}"
+    if divergence and divergence.saturated:
+        return f"integer sums saturate on this CPU in {listing(map(quote, divergence.saturated), limit=3)}"
+    return None
 
 
 def _is_like(difference: Difference, noise: Difference) -> bool:

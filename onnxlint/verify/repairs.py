@@ -28,7 +28,7 @@ from onnxlint.verify.alone import Sides
 from onnxlint.verify.at_places import Refuted
 from onnxlint.verify.claims import Claim
 from onnxlint.verify.compare import Free, compare, has_non_finite
-from onnxlint.verify.judge import Judge, flipped_ties
+from onnxlint.verify.judge import Judge, exception_in
 from onnxlint.verify.rewrites import Evidence, RewriteCheck
 from onnxlint.verify.running import RAN_ON_CPU, Control, Runner, find_control
 
@@ -300,8 +300,8 @@ class Verifier:
         elif difference.is_within(judge.tolerance(target)):
             where = " where those are finite" if self._cures_non_finite else ""
             detail = f"outputs match {source}{where} ({difference})"
-        elif judgement.ties:
-            detail = f"each node matches {source}, except that {flipped_ties(judgement.ties)}"
+        elif exception := exception_in(judgement.divergence):
+            detail = f"each node matches {source}, except that {exception}"
         else:
             detail = f"each node matches {source}, and later ones amplify their rounding: {difference}"
         return Trial(target, "passed", detail, difference.largest)
