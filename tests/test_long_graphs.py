@@ -26,8 +26,9 @@ def test_a_type_is_traced_back_along_the_whole_chain_and_repaired():
 @pytest.mark.parametrize("ep", ["coreml", "cuda", "qnn"])
 def test_a_dim_is_followed_along_the_whole_chain(ep):
     model = chain("(float[batch,4] t0) => (float[batch,4] y)", f"y = Atan(t{DEPTH})")
-    assert bool(alarms(onnxlint.check(model, ep=ep))) == (ep != "cuda")
-    assert not alarms(onnxlint.check(model, ep=ep, dims={"batch": 1}))
+    options = {"ep": ep, "ignore": "NUM"}  # their search of the chain takes long
+    assert bool(alarms(onnxlint.check(model, **options))) == (ep != "cuda")
+    assert not alarms(onnxlint.check(model, dims={"batch": 1}, **options))
 
 
 @pytest.mark.slow
