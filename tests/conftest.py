@@ -13,6 +13,7 @@ MOST_WORKERS = 12
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["ONNXLINT_TRACEBACK"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads are a third of what a worker costs to start
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child process compiles its imports again
 
 # The same examples in every run. ONNXLINT_TEST_EXAMPLES=2000 makes a long one, with those and more.

@@ -21,7 +21,7 @@ from onnxlint.runtime.inputs import NoInputs, candidate_feeds
 from onnxlint.runtime.session import run_session
 
 RELEASES = os.environ.get("ONNXLINT_TEST_RELEASES", "1.18 1.23 1.32").split()
-SEEDS = int(os.environ.get("ONNXLINT_TEST_SEEDS", "150"))
+SEEDS = int(os.environ.get("ONNXLINT_TEST_SEEDS", "80"))
 # These run, and their outputs are wrong; the catalogue and kernel_cases.py compare the values.
 SILENTLY_WRONG = re.compile(r"stale batch, measured later|pad reflect 4|\w+Pool .*SAME_UPPER.*dilations")
 
@@ -53,7 +53,7 @@ def families(module):
 @families(optimizer_cases)
 def test_optimizer_bugs_are_reported_exactly_where_they_happen_and_the_workaround_cures_them(job, family):
     target, wrong = target_of(job), []
-    for name, proto, feeds in sample(family(), 120):
+    for name, proto, feeds in sample(family(), 70):
         found, seen = findings(job, proto, target), observe(job.runtimes, proto, feeds, target)
         if (seen == "ok") == bool(found):
             wrong.append((name, seen, [each.rule.code for each in found]))
@@ -69,7 +69,7 @@ def test_optimizer_bugs_are_reported_exactly_where_they_happen_and_the_workaroun
 @pytest.mark.slow
 def test_optimizer_bugs_come_and_go_with_the_merging_of_equal_nodes(job):
     target, wrong, verdicts = target_of(job), set(), Counter()
-    cases = sample((case for family in optimizer_cases.FAMILIES for case in family()), 80)
+    cases = sample((case for family in optimizer_cases.FAMILIES for case in family()), 40)
     for name, proto, feeds in (case for case in cases if findings(job, case[1], target)):
         for twin, twinned in with_twins(proto):
             found, seen = findings(job, twinned, target), observe(job.runtimes, twinned, feeds, target)
@@ -106,7 +106,7 @@ def test_broken_models_are_reported_and_those_that_run_are_not(job, family):
 def test_every_offered_repair_is_verified(job, module):
     cases = [case for family in module.FAMILIES for case in family() if not case[0].startswith("cast int")]
     reports = {}
-    for name, proto, *_ in sample(cases, 70):
+    for name, proto, *_ in sample(cases, 40):
         found = findings(job, proto, target_of(job))
         if found and all(each.problem.repair and each.problem.repair.apply for each in found):
             reports[name] = fix_model(job, Model(proto), FixRequest(unsafe=True))

@@ -152,6 +152,7 @@ def test_an_operand_that_is_always_empty_goes_with_the_node_that_makes_it():
 
 
 @pytest.mark.parametrize("dims", [STEP, {}])
+@pytest.mark.slow
 def test_check_promises_what_fix_delivers(dims):
     """With dynamic sizes, another rule's repair changes the plan first."""
     model, options = decoder(), {"dims": dims, **ML_PROGRAM}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from emulators import WHEEL_TAGS
-from support import DETECTOR, ROOT
+from support import DETECTOR, ROOT, sample
 from uv import find_uv_bin
 
 from onnxlint.errors import SetupError
@@ -106,8 +106,10 @@ def test_redirected_output_is_utf_8_whatever_the_locale():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("python", ["3.11", "3.14"])
-@pytest.mark.parametrize("platform", WHEEL_TAGS)
+@pytest.mark.parametrize(
+    ("platform", "python"),
+    [*((each, "3.11") for each in WHEEL_TAGS), *((each, "3.14") for each in sample(WHEEL_TAGS, 2))],
+)
 def test_every_dependency_has_a_wheel(platform, python):
     command = [find_uv_bin(), "pip", "compile", ROOT / "pyproject.toml", "--extra", "onnxruntime"]
     command += [

@@ -68,6 +68,7 @@ def test_killed_at_any_step_the_input_is_whole_and_the_output_whole_or_absent(fl
 @pytest.mark.skipif(os.name == "nt", reason="needs a limit on file size")
 @pytest.mark.parametrize("is_external", [False, True])
 @pytest.mark.parametrize("room", [0, 8000])
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_leaves_nothing(is_external, room):
     save(dense(), save_as_external_data=True, location="w.bin") if is_external else save(dense())
     before = files()

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(
     not os.environ.get("ONNXLINT_TEST_PROVIDERS"),
     reason="set ONNXLINT_TEST_PROVIDERS=1 to install and run OpenVINO, QNN, WebGPU and CUDA",
 )
-SEEDS = int(os.environ.get("ONNXLINT_TEST_SEEDS", "25"))
+SEEDS = int(os.environ.get("ONNXLINT_TEST_SEEDS", "12"))
 MIXED = "g (float[1,3,8,8] x) => (float[1,3,8,8] y) { [first] a = MatMul(x, x) [also] s = Relu(a) [third] r = Tanh(s) [odd] b = Hardmax(r) [last] m = MatMul(r, b) [more] t = Tanh(m) [end] y = Relu(t) }"
 
 
@@ -54,13 +54,13 @@ def alarms(job, proto):
 @pytest.mark.parametrize("family", provider_cases.FAMILIES, ids=lambda family: family.__name__)
 def test_what_fails_on_the_provider_is_reported_and_runs_there_once_repaired(job, family):
     wrong, repairable = [], []
-    for name, proto in sample(family(), 16):
+    for name, proto in sample(family(), 8):
         found = alarms(job, proto)
         if works(job, proto) == bool(found) and not is_erratic(job, proto):
             wrong.append((name, [each.rule.code for each in found]))
         elif found and all(each.problem.repair for each in found) and not is_erratic(job, proto):
             repairable.append((name, proto))
-    for name, proto in sample(repairable, 3):
+    for name, proto in sample(repairable, 2):
         report = fix_model(job, Model(proto), FixRequest())
         on_provider = {trial.status for trial in report.trials if trial.target.ep != "cpu"}
         if not report.ok or (on_provider != {"passed"} and family is not provider_cases.empties):

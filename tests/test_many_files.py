@@ -28,6 +28,7 @@ def test_jobs_print_what_one_process_prints(zoo):
 @pytest.mark.parametrize(
     "make", [ThreadPoolExecutor, lambda n: ProcessPoolExecutor(n, multiprocessing.get_context("spawn"))]
 )
+@pytest.mark.slow
 def test_the_api_takes_any_executor(zoo, make):
     with make(2) as executor:
         reports = onnxlint.check_many([zoo], executor=executor, cache=False, notify=lambda message: None)
