@@ -106,7 +106,7 @@ def test_broken_models_are_reported_and_those_that_run_are_not(job, family):
 def test_every_offered_repair_is_verified(job, module):
     cases = [case for family in module.FAMILIES for case in family() if not case[0].startswith("cast int")]
     reports = {}
-    for name, proto, *_ in sample(cases, 40):
+    for name, proto, *_ in sample(cases, 70):
         found = findings(job, proto, target_of(job))
         if found and all(each.problem.repair and each.problem.repair.apply for each in found):
             reports[name] = fix_model(job, Model(proto), FixRequest(unsafe=True))
