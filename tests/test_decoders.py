@@ -101,6 +101,23 @@ def test_a_value_is_a_what_if_for_partitions_and_check():
     assert "EP011" not in codes(onnxlint.check(model, ep="coreml", values=values))
 
 
+def test_the_branch_that_a_value_chooses_is_explained_in_its_own_names():
+    model = parse(
+        MERGED.replace("both = Add(x, past)", "[round] rounded = Hardmax(x) both = Add(rounded, past)")
+    )
+    values = {"use_cache_branch": True}
+    report = onnxlint.partitions(model, ep="coreml", values=values)
+    assert [cause.nodes for cause in report.causes] == [("round",)]
+    assert onnxlint.fix(model, values=values).model.graph.node[0].output == ["rounded"]
+
+
+def test_dims_that_gain_nothing_alone_are_shown_only_as_the_set_that_does():
+    report = onnxlint.partitions(decoder(), **ML_PROGRAM)
+    pins = [cause for cause in report.causes if cause.dims]
+    assert pins
+    assert all(cause.partitions_without < report.partitions for cause in pins)
+
+
 def test_a_value_comes_from_the_settings_and_serves_split(tmp_path):
     (tmp_path / "onnxlint.toml").write_text("[values]\nuse_cache_branch = true\n")
     model = MERGED.replace("[choose] y = If", "y = Relu(chosen) chosen = If")

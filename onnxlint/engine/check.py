@@ -14,8 +14,9 @@ from onnxlint.engine.probe import save_optimized_graphs
 from onnxlint.engine.scripts import check_script
 from onnxlint.entry_points import plugin_files
 from onnxlint.errors import ModelError, UsageError
+from onnxlint.fixers import pin_dims
 from onnxlint.model import tensors
-from onnxlint.model.dims import Pins, with_pins
+from onnxlint.model.dims import Pins
 from onnxlint.model.model import Model, all_tensors
 from onnxlint.model.read import read_model
 from onnxlint.providers.plan import Plan
@@ -28,7 +29,7 @@ from onnxlint.target import Target
 
 def check_model(job: Job, model: Model, *, probe: bool = False, save_as: Path | None = None) -> CheckReport:
     settings = job.settings(model)
-    pinned = with_pins(model, settings.pins)
+    pinned = pin_dims.assuming(model, settings.pins)
     if save_as:
         save_optimized_graphs(job, pinned, settings.targets, save_as)
     skipped: dict[Target, str] = {}

@@ -8,7 +8,7 @@ from onnxlint.engine.job import Job, label
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
 from onnxlint.findings import Evidence
-from onnxlint.model.dims import with_pins
+from onnxlint.fixers import pin_dims
 from onnxlint.model.graph import Node
 from onnxlint.model.model import Model
 from onnxlint.placement.causes import ranked_causes
@@ -24,7 +24,7 @@ from onnxlint.target import Target
 def partition_model(job: Job, model: Model) -> list[PartitionReport]:
     """One report for each target."""
     settings = job.settings(model)
-    facts = Facts(with_pins(model, settings.pins))
+    facts = Facts(pin_dims.assuming(model, settings.pins))
     reports = []
     for target in partitioned_targets(settings.targets):
         report = _report(job, best_plan(job.runtimes, facts, target))

@@ -71,13 +71,19 @@ def fewest_pins(facts: Facts, dims: Sequence[InputDim]) -> Repair:
     return suggestion(facts.relations.fewest(dims, example))
 
 
+def assuming(model: Model, pins: Pins) -> Model:
+    """With the inputs pinned and the branches taken. ONNX Runtime would rename the nodes of a branch."""
+    pinned = with_pins(model, pins)
+    if pins.values and pinned is not model:
+        _take_known_branches(pinned)
+    return pinned
+
+
 def pin(model: Model, pins: Pins) -> Model:
     """The pinned model; `model` itself if the pins change nothing."""
-    pinned = with_pins(model, pins)
+    pinned = assuming(model, pins)
     if pinned is model:
         return model
-    if pins.values:
-        _take_known_branches(pinned)
     facts = Facts(pinned)
     require_possible(model, facts)
     _follow_sizes(facts)

@@ -5,7 +5,7 @@ from onnxlint.findings import Safety
 from onnxlint.fixers import BuiltInFixer, Repair
 from onnxlint.model.branches import hoist
 from onnxlint.model.edit import Editor
-from onnxlint.model.graph import Scope
+from onnxlint.model.graph import Node, Scope
 from onnxlint.text import plural
 
 _EXPLANATION = """\
@@ -31,11 +31,23 @@ def known_branches(facts: Facts) -> Repair | None:
 
     def apply(editor: Editor) -> None:
         taken = {node.proto.name for node in facts.graph.nodes}
+        private = _private_names(facts)
         for node, role in roles.items():
-            hoist(editor, node, role, taken)
+            hoist(editor, node, role, taken, private)
 
     summary = f"replace {plural(len(roles), 'If node')} by the branch that always runs"
     return Repair(FIXER, summary, apply, list(roles)) if roles else None
+
+
+def _private_names(facts: Facts) -> set[str]:
+    """Of the tensors that only the subgraphs of one node of the main graph define."""
+    homes: dict[str, set[Node | None]] = {}
+    for scope in facts.graph.scopes():
+        home = next((owner for owner in scope.owners if owner.scope is facts.graph), None)
+        for name in scope.values:
+            homes.setdefault(name, set()).add(home)
+    annotated = {info.name for info in facts.model.proto.graph.value_info}
+    return {name for name, found in homes.items() if len(found) == 1 and None not in found} - annotated
 
 
 def without(facts: Facts, untaken: Scope) -> Repair | None:

@@ -1,5 +1,7 @@
 """Put the nodes of one branch of an If in its place."""
 
+from collections.abc import Collection
+
 from onnx import GraphProto, NodeProto, TensorProto
 
 from onnxlint.model.edit import Editor
@@ -7,8 +9,11 @@ from onnxlint.model.graph import Node
 from onnxlint.model.model import nested
 
 
-def hoist(editor: Editor, node: Node, role: str, taken: set[str]) -> None:
-    """`taken` has the names of the nodes beside the If, and gets those of the new ones."""
+def hoist(editor: Editor, node: Node, role: str, taken: set[str], private: Collection[str] = ()) -> None:
+    """`taken` has the names of the nodes beside the If, and gets those of the new ones.
+
+    The tensors in `private` keep their names, which nothing outside the If has.
+    """
     branch = GraphProto()
     branch.CopyFrom(node.attributes[role].g)
     # The other branch may use the same names, and so may later nodes of the outer graph.
@@ -17,7 +22,7 @@ def hoist(editor: Editor, node: Node, role: str, taken: set[str]) -> None:
         *(sparse.values.name for sparse in branch.sparse_initializer),
         *(name for inner in branch.node for name in inner.output if name),
     ]
-    names = {name: editor.fresh_name(name) for name in own}
+    names = {name: editor.fresh_name(name) for name in own if name not in private}
     made = {name for inner in branch.node for name in inner.output}
     for info, name in zip(branch.output, node.proto.output, strict=False):
         # Identity takes a sequence only from opset 14, and an optional from 16.

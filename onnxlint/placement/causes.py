@@ -39,6 +39,11 @@ class WhatIf:
     before: Plan
     partitions: int
 
+    @property
+    def gains(self) -> bool:
+        is_fewer = self.partitions < len(self.before.partitions)
+        return is_fewer or self.before.share_of(self.freed) >= _NOTABLE_SHARE
+
     def __str__(self) -> str:
         names, is_one = listing(quote(dim.name) for dim in self.sizes), len(self.sizes) == 1
         nodes = f"{plural(len(self.freed), 'node')} off {self.before.target.provider.title}"
@@ -52,7 +57,10 @@ def ranked_causes(runtimes: Runtimes, plan: Plan) -> list[Cause]:
     provider = plan.target.provider
     trials = what_ifs(runtimes, plan) if provider.is_predicted and not provider.has_kernel_table else []
     causes = []
+    is_gained = any(trial.gains for trial in trials)
     for trial in trials:
+        if is_gained and not trial.gains:
+            continue  # it counts only in the set that gains
         sizes = {dim.name: size for dim, size in trial.sizes.items()}
         causes.append(Cause(str(trial), tuple(map(plan.view.name, trial.freed)), trial.partitions, sizes))
     telling, idle = _by_condition(plan, {node for trial in trials for node in trial.freed})
