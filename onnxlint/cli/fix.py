@@ -1,5 +1,6 @@
 """onnxlint fix"""
 
+import gc
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -48,6 +49,7 @@ def fix(
 ) -> None:
     if output and (in_place or len(paths) > 1):
         raise UsageError("-o takes one model, and cannot go with --in-place")
+    gc.set_threshold(100_000, 10, 10)  # oftener than elsewhere: the graphs that it drops hold weights
     from onnxlint.config.files import excluder
     from onnxlint.engine.job import Job
     from onnxlint.reporters import text
