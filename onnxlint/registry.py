@@ -1,16 +1,21 @@
 """All rules and fixers, and the selectors that name rules."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection
 from functools import cache
+from typing import TYPE_CHECKING
 
 from onnxlint.entry_points import invalid, load_plugins
 from onnxlint.errors import UsageError
 from onnxlint.findings import Evidence, Severity
 from onnxlint.fixers import Fixer
 from onnxlint.known_providers import all_providers
-from onnxlint.rules import Rule
 from onnxlint.text import did_you_mean, quote
+
+if TYPE_CHECKING:
+    from onnxlint.rules import Rule
 
 
 def _built_in_rules() -> Collection[Rule]:
@@ -21,6 +26,8 @@ def _built_in_rules() -> Collection[Rule]:
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
+    from onnxlint.rules import Rule
+
     all_providers()  # so that a faulty one is reported as such, and not as the fault of a rule for it
     found = set(_built_in_rules())
     for source, rule in load_plugins("onnxlint.rules", Rule):

@@ -18,14 +18,14 @@ from onnxlint.findings import Severity
 from onnxlint.known_providers import find_provider
 from onnxlint.model.dims import Pins, parse_shape, parse_size
 from onnxlint.model.fixed_inputs import value_text
-from onnxlint.rules import Rule
-from onnxlint.rules.subject import Budget
+from onnxlint.providers.plan import Budget
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import SessionSettings, Target
 from onnxlint.text import did_you_mean, quote
 
 if TYPE_CHECKING:
     from onnxlint.config.schema import Config, Layer, TargetTable
+    from onnxlint.rules import Rule
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from onnxlint.engine.backing import backing, start_sessions
 from onnxlint.engine.files import is_script
 from onnxlint.engine.job import Job, label, user_samples
 from onnxlint.engine.lint import Linter, to_findings
+from onnxlint.engine.partitions import give_caveats
 from onnxlint.engine.probe import save_optimized_graphs
 from onnxlint.engine.scripts import check_script
 from onnxlint.entry_points import plugin_files
@@ -19,8 +20,6 @@ from onnxlint.model import tensors
 from onnxlint.model.dims import Pins
 from onnxlint.model.model import Model, all_tensors
 from onnxlint.model.read import read_model
-from onnxlint.providers.plan import Plan
-from onnxlint.providers.support import support_of
 from onnxlint.reports import CheckReport
 from onnxlint.runtime.session import Feeds
 from onnxlint.store.cache import Checked
@@ -106,15 +105,6 @@ def report_on(job: Job, linter: Linter) -> CheckReport:
         flags=flags_to_repeat(job.options),
         has_configured_targets=job.resolver.has_targets,
     )
-
-
-def give_caveats(job: Job, plan: Plan) -> None:
-    for caveat in support_of(plan.target).caveats(plan.target):
-        job.notify(caveat)
-    if plan.view.approximate:
-        job.is_repeatable = False
-        path, provider = label(plan.view.written.model), plan.target.provider.title
-        job.notify(f"{path}: the {provider} prediction is approximate: {plan.view.approximate}")
 
 
 def _pin_flags(pins: Pins) -> tuple[str, ...]:

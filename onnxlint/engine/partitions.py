@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from onnxlint.engine.check import give_caveats
 from onnxlint.engine.job import Job, label
 from onnxlint.errors import UsageError
 from onnxlint.facts import Facts
@@ -42,6 +41,15 @@ def partitioned_targets(targets: Sequence[Target]) -> list[Target]:
             "the CPU runs the whole graph; name the provider to partition for, as in --ep coreml"
         )
     return chosen
+
+
+def give_caveats(job: Job, plan: Plan) -> None:
+    for caveat in support_of(plan.target).caveats(plan.target):
+        job.notify(caveat)
+    if plan.view.approximate:
+        job.is_repeatable = False
+        path, provider = label(plan.view.written.model), plan.target.provider.title
+        job.notify(f"{path}: the {provider} prediction is approximate: {plan.view.approximate}")
 
 
 def _report(job: Job, plan: Plan) -> PartitionReport:

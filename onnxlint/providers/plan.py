@@ -46,6 +46,14 @@ def _outcome_of(failed: SessionResult) -> Outcome:
     return "error" if failed.status == "error" else "crash"
 
 
+@dataclass(frozen=True)
+class Budget:
+    """What the user's settings ask of a plan."""
+
+    max_partitions: int | None = None
+    min_compute_share: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Partition:
     nodes: list[Node]

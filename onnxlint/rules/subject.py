@@ -11,7 +11,7 @@ from onnxlint.facts import Facts
 from onnxlint.model.graph import Node
 from onnxlint.placement.search import State
 from onnxlint.precision.trial import HalfTrial, computes_in_half, try_in_half
-from onnxlint.providers.plan import FailureKind, Plan
+from onnxlint.providers.plan import Budget, FailureKind, Plan
 from onnxlint.providers.support import support_of
 from onnxlint.reports import Diagnosis
 from onnxlint.runtime.availability import why_unavailable
@@ -19,12 +19,6 @@ from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.runtime.session import Feeds, SessionResult
 from onnxlint.target import Target
 from onnxlint.verify.half_runs import NotRun
-
-
-@dataclass(frozen=True)
-class Budget:
-    max_partitions: int | None = None
-    min_compute_share: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +36,7 @@ class Subject(Context):
     """Whether to run the model whatever its size, and on the provider itself."""
     feeds: Feeds | None = None
     """The user's own inputs: the first of `samples`."""
-    budget: Budget = Budget()
+    budget: Budget = field(default_factory=Budget)
     has_session: bool = False
     """Whether a real session backs the rules. Without `probe` it is on the CPU."""
     experiments: dict[Target, Experiment] = field(default_factory=dict)

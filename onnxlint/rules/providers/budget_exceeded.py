@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from onnxlint.findings import COMPUTE_LEFT, PARTITIONS, Extent, Severity
 from onnxlint.providers.observed import best_plan
+from onnxlint.providers.plan import Budget
 from onnxlint.rules import Problem, Rule, Subject
 from onnxlint.rules.explanation import explain
-from onnxlint.rules.subject import Budget
 from onnxlint.text import plural
 
 EXPLANATION = explain(
