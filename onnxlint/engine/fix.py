@@ -33,7 +33,7 @@ from onnxlint.registry import may_repair
 from onnxlint.reports import Change, CheckReport, FixReport, Placement, PlanChange
 from onnxlint.rules import Rule
 from onnxlint.rules.providers import budget_exceeded, placement_not_checked
-from onnxlint.runtime.meanwhile import meanwhile, tidy_up_during_next_job
+from onnxlint.runtime.meanwhile import in_pauses, tidy_up_during_next_job
 from onnxlint.runtime.session import Feeds
 from onnxlint.target import Target
 from onnxlint.text import plural, quote
@@ -219,10 +219,14 @@ class _Fix:
         return placing.lint(self._job.runtimes, self._settings, model)
 
     def _rewrite(self) -> Repaired:
-        model = self._pinned = pin_dims.pin(self._original, self._settings.pins)
-        for target in self._searched if model is not self._original else ():
+        pins = self._settings.pins
+        # Without pins, the first plan that the repairs ask for is that of the original.
+        for target in self._searched if pins.dims or pins.shapes or pins.values else ():
             work = partial(placing.placement_of, self._original, target)
-            self._placements_before[target] = meanwhile(self._job.runtimes, model, work)
+            self._placements_before[target] = in_pauses(self._job.runtimes, self._original, work)
+        model = self._pinned = pin_dims.pin(self._original, pins)
+        if model is self._original:
+            self._placements_before.clear()
         if shapes := describe_pins(self._original, model):
             self._changes.append(Change(pin_dims.FIXER.name, f"pin {shapes}"))
         for name in sorted(fixed_inputs(model).keys() - fixed_inputs(self._original).keys()):

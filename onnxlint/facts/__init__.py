@@ -79,7 +79,7 @@ class Facts:
         return Flow(self)
 
     @cached_property
-    def merged_flow(self) -> Flow:
+    def merged_flow(self) -> MergedFlow:
         return MergedFlow(self)
 
     @cached_property

@@ -58,15 +58,15 @@ class MergedFlow(Flow):
         return value is not None and (super().is_returned(value) or self._readers(value).is_returned)
 
     def _readers(self, value: Value) -> _Readers:
-        twins = self._twins.of(value)
+        twins = self.twins.of(value)
         if twins[0] not in self._known:
-            edges = {(self._twins.kept.get(node, node), at) for twin in twins for node, at in self.uses(twin)}
+            edges = {(self.twins.kept.get(node, node), at) for twin in twins for node, at in self.uses(twin)}
             op_types = frozenset(node.op_type for node, _ in edges)
             self._known[twins[0]] = _Readers(len(edges), op_types, any(map(super().is_returned, twins)))
         return self._known[twins[0]]
 
     @cached_property
-    def _twins(self) -> _Twins:
+    def twins(self) -> _Twins:
         return _Twins(self._facts)
 
 

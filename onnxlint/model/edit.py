@@ -226,6 +226,8 @@ def _names_in(body: Body) -> Iterable[str]:
 def _prune(root: Body, released: set[str]) -> None:
     """Drop the nodes and initializers that only fed released values. What was unused before stays."""
     released = set(released) - {""}
+    if not released:
+        return
     for body in reversed(list(nested(root))):  # inner graphs first, since they release outer values
         needed = {info.name for info in body.output} if isinstance(body, GraphProto) else set(body.output)
         kept: list[NodeProto] = []

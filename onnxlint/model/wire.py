@@ -121,6 +121,8 @@ def _fields(data: Buffer, position: int, end: int) -> Iterator[_Field]:
 
 
 def _decode(data: Buffer, position: int, end: int) -> tuple[int, int]:
+    if position < end and data[position] < 0x80:  # most numbers are one byte
+        return data[position], position + 1
     value = 0
     for shift in range(0, 70, 7):
         if position >= end:

@@ -23,7 +23,7 @@ from onnxlint.placement.passes import Pass, listed, passes_for
 from onnxlint.providers.plan import Plan
 from onnxlint.providers.support import support_of
 from onnxlint.reports import CLEAR_SHARE, Change
-from onnxlint.runtime.meanwhile import tidy_up_during_next_job
+from onnxlint.runtime.meanwhile import look_ahead_during_next_job
 from onnxlint.runtime.runtimes import Runtimes
 from onnxlint.target import Target
 from onnxlint.verify.claims import Claim
@@ -194,8 +194,9 @@ class Search:
         if edited.model is before.model:
             return before
         self._runtimes.progress(f"trying rewrites for {self._target}")
-        tidy_up_during_next_job(self._runtimes, edited.model)
-        plan = support_of(self._target).plan(self._runtimes, self.facts_of_copy(edited.model), self._target)
+        facts = self.facts_of_copy(edited.model)
+        look_ahead_during_next_job(self._runtimes, facts)
+        plan = support_of(self._target).plan(self._runtimes, facts, self._target)
         return State(edited.model, plan, edited.applied)
 
     def _plan(self, model: Model, target: Target) -> Plan:

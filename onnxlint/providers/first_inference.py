@@ -29,7 +29,7 @@ def contradicts_declarations(dump: Model, written: Facts) -> bool:
     graph = dump.proto.graph
     for info in (*graph.value_info, *graph.output):
         value = written.graph.values.get(info.name)
-        if value and _differ(shape_of(value.declared), shape_of(info.type)):
+        if value and value.declared is not None and _differ(shape_of(value.declared), shape_of(info.type)):
             return True
     return False
 

@@ -3,7 +3,8 @@
 import inspect
 import shutil
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from onnxlint.errors import SetupError
 from onnxlint.releases import Release
 from onnxlint.runtime.hosts import Host
 from onnxlint.runtime.provision import interpreter_in, provision
-from onnxlint.runtime.worker import Answer, Worker
+from onnxlint.runtime.worker import Answer, Chore, Worker
 from onnxlint.store.folders import cache_folder
 from onnxlint.target import Target
 from onnxlint.text import quote
@@ -53,8 +54,10 @@ class Runtimes:
         """Of each provider that was tried on a trivial model; None where it ran."""
         self.browser: str | None = None
         """The one that the user has named."""
-        self.during_next_job: Callable[[], object] | None = None
+        self.during_next_job: Sequence[Chore] = ()
         """What to do in this process, once, while a worker is busy."""
+        self.is_idle = threading.Event()
+        """Set while its thread waits, so that another one can run Python without slowing it."""
         self._hosts: dict[tuple[object, Release], Host] = {}
         self._background: tuple[ThreadPoolExecutor, Runtimes] | None = None
         self._is_closed = False
@@ -72,6 +75,7 @@ class Runtimes:
         if self._background:
             thread, others = self._background
             self._background, others._is_closed = None, True
+            self.is_idle.set()
             thread.shutdown(wait=False, cancel_futures=True)
             others.close()
         for worker in list(self._workers.values()):
@@ -103,8 +107,12 @@ class Runtimes:
             return self.host_of(target).ask(job, self.timeout, **arguments)
         python = self.python_of(target)
         self.build_of(python)  # a broken environment must not pass for a broken model
-        chore, self.during_next_job = self.during_next_job, None
-        return self._worker(python).ask(job, self.timeout, while_waiting=chore, **arguments)
+        chores, self.during_next_job = self.during_next_job, ()
+        self.is_idle.set()
+        try:
+            return self._worker(python).ask(job, self.timeout, chores=chores, **arguments)
+        finally:
+            self.is_idle.clear()
 
     def send_ahead(self, target: Target, job: str, **arguments: Any) -> None:
         """Start a job in the target's environment, and do not wait for it."""

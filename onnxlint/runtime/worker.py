@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from onnxlint.runtime.child import messages
 from onnxlint.text import quote
 
 Status = Literal["ok", "error", "crash", "hang"]
+Chore = Callable[[], object]
 
 _WARM_UP_SECONDS = 120
 _SECONDS_TO_SEND = 0.1  # the thread that sends needs the interpreter's lock
@@ -58,13 +59,12 @@ class Worker:
         with suppress(OSError):  # the first real request reports it
             self.start().send_ahead({"job": job, "timeout": timeout, **arguments})
 
-    def ask(
-        self, job: str, timeout: float, *, while_waiting: Callable[[], object] | None = None, **arguments: Any
-    ) -> Answer:
+    def ask(self, job: str, timeout: float, *, chores: Sequence[Chore] = (), **arguments: Any) -> Answer:
+        """The `chores` are done while the job runs: the first in any case, the others if there is time."""
         process = self.start()
         was_fresh = process.is_fresh
         try:
-            answer = process.ask({"job": job, "timeout": timeout, **arguments}, timeout, while_waiting)
+            answer = process.ask({"job": job, "timeout": timeout, **arguments}, timeout, chores)
         except BaseException:
             self.close()
             raise
@@ -108,13 +108,14 @@ class _Process:
         self.unanswered += 1
         self._send(request)
 
-    def ask(
-        self, request: dict[str, Any], timeout: float, while_waiting: Callable[[], object] | None
-    ) -> Answer:
+    def ask(self, request: dict[str, Any], timeout: float, chores: Sequence[Chore]) -> Answer:
         self._send(request)
-        if while_waiting:
+        if chores:
             time.sleep(_SECONDS_TO_SEND)
-            while_waiting()
+        for chore in chores:
+            chore()
+            if not self._replies.empty():
+                break
         deadline = time.monotonic() + timeout
         results: list[dict[str, Any]] = []
         while True:

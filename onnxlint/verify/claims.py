@@ -53,3 +53,8 @@ class Claim:
     baseline: Mapping[str, int] = field(default_factory=dict)
     cures_non_finite: bool = False
     leaves_provider: bool = False
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it is safe, or else names its nodes and how far it may move their results."""
+        return self.is_safe or bool(self.tensors and self.bound)

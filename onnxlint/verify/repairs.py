@@ -13,7 +13,9 @@ from onnxlint.facts.cost import require_foldable
 from onnxlint.facts.dtypes import type_name
 from onnxlint.facts.schemas import signature_of
 from onnxlint.facts.violations import forbidden_types, form_errors
-from onnxlint.model.model import Model
+from onnxlint.model.dims import input_dims
+from onnxlint.model.graph import is_large
+from onnxlint.model.model import Model, bodies
 from onnxlint.reports import Speed, Trial
 from onnxlint.runtime.availability import why_unavailable
 from onnxlint.runtime.inputs import candidate_feeds
@@ -27,7 +29,7 @@ from onnxlint.verify import speed
 from onnxlint.verify.alone import Sides
 from onnxlint.verify.at_places import Refuted
 from onnxlint.verify.claims import Claim
-from onnxlint.verify.compare import Free, compare, has_non_finite
+from onnxlint.verify.compare import Free, compare, has_non_finite, tolerance_of
 from onnxlint.verify.judge import Judge, exception_in
 from onnxlint.verify.rewrites import Evidence, RewriteCheck
 from onnxlint.verify.running import RAN_ON_CPU, Control, Runner, find_control
@@ -245,7 +247,8 @@ class Verifier:
         is_one_step = has_session and all(claim.is_safe for claim in self._claims)
         started: list[Callable[[], Evidence]] = []
         claims: list[Claim] = []
-        for step in self._steps:
+        steps = self._steps[1:] if self._pins_need_no_step(plain) else self._steps
+        for step in steps:
             claims += step.claims
             is_last = step is self._steps[-1]
             if not is_last and (is_one_step or (step.has_errors and not has_session)):
@@ -261,6 +264,25 @@ class Verifier:
             old, control, claims = new, Control(plain.target, result), []
         # A second worker takes them from the front.
         return [finish() for finish in reversed(started)]
+
+    def _pins_need_no_step(self, plain: Control) -> bool:
+        """A step costs three sessions, which take seconds each for a large graph.
+
+        With every size pinned and no control flow, what pinning folds is the same in every run. The next
+        step compares it with the original's, as it does its own tensors.
+        """
+        control, first = self._control, self._steps[0]
+        if len(self._steps) < 2 or first.claims or not is_large(first.model):
+            return False
+        if control is None or control.target != plain.target:
+            return False
+        if input_dims(first.model.proto.graph) or len(list(bodies(first.model.proto))) > 1:
+            return False
+        if not all(claim.is_limited for claim in self._claims):
+            return False
+        # Else an unsafe change would be taken for the cause of a difference that pinning has made.
+        difference = compare(plain.result.outputs, control.result.outputs, free=self._free)
+        return difference.is_within(tolerance_of(self._fixed))
 
     def _trial(self, judge: Judge, wanted: Target, target: Target) -> Trial:
         is_plain = target == judge.control.target

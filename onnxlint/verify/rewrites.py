@@ -62,7 +62,7 @@ class RewriteCheck:
         feeds = [worst, *(each for each in control.feeds if each is not worst)]
         sizes = with_hard_sizes(self._new, baseline, self._cases) if self._sides.are_alike else []
         # An unsafe repair that names its nodes and its bound may move values. The model must still run.
-        must_run = all(claim.is_safe or (claim.tensors and claim.bound) for claim in self._claims)
+        must_run = all(claim.is_limited for claim in self._claims)
         attempts = self._hard_attempts(control, sizes) if must_run else []
         hard_runs = meanwhile(self._sides.old.runtimes, self._new.model, partial(self._run_both, attempts))
         places = PlaceCheck(self._sides, self._claims, self._cases, "sample" if matches else self._reach)
