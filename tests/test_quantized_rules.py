@@ -37,6 +37,13 @@ def test_scores_that_share_the_scale_of_boxes_come_back(text):
     np.testing.assert_allclose(fixed[0, :, 0], [300] * 4 + [0.5] * 2, atol=0.01)
 
 
+def test_the_original_stays_the_control_for_what_the_repair_leaves_alone():
+    # onnx's evaluator has no QLinearConcat, so only a session of the original can be compared with.
+    report = onnxlint.fix(parse(FUSED_HEAD, domains=["com.microsoft"]), unsafe_fixes=True)
+    assert report.verified
+    assert all("against the original's outputs" in trial.detail for trial in report.trials)
+
+
 def test_a_quantized_size_is_found_and_restored():
     model = parse("""g (float[n] x) => (float[?] y) <float step = {0.39}, uint8 zero = {0}, float two = {2.0}, int64[1] start = {0}> {
       size = Shape(x) f = Cast<to=1>(size) q = QuantizeLinear(f, step, zero) d = DequantizeLinear(q, step, zero)

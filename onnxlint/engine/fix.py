@@ -400,7 +400,8 @@ class _Fix:
             if repair and repair.is_miscomputed:
                 return False
             # Results that were NaN are left out of the comparison, so those faults spoil no control.
-            if found.severity is Severity.ERROR and not (repair and repair.cures_non_finite):
+            keeps_control = repair is not None and (repair.cures_non_finite or repair.runs_as_written)
+            if found.severity is Severity.ERROR and not keeps_control:
                 return False
         return True
 

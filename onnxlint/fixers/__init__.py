@@ -64,6 +64,8 @@ class Repair:
     hard_cases: Sequence[HardCase] = ()
     bounds: Mapping[str, Bound] = field(default_factory=dict)
     """Where one bound would be too loose for many nodes: by name, those of the results that move."""
+    runs_as_written: bool = False
+    """Whether ONNX Runtime computes the faulty model right, so that it is a control despite the error."""
 
     def claim(self) -> Claim:
         """What verification holds it to."""

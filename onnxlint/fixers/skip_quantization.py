@@ -34,8 +34,8 @@ def dequantizers(facts: Facts, node: Node) -> list[Node] | None:
     return readers if is_plain else None
 
 
-def skip(facts: Facts, quantizers: Sequence[Node]) -> Repair | None:
-    """For QuantizeLinear and QLinearConcat nodes."""
+def skip(facts: Facts, quantizers: Sequence[Node], *, keeps_sizes: bool = False) -> Repair | None:
+    """For QuantizeLinear and QLinearConcat nodes. The original is a control only if no size changes."""
     readers = {node: dequantizers(facts, node) for node in quantizers}
     if any(found is None for found in readers.values()):
         return None
@@ -48,7 +48,15 @@ def skip(facts: Facts, quantizers: Sequence[Node]) -> Repair | None:
 
     nodes = [*quantizers, *(reader for found in readers.values() for reader in found or ())]
     summary = f"leave {plural(len(quantizers), 'tensor')} in float"
-    return Repair(FIXER, summary, apply, nodes, Safety.UNSAFE, is_miscomputed=True)
+    return Repair(
+        FIXER,
+        summary,
+        apply,
+        nodes,
+        Safety.UNSAFE,
+        is_miscomputed=not keeps_sizes,
+        runs_as_written=keeps_sizes,
+    )
 
 
 def concat_operands(node: Node) -> list[tuple[int, Value]]:

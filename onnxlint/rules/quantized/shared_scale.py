@@ -79,7 +79,7 @@ def _problem(facts: Facts, node: Node, part: _Part, grid: Grid, quantizers: list
         f"{node} has one scale for values of very different ranges, which {result}",
         node,
         because=because,
-        repair=skip_quantization.skip(facts, quantizers),
+        repair=skip_quantization.skip(facts, quantizers, keeps_sizes=True),
         severity=Severity.ERROR if steps == 0 and part.is_probability else Severity.WARNING,
     )
 
