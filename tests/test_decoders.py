@@ -57,6 +57,20 @@ def test_a_size_that_follows_from_the_others_is_derived():
     assert "'total_length' is 8" in done.err
 
 
+def test_a_mask_that_the_graph_slices_is_derived_too_and_may_be_longer():
+    model = parse("""step (float[1, 1] new, float[1, past] cache, float[1, total] mask) => (float[1, ?] y)
+      <int64[1] zero = {0}, int64[1] one = {1}> {
+      keys = Concat<axis = 1>(cache, new)
+      length = Shape<start = 1>(keys)
+      part = Slice(mask, zero, length, one)
+      y = Add(keys, part)
+    }""")
+    assert shapes(onnxlint.fix(model, dims={"past": 7}).model)["mask"] == [1, 8]
+    assert shapes(onnxlint.fix(model, dims={"past": 7, "total": 20}).model)["mask"] == [1, 20]
+    with pytest.raises(onnxlint.UsageError, match="contradict"):
+        onnxlint.fix(model, dims={"past": 7, "total": 5})
+
+
 def test_a_contradiction_names_the_relation():
     done = onnxlint_cli("check", save(decoder()), *dim_flags(STEP | {"total_length": 5}))
     assert done.code == 2

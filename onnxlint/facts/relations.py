@@ -36,7 +36,8 @@ class Relations:
         self._symbols = {dim: symbol for symbol, dim in facts.shapes.input_symbols.items()}
         self._equations = list(self._demanded())
         for dim in self._symbols:
-            if any(dim in equation.dims for equation in self._equations):
+            with_dim = [equation for equation in self._equations if dim in equation.dims]
+            if not all(self._allows_any_longer(equation, dim) for equation in with_dim):
                 continue
             if formula := self._covered_cache(dim):
                 # GroupQueryAttention may be given a buffer of which the mask spans only the part in use.
@@ -53,6 +54,12 @@ class Relations:
             if is_equal and len(cancelled.dims) > 1:
                 allows_one = demand.relation == "broadcast"
                 yield Equation(cancelled.left, cancelled.right, cancelled.dims, demand.node, allows_one)
+
+    def _allows_any_longer(self, equation: Equation, dim: InputDim) -> bool:
+        """As where the graph slices a mask to the length that it needs."""
+        others = dict.fromkeys(equation.dims, 2)
+        pairs = [self.sides(equation, {**others, dim: size}) for size in (1000, 1001)]
+        return all(left is not None and left == right for left, right in pairs)
 
     def _covered_cache(self, dim: InputDim) -> str | None:
         """Most graphs show only in the values of indices that a mask spans the cache and the new tokens."""
