@@ -10,6 +10,7 @@ from support import CPU, dense, parse, save
 from onnxlint.facts import Facts
 from onnxlint.model.model import Model
 from onnxlint.verify.claims import Bound, Claim, HardCase
+from onnxlint.verify.hard_inputs import affordable_sets
 from onnxlint.verify.repairs import Models, Step, Verifier
 
 SAFE = Claim("rewrite")
@@ -319,3 +320,9 @@ def test_one_wrong_weight_among_equal_layers_is_refuted(runtimes):
     after = onnx.ModelProto.FromString(before.SerializeToString())
     after.graph.initializer[-1].CopyFrom(onnx.numpy_helper.from_array(-weights[1], "w"))
     assert verified(runtimes, before, after).startswith("failed: at MatMul 'b'")
+
+
+@pytest.mark.parametrize(("elements", "sets"), [(8, 64), (2**22, 15), (2**28, 3)])
+def test_a_model_with_large_inputs_gets_fewer_hard_sets(elements, sets):
+    model = graph("y = Neg(x)", f"(float[{elements}] x) => (float[{elements}] y)")
+    assert affordable_sets(Facts(Model(model))) == sets

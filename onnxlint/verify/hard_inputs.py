@@ -24,6 +24,7 @@ _MOST_AXES = 4
 # An estimate and not the clock sets how many sets are tried, so that a verdict is the same everywhere.
 _OPERATIONS = 4e10
 _OPERATIONS_FOR_A_NODE = 5e5
+_BYTES = 2**29  # of the inputs and outputs of all sets, which are held at once
 _FEWEST_SETS = 3
 _MOST_SETS = 64
 
@@ -31,7 +32,10 @@ _MOST_SETS = 64
 def affordable_sets(facts: Facts) -> int:
     """How many sets of hard sizes to try, and as many of hard values."""
     one_run = sum(facts.cost.compute.values()) + _OPERATIONS_FOR_A_NODE * len(facts.nodes) + 1
-    return min(max(int(_OPERATIONS / one_run), _FEWEST_SETS), _MOST_SETS)
+    fed = [value for value in facts.graph.inputs if value.initializer is None]
+    one_set = sum(map(facts.cost.bytes, (*fed, *facts.graph.outputs))) + 1
+    affordable = min(int(_OPERATIONS / one_run), _BYTES // one_set)
+    return min(max(affordable, _FEWEST_SETS), _MOST_SETS)
 
 
 def with_hard_sizes(facts: Facts, fixed: Mapping[str, int], cases: Sequence[HardCase]) -> list[Attempt]:
