@@ -36,7 +36,7 @@ class Subject(Context):
     """Whether to run the model whatever its size, and on the provider itself."""
     feeds: Feeds | None = None
     """The user's own inputs: the first of `samples`."""
-    budget: Budget = field(default_factory=Budget)
+    budget: Budget = Budget()  # noqa: RUF009  # it is frozen
     has_session: bool = False
     """Whether a real session backs the rules. Without `probe` it is on the CPU."""
     experiments: dict[Target, Experiment] = field(default_factory=dict)
